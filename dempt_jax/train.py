@@ -22,6 +22,7 @@ def main(arguments: list[str]) -> None:
 
     with joined() as leader:
         from dempt_jax.training.loop import train
+        from dempt_jax.training.validation import describe_scores
 
         keep_step_memory()
         kept = train(config, workdir)
@@ -33,7 +34,7 @@ def main(arguments: list[str]) -> None:
     ]
     summary = f"The model of step {kept.step} is in {workdir / 'model'}"
     if kept.scores:
-        summary += ": validation loss {valid_loss:.3f}, BLEU {valid_bleu:.1f}".format(**kept.scores)
+        summary += f": {describe_scores(kept.scores)}"
     emit("\n".join([*lines, f"{summary}.\n"]))
 
 

@@ -50,7 +50,7 @@ def _split(name: str) -> tuple[str, str]:
 
 def _read_file(name: str) -> dict[str, Any]:
     file, variant = _split(name)
-    config, variants = _run_file(file)
+    config, variants = run_file(file)
     if variant and variant not in variants:
         raise DemptError(
             f"{file} has no variant {variant}. It has: {', '.join(variants) or 'none'}."
@@ -58,7 +58,8 @@ def _read_file(name: str) -> dict[str, Any]:
     return flatten(config) | flatten(variants.get(variant, {}))
 
 
-def _run_file(name: str) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+def run_file(name: str) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+    """What the file's `get_config()` gives, and its `VARIANTS`."""
     if not Path(name).is_file():
         raise DemptError(f"{name} is neither a config file nor a preset ({', '.join(PRESETS)}).")
     try:

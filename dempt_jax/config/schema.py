@@ -148,6 +148,7 @@ class TrainConfig:
     checkpoint_every: Positive = 200
     valid_every: Positive = 1000
     valid_sentences: Positive | None = None
+    valid_bleu: bool = True
     keep_best: Literal["bleu", "loss"] = "bleu"
     patience: Positive | None = None
     average: Positive = 1

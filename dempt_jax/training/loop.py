@@ -26,6 +26,7 @@ from dempt_jax.training.curves import Curves
 from dempt_jax.training.optimizer import make_schedule
 from dempt_jax.training.setup import Run, advising, set_up
 from dempt_jax.training.step import TrainState, make_train_step
+from dempt_jax.training.validation import describe_scores
 
 log = logging.getLogger(__name__)
 
@@ -166,10 +167,7 @@ class _Trainer:
         scores, samples = validation.run(model, self.check_preemption) if validation else ({}, [])
         _check_finite(scores, step)
         if scores:
-            log.info(
-                f"Step {step}: validation loss {scores['valid_loss']:.3f}, "
-                f"BLEU {scores['valid_bleu']:.1f}."
-            )
+            log.info(f"Step {step}: {describe_scores(scores)}.")
         if not self.kept.scores or self._merit(scores) > self._merit(self.kept.scores):
             save_model(model, self.model_folder, {"step": step, **scores})
             self.kept = Kept(step, scores, samples)
@@ -194,7 +192,7 @@ class _Trainer:
         self.kept = Kept(self.kept.step, scores, samples)
 
     def _merit(self, scores: dict[str, float]) -> tuple[float, float]:
-        bleu = scores["valid_bleu"] if self.config.keep_best == "bleu" else 0.0
+        bleu = scores.get("valid_bleu", 0.0) if self.config.keep_best == "bleu" else 0.0
         return bleu, -scores["valid_loss"]
 
     def _save(self, state: TrainState, step: int, **more: object) -> None:

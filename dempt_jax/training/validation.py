@@ -27,13 +27,19 @@ _SHOWN = 6
 Outcome = tuple[dict[str, float], list[list[str]]]
 
 
+def describe_scores(scores: dict[str, float]) -> str:
+    bleu = f", BLEU {scores['valid_bleu']:.1f}" if "valid_bleu" in scores else ""
+    return f"validation loss {scores['valid_loss']:.3f}{bleu}"
+
+
 @dataclass(frozen=True)
 class _Set:
     corpus: Corpus
     sources: list[Document]
     targets: list[Document]
     examples: Sequence[Example]
-    bleu: Metric
+    #: Without it, nothing is translated.
+    bleu: Metric | None
 
     def run(self, model: Model, advance: Callable[[int], None]) -> Outcome:
         model = replace(model, settings=adjusted(model.settings, Options(*self.corpus.languages)))
@@ -41,17 +47,17 @@ class _Set:
         for example, logprobs in label_scores(model, self.examples, advance):
             earlier += logprobs[: example.earlier_labels]
             current += logprobs[example.earlier_labels :]
+        metrics = {"valid_loss": -statistics.fmean(current)}
+        if earlier:
+            metrics["valid_context_loss"] = -statistics.fmean(earlier)
+        if not self.bleu:
+            return metrics, []
         documents = translate_documents(model, self.sources, model.settings.decode, advance)
         sources, translations, references = (
             [s for document in side for s in document]
             for side in (self.sources, documents, self.targets)
         )
-        metrics = {
-            "valid_loss": -statistics.fmean(current),
-            "valid_bleu": corpus_score(self.bleu, translations, references),
-        }
-        if earlier:
-            metrics["valid_context_loss"] = -statistics.fmean(earlier)
+        metrics["valid_bleu"] = corpus_score(self.bleu, translations, references)
         triples = zip(sources[:_SHOWN], translations, references, strict=False)
         return metrics, [list(triple) for triple in triples]
 
@@ -77,13 +83,13 @@ class Validation:
                 if reading.context.origin == "random":  # Too few documents are refused at once.
                     reading.of_documents([[(0,) for s in d if s] for d in sources])
                 examples = list(files.examples(tokenizer, reading, config.data.max_tokens, count))
-                bleu = make_metric("bleu", corpus.languages[1])
+                bleu = make_metric("bleu", corpus.languages[1]) if config.train.valid_bleu else None
                 sets.append(_Set(corpus, sources, targets, examples, bleu))
         return cls(sets) if sets else None
 
     def run(self, model: Model, check: Callable[[], None]) -> Outcome:
         """Of several sets, each one's scores and the means. The frequent `check` may raise."""
-        total = sum(2 * sum(map(len, s.sources)) for s in self.sets)
+        total = sum((1 + bool(s.bleu)) * sum(map(len, s.sources)) for s in self.sets)
         with progress_bar("Validating", total, transient=True) as bar:
 
             def advance(count: int) -> None:
