@@ -6,11 +6,12 @@ The names in `__all__` are the public API. Every submodule is private.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from dempt_jax.corpus.documents import Document, read_documents
+from dempt_jax.corpus.documents import Document
 from dempt_jax.errors import DemptError
 
 if TYPE_CHECKING:
     from dempt_jax.config.presets import preset
+    from dempt_jax.corpus.parallel import read_documents
     from dempt_jax.inference.scoring import SentenceScore
     from dempt_jax.translator import Translator
 
@@ -19,6 +20,7 @@ __all__ = ["DemptError", "Document", "SentenceScore", "Translator", "preset", "r
 # Imported on first use, so that `--help` and `evaluate` do not wait for JAX.
 _LAZY = {
     "preset": "config.presets",
+    "read_documents": "corpus.parallel",
     "SentenceScore": "inference.scoring",
     "Translator": "translator",
 }

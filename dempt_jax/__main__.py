@@ -5,7 +5,7 @@ import sys
 
 from dempt_jax.command import run
 
-COMMANDS = ("train", "decode", "score", "evaluate", "plan", "export")
+COMMANDS = ("prepare", "train", "decode", "score", "evaluate", "experiment", "plan", "export")
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -13,7 +13,7 @@ def main(arguments: list[str] | None = None) -> int:
     if name in COMMANDS:
         return run(importlib.import_module(f"dempt_jax.{name}").main, rest)
     asked = name in ("-h", "--help")
-    lines = [f"  {c:10}{importlib.import_module(f'dempt_jax.{c}').__doc__}" for c in COMMANDS]
+    lines = [f"  {c:13}{importlib.import_module(f'dempt_jax.{c}').__doc__}" for c in COMMANDS]
     heading = f"error: unknown command {name!r}\n" if name and not asked else ""
     usage = f"{heading}usage: dempt COMMAND [--help] ..."
     print(usage, *lines, sep="\n", file=sys.stdout if asked else sys.stderr)

@@ -1,16 +1,19 @@
-"""Translate documents: one sentence a line, and a line <d> after each document."""
+"""Translate a corpus, prose, Markdown, subtitles or a folder. The same command again resumes."""
 
 import os
 import sys
 from pathlib import Path
 
-from dempt_jax.command import Parser, emit, run
+from dempt_jax.command import Parser, run
 from dempt_jax.config.parsing import build
 from dempt_jax.config.schema import DecodeConfig
-from dempt_jax.corpus.documents import format_documents, read_documents, read_standard_input
+from dempt_jax.corpus.formats.lines import STANDARD_INPUT
+from dempt_jax.corpus.glossary import Glossary
 from dempt_jax.errors import DemptError
-from dempt_jax.files import as_path, check_output
-from dempt_jax.model_flags import add_model_flags, model_options, open_translator
+from dempt_jax.file_flags import add_file_flags
+from dempt_jax.files import as_path
+from dempt_jax.jobs.job import Job
+from dempt_jax.model_flags import add_model_flags, model_options, model_side, open_translator
 from dempt_jax.parallel.job import read_job
 from dempt_jax.terminal import progress_bar
 
@@ -26,28 +29,33 @@ _OPTIONS = {
 def main(arguments: list[str]) -> None:
     parser = Parser("decode", __doc__)
     add_model_flags(parser)
-    parser.add_argument("--input", type=_file, metavar="FILE", help="default: standard input")
+    parser.add_argument(
+        "--input",
+        default=STANDARD_INPUT,
+        metavar="FILE",
+        help="or a folder (default: standard input)",
+    )
     parser.add_argument("--output", type=_file, metavar="FILE", help="default: standard output")
+    parser.add_argument("--glossary", metavar="FILE", help="a TSV of terms and their translations")
+    add_file_flags(parser)
     search = parser.add_argument_group("search (the model folder holds the defaults)")
     for name, meaning in _OPTIONS.items():
         search.add_argument(f"--{name.replace('_', '-')}", metavar="N", help=meaning)
     flags = parser.parse_args(arguments)
     options = {name: getattr(flags, name) for name in _OPTIONS if getattr(flags, name) is not None}
     build(DecodeConfig, options)  # Refuses a bad value before the model loads.
-    options |= model_options(flags)
-    if not flags.input and read_job(os.environ):
+    general = model_options(flags)
+    if flags.input == STANDARD_INPUT and read_job(os.environ):
         raise DemptError("Several processes cannot share standard input. Name a file in --input.")
-    documents = read_documents(flags.input) if flags.input else read_standard_input()
-    if flags.output:
-        check_output(flags.output, [flags.input] if flags.input else [])
+    side = model_side(flags)
+    glossary = Glossary.read(flags.glossary, side) if flags.glossary else None
+    others = [*filter(None, [flags.glossary]), *(flags.examples or ())]
+    job = Job.plan(flags.input, flags.output, side, others)
 
-    with (
-        open_translator(flags) as (translator, leader),
-        progress_bar("Translating", sum(map(len, documents))) as bar,
-    ):
-        translations = translator.translate(documents, progress=bar, **options)
-    if leader:
-        emit(format_documents(translations), flags.output)
+    with open_translator(flags, general) as (translator, _):
+        job.report()
+        with progress_bar("Translating", job.sentences) as bar:
+            translator._run(job, glossary, bar, options | general)
 
 
 def _file(name: str) -> Path | None:

@@ -7,8 +7,8 @@ import sys
 from typing import Any
 
 from dempt_jax.command import Parser, emit, run
-from dempt_jax.corpus.documents import read_documents
-from dempt_jax.corpus.parallel import align
+from dempt_jax.corpus.documents import align
+from dempt_jax.corpus.parallel import read_documents
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.metrics import METRICS, corpus_score, make_metric
 

@@ -3,6 +3,7 @@
 import sys
 
 from dempt_jax.command import Parser, run
+from dempt_jax.config.location import locate_model
 from dempt_jax.files import as_path
 
 
@@ -11,9 +12,8 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--model",
         required=True,
-        type=as_path,
         metavar="DIR",
-        help="a model folder, or a work folder",
+        help="a model folder, a work folder or a Hugging Face repo id",
     )
     parser.add_argument(
         "--output", required=True, type=as_path, metavar="DIR", help="for the adapter"
@@ -25,7 +25,7 @@ def main(arguments: list[str]) -> None:
 
     from dempt_jax.inference.peft import export_peft
 
-    export_peft(flags.model, flags.output, flags.backbone)
+    export_peft(locate_model(flags.model), flags.output, flags.backbone)
 
 
 if __name__ == "__main__":

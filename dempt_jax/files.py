@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import shutil
+import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import cast
 
@@ -51,24 +53,44 @@ def cache_folder(name: str) -> Path | None:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """Replaces `path` in one step, so that a reader or a crash never meets half a file."""
-    if not in_bucket(path) and path.exists() and not path.is_file():
-        path.write_bytes(content)  # A device or a pipe must not be replaced.
-        return
-    with attempt("write", path):
-        if in_bucket(path):
+    if in_bucket(path):
+        with attempt("write", path):
             path.write_bytes(content)  # An object appears only when its upload ends.
-            return
-        path = path.resolve()
-        partial = path.with_name(f".{path.name}.partial")
+    else:
+        with whole_file(path) as write:
+            write(content)
+
+
+@contextlib.contextmanager
+def whole_file(path: Path) -> Iterator[Callable[[bytes], object]]:
+    """Gives `write`. It replaces `path` in one step, so that nobody ever meets half a file."""
+    if in_bucket(path):
+        with tempfile.TemporaryFile() as file:
+            yield file.write
+            file.seek(0)
+            write_whole(path, file.read())
+    elif is_device(path):  # It must not be replaced.
+        with path.open("wb") as device:
+            yield device.write
+    else:
+        real = path.resolve()
+        partial = real.with_name(f".{real.name}.partial")
         try:
-            with partial.open("wb") as file:
-                file.write(content)
+            with attempt("write", path), partial.open("wb") as file:
+                yield file.write
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+                if real.exists():
+                    shutil.copymode(real, partial)
+                partial.replace(real)
         finally:
-            partial.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                partial.unlink()
+
+
+def is_device(path: Path) -> bool:
+    """Or a pipe."""
+    return not in_bucket(path) and path.exists() and not path.is_file() and not path.is_dir()
 
 
 class GrowingFile:
@@ -109,6 +131,11 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
     elif not os.access(path if path.exists() else path.parent, os.W_OK):
         raise DemptError(f"Cannot write {path}: permission denied.")
     else:
-        is_input = path.is_file() and any(path.samefile(p) for p in inputs if not in_bucket(p))
+        is_input = path.is_file() and any(_holds(p, path) for p in inputs if not in_bucket(p))
     if is_input:
         raise DemptError(f"{path} is also an input. Name another file for the output.")
+
+
+def _holds(source: Path, path: Path) -> bool:
+    inside = source.is_dir() and path.resolve().is_relative_to(source.resolve())
+    return inside or (source.exists() and path.samefile(source))

@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from dempt_jax.command import section
+from dempt_jax.config.location import locate_model
 from dempt_jax.config.parsing import build
-from dempt_jax.config.schema import MeshConfig, Options
-from dempt_jax.config.settings import find_model, read_settings
+from dempt_jax.config.schema import FileOptions, MeshConfig, Options
+from dempt_jax.config.settings import read_settings
+from dempt_jax.corpus.documents import Document
+from dempt_jax.corpus.formats.pieces import Side
 from dempt_jax.corpus.parallel import read_parallel
 from dempt_jax.errors import DemptError
-from dempt_jax.files import as_path
+from dempt_jax.file_flags import file_side
 from dempt_jax.parallel.job import joined
 
 if TYPE_CHECKING:
@@ -29,8 +32,12 @@ _OPTIONS = {
 }
 
 
-def add_model_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", metavar="DIR", help="a model folder, or a work folder")
+def add_model_flags(parser: argparse.ArgumentParser, several: bool = False) -> None:
+    meaning = "a model folder, a work folder or a Hugging Face repo id"
+    if several:
+        parser.add_argument("--model", nargs="+", action="extend", metavar="DIR", help=meaning)
+    else:
+        parser.add_argument("--model", metavar="DIR", help=meaning)
     parser.add_argument(
         "--backbone",
         metavar="NAME",
@@ -52,7 +59,7 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
         reading.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=meaning)
     prompting = parser.add_argument_group("prompting (without --model; by default without context)")
     prompting.add_argument(
-        "--examples", nargs=2, metavar=("SOURCE", "TARGET"), help="files to draw examples from"
+        "--examples", nargs="+", metavar="FILE", help="a source and a target, or one file with both"
     )
     prompting.add_argument("--shots", type=int, metavar="K", help="how many (default: 2)")
 
@@ -63,6 +70,8 @@ def model_options(flags: argparse.Namespace) -> dict[str, Any]:
     options = build(Options, given)
     build(MeshConfig, section(flags, "mesh"))
     prompting = [f"--{name}" for name in ("examples", "shots") if getattr(flags, name) is not None]
+    if len(flags.examples or ()) > 2:
+        raise DemptError("--examples takes a source and a target, or one file with both.")
     if flags.model and prompting:
         raise DemptError(f"{prompting[0]} is for an untrained backbone, and not for a --model.")
     if not flags.model and not (flags.backbone and options.source_lang and options.target_lang):
@@ -75,15 +84,26 @@ def model_options(flags: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in given}
 
 
+def model_side(flags: argparse.Namespace) -> Side:
+    """How files are read for this model, by the flags of `add_file_flags`."""
+    languages = flags.source_lang, flags.target_lang
+    if flags.model:
+        settings = read_settings(locate_model(flags.model)).for_languages(*languages)
+        languages = settings.source_lang, settings.target_lang
+    return file_side(flags, *languages)
+
+
 @contextlib.contextmanager
-def open_translator(flags: argparse.Namespace) -> Iterator[tuple["Translator", bool]]:
-    """The model of `add_model_flags`, and whether this process is the one to write results."""
+def open_translator(
+    flags: argparse.Namespace, options: dict[str, Any]
+) -> Iterator[tuple["Translator", bool]]:
+    """The model for these `model_options`, and whether this process is the one to write results."""
     with joined() as leader:
         from dempt_jax.parallel import devices, hosts
 
         try:
             with hosts.agreeing():
-                translator = _open(flags, Options(**model_options(flags)))
+                translator = _open(flags, Options(**options))
             yield translator, leader
         except Exception as error:
             if not devices.is_out_of_memory(error):
@@ -100,9 +120,13 @@ def _open(flags: argparse.Namespace, options: Options) -> "Translator":
 
     placement = {"dtype": flags.dtype, "mesh": section(flags, "mesh")}
     if flags.model:
-        adjusted(read_settings(find_model(as_path(flags.model))), options)  # Before weights load.
+        adjusted(read_settings(locate_model(flags.model)), options)  # Before weights load.
         return Translator.load(flags.model, backbone=flags.backbone, **placement)
-    sides = read_parallel(*flags.examples) if flags.examples else ([], [])
+    sides: list[list[Document]] = [[], []]
+    if flags.examples:
+        reading = FileOptions(encoding=getattr(flags, "encoding", None))  # The rest is the input's.
+        side = Side("source", flags.source_lang, flags.target_lang, reading)
+        sides = read_parallel(flags.examples[0], (*flags.examples, None)[1], side)
     sources, targets = ([s for document in side for s in document] for side in sides)
     return Translator.prompted(
         *(flags.backbone, flags.source_lang, flags.target_lang),

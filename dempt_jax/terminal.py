@@ -1,12 +1,13 @@
-"""Progress bars and messages, on standard error."""
+"""Progress bars and messages, on standard error, and plain tables."""
 
 import contextlib
 import datetime
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from rich import progress
+from rich.cells import cell_len
 from rich.console import Console
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,17 @@ class MessageHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         label = "warning: " if record.levelno >= logging.WARNING else ""
         _console.print(label + record.getMessage())
+
+
+def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    """A plain table. The first `left` columns are text, and the others numbers."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def padded(number: int, cell: str) -> str:
+        room = " " * (widths[number] - cell_len(cell))
+        return cell + room if number < left else room + cell
+
+    return "".join("  ".join(map(padded, range(len(row)), row)).rstrip() + "\n" for row in rows)
 
 
 def silence() -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from dempt_jax.command import Parser, emit, run, section
 from dempt_jax.config.loading import config_name, load_config
+from dempt_jax.file_flags import add_file_flags, given_options
 from dempt_jax.files import as_path
 from dempt_jax.parallel.job import joined
 from dempt_jax.training.allocation import keep_step_memory
@@ -16,8 +17,11 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--workdir", type=as_path, metavar="DIR", help="for all results (default: runs/CONFIG_NAME)"
     )
+    add_file_flags(parser)
     flags = parser.parse_args(arguments)
-    config = load_config(flags.config, section(flags, "config"))
+    reading = {f"data.{key}": value for key, value in given_options(flags).items()}
+    reading |= {"data.train.document_ids": flags.document_ids} if flags.document_ids else {}
+    config = load_config(flags.config, section(flags, "config") | reading)
     workdir = flags.workdir or Path("runs", config_name(flags.config))
 
     with joined() as leader:

@@ -30,6 +30,8 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     valid = ("data.valid.source", "data.valid.target")
     if all(map(is_sample, valid)) and not is_sample("data.train.source"):
         values.update(dict.fromkeys(valid))
+    if is_sample("data.train.target") and not is_sample("data.train.source"):
+        values["data.train.target"] = None  # The user's file may hold both languages.
     config = build(Config, values)
     if config.train.init_from:
         config = build(Config, values | inherited(values, overrides or {}))

@@ -11,6 +11,10 @@ Positive = Annotated[int, Bounds(1)]
 Amount = Annotated[float, Bounds(0)]
 Share = Annotated[float, Bounds(0, 1)]
 Seed = Annotated[int, Bounds(0, 2**32 - 1)]
+Format = Literal[
+    "lines", "blank", "sentences", "tsv", "csv", "jsonl", "extra-id", "wmt-xml", "sgml",
+    "iwslt-xml", "iwslt-tags", "tmx", "text", "markdown", "srt", "vtt",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -24,10 +28,29 @@ class BackboneConfig:
 class ParallelFiles:
     source: str | None = None
     target: str | None = None
+    document_ids: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    """How to read files. What is `None` is detected."""
+
+    format: Format | None = None
+    encoding: str | None = None
+    blank_lines: Literal["boundary", "sentence", "ignore"] | None = None
+    document_column: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise DemptError(
+                f"There is no text encoding {self.encoding!r}. Give one such as cp1252 or gb18030."
+            ) from None
 
 
 @dataclass(frozen=True)
-class CorpusConfig:
+class CorpusConfig(FileOptions):
     source_lang: str | None = None
     target_lang: str | None = None
     train: ParallelFiles = field(default_factory=ParallelFiles)

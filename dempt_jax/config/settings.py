@@ -8,6 +8,7 @@ from typing import Any
 from dempt_jax.config.parsing import build
 from dempt_jax.config.schema import DecodeConfig, Positive, SystemConfig
 from dempt_jax.corpus.framing import Framing
+from dempt_jax.corpus.languages import bare_language
 from dempt_jax.errors import DemptError
 from dempt_jax.files import attempt
 
@@ -52,6 +53,28 @@ class Settings(SystemConfig):
     def pairs(self) -> tuple[Pair, ...]:
         own = Pair(self.source_lang, self.target_lang, self.text.framing, self.decode.length_ratio)
         return own, *self.other_pairs
+
+    def for_languages(self, source: str | None, target: str | None) -> "Settings":
+        """For the one pair that has these languages."""
+        pairs = list(self.pairs)
+        for side, code in (("source_lang", source), ("target_lang", target)):
+            if code is None:
+                continue
+            exact = [p for p in pairs if getattr(p, side) == code]
+            pairs = exact or [
+                p for p in pairs if bare_language(getattr(p, side)) == bare_language(code)
+            ]
+        if len(pairs) != 1:
+            known = ", ".join(f"{p.source_lang} to {p.target_lang}" for p in self.pairs)
+            raise DemptError(
+                f"The model translates {known}. "
+                + (
+                    "Choose with --source-lang and --target-lang."
+                    if pairs
+                    else "--source-lang and --target-lang must name such a pair."
+                )
+            )
+        return self.for_pair(pairs[0])
 
     def for_pair(self, pair: Pair) -> "Settings":
         return replace(

@@ -1,16 +1,10 @@
-"""Documents, and the file format with one sentence a line and `<d>` between documents."""
+"""Documents, their plain spelling with `<d>` between them, and the check that two sides agree."""
 
-import contextlib
-import io
-import os
-import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import IO
+from dataclasses import dataclass, field, replace
 
-from dempt_jax.corpus.lines import read_lines
-from dempt_jax.files import as_path, attempt
+from dempt_jax.errors import DemptError
 
 BOUNDARY = "<d>"
 
@@ -19,12 +13,15 @@ BOUNDARY = "<d>"
 class Document:
     """Sentences in order. It iterates and indexes like a tuple of them.
 
-    `line` is the first sentence's line in its file, and `closed` says that a `<d>` line follows
-    the last. They serve messages and output layout, and take no part in comparisons.
+    `line` is the first sentence's line in its file, `lines` that of each, `file` the file's name
+    if it is one of several, and `closed` says that a `<d>` line follows the last. They serve
+    messages and output layout, and take no part in comparisons.
     """
 
     sentences: Sequence[str]
     line: int | None = field(default=None, compare=False, repr=False, kw_only=True)
+    lines: Sequence[int] = field(default=(), compare=False, repr=False, kw_only=True)
+    file: str | None = field(default=None, compare=False, repr=False, kw_only=True)
     closed: bool = field(default=True, compare=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -41,47 +38,6 @@ class Document:
 
     def __getitem__(self, index: int) -> str:
         return self.sentences[index]
-
-
-def read_documents(path: str | os.PathLike[str]) -> list[Document]:
-    """Reads a file with one sentence a line, where a line `<d>` ends a document."""
-    with open_file(path) as file:
-        return parse_lines(clean_lines(file, str(path)))
-
-
-def read_standard_input() -> list[Document]:
-    return parse_lines(clean_lines(sys.stdin.buffer, "standard input"))
-
-
-def parse_documents(content: bytes, name: str) -> list[Document]:
-    return parse_lines(clean_lines(io.BytesIO(content), name))
-
-
-@contextlib.contextmanager
-def open_file(name: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    path = as_path(name)
-    with attempt("read", path, "Check the path."), path.open("rb") as file:
-        yield file
-
-
-def clean_lines(file: IO[bytes], name: str) -> Iterator[str]:
-    # Joined files keep a byte order mark at each join.
-    return (clean(line.lstrip("\ufeff")) for line in read_lines(file, name))
-
-
-def parse_lines(lines: Iterable[str]) -> list[Document]:
-    documents = []
-    sentences: list[str] = []
-    first = 1
-    for number, sentence in enumerate(lines, start=1):
-        if sentence == BOUNDARY:
-            documents.append(Document(sentences, line=first))
-            sentences, first = [], number + 1
-        else:
-            sentences.append(sentence)
-    if sentences:
-        documents.append(Document(sentences, line=first, closed=False))
-    return documents
 
 
 def format_documents(documents: Iterable[Document]) -> str:
@@ -101,7 +57,49 @@ def as_one_line(translation: str) -> str:
 
 def locate(documents: Sequence[Document], document: int, sentence: int) -> str:
     """Names a sentence for a message."""
-    first = documents[document].line
-    if first is None:
+    own = documents[document]
+    if own.line is None:
         return f"document {document + 1}, sentence {sentence + 1}"
-    return f"line {first + sentence}"
+    line = own.lines[sentence] if own.lines else own.line + sentence
+    return f"line {line}" + (f" of {own.file}" if own.file else "")
+
+
+def align(
+    first: Sequence[Document], second: Sequence[Document], first_name: str, second_name: str
+) -> tuple[list[Document], list[Document]]:
+    """Both sides, with equal counts of documents and sentences; otherwise an error.
+
+    Blank lines at the very end that have no counterpart are an editor's, and are left out.
+    """
+    first, second = _trim(first, second), _trim(second, first)
+    cure = "Both need the same sentences, one a line, and the same <d> lines."
+    for number, (a, b) in enumerate(zip(first, second, strict=False), start=1):
+        if len(a) != len(b):
+            raise DemptError(
+                f"Document {number} has {len(a)} sentences in {_place(first_name, a)} but "
+                f"{len(b)} in {_place(second_name, b)}. {cure}"
+            )
+    if len(first) != len(second):
+        shared = min(len(first), len(second))
+        name, longer = (first_name, first) if len(first) > shared else (second_name, second)
+        raise DemptError(
+            f"{first_name} has {len(first)} documents but {second_name} has {len(second)}: "
+            f"document {shared + 1} is only in {_place(name, longer[shared])}. {cure}"
+        )
+    return first, second
+
+
+def _trim(side: Sequence[Document], other: Sequence[Document]) -> list[Document]:
+    if not side or side[-1].closed:
+        return list(side)
+    *earlier, last = side
+    keep = len(other[len(earlier)]) if len(other) > len(earlier) else 0
+    if any(last.sentences[keep:]):
+        return list(side)
+    if len(other) <= len(earlier):
+        return earlier
+    return [*earlier, replace(last, sentences=last.sentences[:keep])]
+
+
+def _place(name: str, document: Document) -> str:
+    return name if document.line is None else f"{name} (from line {document.line})"

@@ -3,25 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from dempt_jax.corpus.languages import LANGUAGES, bare_language
 from dempt_jax.corpus.tokenizer import HubTokenizer, Tokens
 from dempt_jax.errors import DemptError
-
-_LANGUAGES = {
-    "ar": "Arabic", "bg": "Bulgarian", "bn": "Bengali", "ca": "Catalan", "cs": "Czech",
-    "da": "Danish", "de": "German", "el": "Greek", "en": "English", "es": "Spanish",
-    "et": "Estonian", "fa": "Persian", "fi": "Finnish", "fr": "French", "he": "Hebrew",
-    "hi": "Hindi", "hr": "Croatian", "hu": "Hungarian", "id": "Indonesian", "is": "Icelandic",
-    "it": "Italian", "ja": "Japanese", "kk": "Kazakh", "ko": "Korean", "lt": "Lithuanian",
-    "lv": "Latvian", "nl": "Dutch", "no": "Norwegian", "pl": "Polish", "pt": "Portuguese",
-    "ro": "Romanian", "ru": "Russian", "sk": "Slovak", "sl": "Slovenian", "sr": "Serbian",
-    "sv": "Swedish", "sw": "Swahili", "ta": "Tamil", "th": "Thai", "tr": "Turkish",
-    "uk": "Ukrainian", "ur": "Urdu", "vi": "Vietnamese", "zh": "Chinese",
-}  # fmt: skip
-
-
-def bare_language(code: str) -> str:
-    """`zh-CN` and `zh_Hans` give `zh`."""
-    return code.replace("_", "-").partition("-")[0].lower()
 
 
 @dataclass(frozen=True)
@@ -127,4 +111,4 @@ def instruction(
 
 
 def language_name(code: str) -> str:
-    return _LANGUAGES.get(bare_language(code), code)
+    return LANGUAGES.get(bare_language(code), code)

@@ -1,52 +1,72 @@
-"""Checks that two sides of a corpus line up."""
+"""Reads the files of a corpus into memory, lined up."""
 
+import itertools
+import os
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-from dempt_jax.corpus.documents import Document, read_documents
+from dempt_jax.config.parsing import build
+from dempt_jax.config.schema import FileOptions
+from dempt_jax.corpus.documents import Document
+from dempt_jax.corpus.formats.pieces import Side
+from dempt_jax.corpus.formats.text import Text
+from dempt_jax.corpus.outlines import Layout, Outline, line_up
 from dempt_jax.errors import DemptError
 
-
-def read_parallel(first: str, second: str) -> tuple[list[Document], list[Document]]:
-    return align(read_documents(first), read_documents(second), first, second)
+Documents = list[Document]
 
 
-def align(
-    first: Sequence[Document], second: Sequence[Document], first_name: str, second_name: str
-) -> tuple[list[Document], list[Document]]:
-    """Both sides, with equal counts of documents and sentences; otherwise an error.
+def read_documents(
+    path: str | os.PathLike[str],
+    *,
+    lang: str | None = None,
+    document_ids: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Documents:
+    """Reads a file or folder of any format. Of several languages, it takes `lang`, or the source.
 
-    Blank lines at the very end that have no counterpart are an editor's, and are left out.
+    `path` may end in `#COLUMN`. The `options` are `format`, `encoding`, `blank_lines` and
+    `document_column`; each is detected if it is not given.
     """
-    first, second = _trim(first, second), _trim(second, first)
-    cure = "Both need the same sentences, one a line, and the same <d> lines."
-    for number, (a, b) in enumerate(zip(first, second, strict=False), start=1):
-        if len(a) != len(b):
-            raise DemptError(
-                f"Document {number} has {len(a)} sentences in {_place(first_name, a)} but "
-                f"{len(b)} in {_place(second_name, b)}. {cure}"
-            )
-    if len(first) != len(second):
-        shared = min(len(first), len(second))
-        name, longer = (first_name, first) if len(first) > shared else (second_name, second)
+    ids = os.fspath(document_ids) if document_ids else None
+    side = Side("source", lang, None, build(FileOptions, options), ids)
+    return Text(os.fspath(path), side).alone().documents()
+
+
+def open_pair(source: str, target: str | None, side: Side) -> tuple[Text, Text]:
+    """Without a `target`, the source's file must hold both languages."""
+    first = Text(source, replace(side, role="source"))
+    if target is None and first.column is None:
+        raise DemptError(f"{first.name} has one language. Name a file with the other one too.")
+    second = Text(target or first.file, replace(side, role="target"))
+    if first.file == second.file and first.column == second.column is not None:
         raise DemptError(
-            f"{first_name} has {len(first)} documents but {second_name} has {len(second)}: "
-            f"document {shared + 1} is only in {_place(name, longer[shared])}. {cure}"
+            f"{first.file} gives the same text as source and as target. Name each one's column "
+            "after the file and a #."
         )
     return first, second
 
 
-def _trim(side: Sequence[Document], other: Sequence[Document]) -> list[Document]:
-    if not side or side[-1].closed:
-        return list(side)
-    *earlier, last = side
-    keep = len(other[len(earlier)]) if len(other) > len(earlier) else 0
-    if any(last.sentences[keep:]):
-        return list(side)
-    if len(other) <= len(earlier):
-        return earlier
-    return [*earlier, replace(last, sentences=last.sentences[:keep])]
+def read_parallel(source: str, target: str | None, side: Side | None = None) -> list[Documents]:
+    return read_together(open_pair(source, target, side or Side()))
 
 
-def _place(name: str, document: Document) -> str:
-    return name if document.line is None else f"{name} (from line {document.line})"
+def read_together(texts: Sequence[Text]) -> list[Documents]:
+    """Sides with the same documents and equally many sentences in each; otherwise an error."""
+    outlines = [Outline.of(text.pieces()) for text in texts]
+    layouts = line_up(texts, outlines)
+    for text in texts:
+        text.report()
+    return [laid_out(*side) for side in zip(texts, outlines, layouts, strict=True)]
+
+
+def laid_out(text: Text, outline: Outline, layout: Layout) -> Documents:
+    everything = [s for piece in text.pieces() for s in piece.sentences]
+    sentences = [everything[i] for i in layout.kept.tolist()]
+    lines, ends = outline.lines[layout.kept].tolist(), layout.ends.tolist()
+    last = [len(sentences)] if len(sentences) > max(ends, default=0) else []
+    return [
+        Document(sentences[a:b], line=lines[a] if a < b else None, lines=lines[a:b])
+        for a, b in itertools.pairwise([0, *ends, *last])
+    ]

@@ -34,10 +34,6 @@ class TokenText(NamedTuple):
     def span(self, start: int, end: int) -> list[int]:
         return self.tokens[start:end].tolist()
 
-    def first(self, count: int) -> "TokenText":
-        """Only so many sentences."""
-        return TokenText(self.tokens, self.offsets[: count + 1], self.documents)
-
 
 class PairText:
     """Each sentence followed by its translation, with their cues, as if that were one text.

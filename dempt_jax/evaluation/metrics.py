@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.metrics.base import Metric
 
-from dempt_jax.corpus.framing import bare_language
+from dempt_jax.corpus.languages import bare_language
 from dempt_jax.errors import DemptError
 
 #: Each metric's name in flags and JSON, and its heading in tables.

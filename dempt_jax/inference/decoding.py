@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.corpus.documents import Document, as_one_line, clean, locate
-from dempt_jax.corpus.framing import bare_language
+from dempt_jax.corpus.languages import is_spaced
 from dempt_jax.corpus.splitting import split_sentence
 from dempt_jax.corpus.tokenizer import Tokens
 from dempt_jax.inference.model import Model
@@ -16,7 +16,6 @@ from dempt_jax.inference.passes import translate_tokens
 log = logging.getLogger(__name__)
 
 _WARNINGS = 10  # Of one kind. Further lines are named in one more.
-_UNSPACED = ("zh", "ja", "th")
 
 
 def translate_documents(
@@ -25,20 +24,33 @@ def translate_documents(
     config: DecodeConfig,
     progress: Callable[[int], None] = lambda _: None,
     only: Collection[int] | None = None,
+    finished: Callable[[int, Sequence[str]], None] = lambda *_: None,
 ) -> list[Document]:
     """The same layout with each sentence translated. Empty sentences stay empty.
 
-    With `only` some documents' numbers, the others come back with empty sentences.
+    With `only` some documents' numbers, the others come back with empty sentences. `finished` is
+    given each document's number and translation as soon as that is whole.
     """
     only = range(len(documents)) if only is None else only
     sources, owners = _split_documents(model, documents, only)
     waiting = collections.Counter((d, s) for d in only for s in owners[d])
     progress(sum(len(documents[d]) for d in only) - len(waiting))
 
-    texts, cut, alone = {}, set(), set()
+    joiner = " " if is_spaced(model.settings.target_lang) else ""
+    translations = [replace(document, sentences=[""] * len(document)) for document in documents]
+    texts: dict[int, dict[int, str]] = collections.defaultdict(dict)
+    cut, alone = set(), set()
     for output in translate_tokens(model, sources, config, only):
-        texts[output.document, output.sentence] = output.text
-        owner = output.document, owners[output.document][output.sentence]
+        d = output.document
+        texts[d][output.sentence] = output.text
+        if len(texts[d]) == len(owners[d]):
+            parts: list[list[str]] = [[] for _ in documents[d]]
+            for part, s in enumerate(owners[d]):
+                parts[s].append(texts[d][part])
+            lines = [as_one_line(joiner.join(own)) for own in parts]
+            translations[d] = replace(documents[d], sentences=lines)
+            finished(d, lines)
+        owner = d, owners[d][output.sentence]
         if output.cut:
             cut.add(owner)
         if output.alone:
@@ -56,15 +68,6 @@ def translate_documents(
         log.warning("The translation of %s reached the length limit, and may be incomplete.", place)
     if rest := places[_WARNINGS:]:
         log.warning("So did %d more: %s.", len(rest), "; ".join(rest).replace("; line", ","))
-
-    joiner = "" if bare_language(model.settings.target_lang) in _UNSPACED else " "
-    translations = []
-    for d, document in enumerate(documents):
-        parts: list[list[str]] = [[] for _ in document]
-        for part, s in enumerate(owners[d] if d in only else ()):
-            parts[s].append(texts[d, part])
-        lines = [as_one_line(joiner.join(p)) for p in parts]
-        translations.append(replace(document, sentences=lines))
     return translations
 
 

@@ -20,6 +20,7 @@ from dempt_jax.corpus import vocabulary
 from dempt_jax.corpus.tokenizer import HubTokenizer, Tokenizer
 from dempt_jax.errors import DemptError
 from dempt_jax.files import attempt, write_whole
+from dempt_jax.inference.card import MARK, model_card
 from dempt_jax.inference.model import Model
 from dempt_jax.parallel import hosts
 from dempt_jax.parallel.axes import adapter_shardings
@@ -46,6 +47,10 @@ def save_model(model: Model, folder: Path, training: Mapping[str, object]) -> No
     for name, content in () if model.system.frozen else model.tokenizer.files().items():
         write_whole(folder / name, content)
     write_tensors(folder / "model.safetensors", flatten_dict(adapter, sep="."))
+    card = folder / "README.md"
+    if not card.exists() or MARK.encode() in card.read_bytes():
+        count = sum(tensor.size for tensor in jax.tree.leaves(adapter))
+        write_whole(card, model_card(model.settings, count, training).encode())
     write_whole(folder / "model.json", f"{json.dumps(description, indent=2)}\n".encode())
 
 

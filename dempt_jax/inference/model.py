@@ -1,11 +1,13 @@
 """A model ready to run."""
 
+import functools
 from dataclasses import dataclass, replace
 
 from jax.sharding import Mesh
 
 from dempt_jax.backbones.base import Backbone
 from dempt_jax.config.settings import Settings
+from dempt_jax.corpus.glossary import Glossary
 from dempt_jax.corpus.reading import Reading
 from dempt_jax.corpus.tokenizer import Tokenizer
 from dempt_jax.systems import SYSTEMS, make_system
@@ -19,8 +21,9 @@ class Model:
     adapter: Tree
     tokenizer: Tokenizer
     mesh: Mesh
+    glossary: Glossary | None = None
 
-    @property
+    @functools.cached_property
     def system(self) -> System:
         return make_system(self.settings, self.settings.text.framing)
 

@@ -5,14 +5,14 @@ from typing import Any
 
 from dempt_jax.config.schema import Options
 from dempt_jax.config.settings import Settings
-from dempt_jax.corpus.framing import bare_language
 from dempt_jax.errors import DemptError
 from dempt_jax.systems import SYSTEMS
 from dempt_jax.systems.rules import settle
 
 
 def adjusted(settings: Settings, options: Options) -> Settings:
-    settings = _with_weights(_with_context(_with_languages(settings, options), options), options)
+    chosen = settings.for_languages(options.source_lang, options.target_lang)
+    settings = _with_weights(_with_context(chosen, options), options)
     return settle(replace(settings, **_given(options, seed="seed")))
 
 
@@ -20,26 +20,6 @@ def _given(options: Options, **names: str) -> dict[str, Any]:
     """The options that are set, under other names."""
     values = asdict(options)
     return {key: values[name] for key, name in names.items() if values[name] is not None}
-
-
-def _with_languages(settings: Settings, options: Options) -> Settings:
-    pairs = list(settings.pairs)
-    for side, code in _given(options, source_lang="source_lang", target_lang="target_lang").items():
-        exact = [p for p in pairs if getattr(p, side) == code]
-        pairs = exact or [
-            p for p in pairs if bare_language(getattr(p, side)) == bare_language(code)
-        ]
-    if len(pairs) != 1:
-        known = ", ".join(f"{p.source_lang} to {p.target_lang}" for p in settings.pairs)
-        raise DemptError(
-            f"The model translates {known}. "
-            + (
-                "Choose with --source-lang and --target-lang."
-                if pairs
-                else "--source-lang and --target-lang must name such a pair."
-            )
-        )
-    return settings.for_pair(pairs[0])
 
 
 def _with_context(settings: Settings, options: Options) -> Settings:

@@ -1,6 +1,7 @@
 """The orders in which sentences are searched: all at once, in turns, or several together."""
 
 import sys
+import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,11 +11,14 @@ import numpy as np
 from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.corpus.documents import as_one_line, clean
 from dempt_jax.corpus.examples import Example, TokenDocuments
+from dempt_jax.corpus.glossary import capitalised
+from dempt_jax.corpus.languages import is_spaced
 from dempt_jax.corpus.texts import TokenText
 from dempt_jax.corpus.tokenizer import Tokens
 from dempt_jax.inference.model import Model
-from dempt_jax.inference.scheduling import search_examples
+from dempt_jax.inference.scheduling import search_examples, search_with_terms
 from dempt_jax.search.beam import Result
+from dempt_jax.search.terms import Term
 
 
 class Output(NamedTuple):
@@ -39,7 +43,38 @@ def translate_tokens(
 
 
 def _at_once(model: Model, examples: Sequence[Example], config: DecodeConfig) -> Iterator[Output]:
-    return (_output(model, *found) for found in search_examples(model, examples, config))
+    """A translation that lacks a term of the glossary is searched for again, with the terms."""
+    again = {}
+    for example, result in search_examples(model, examples, config):
+        output, source = _output(model, example, result), _source(model, example)
+        if model.glossary and model.glossary.missing(source, output.text):
+            again[example] = [_term(model, *t) for t in model.glossary.required(source).items()]
+        else:
+            yield output
+    if model.glossary and again:
+        started = time.perf_counter()
+        yield from (_output(model, *found) for found in search_with_terms(model, again, config))
+        model.glossary.tally.searched_again += len(again)
+        model.glossary.tally.seconds += time.perf_counter() - started
+
+
+def _source(model: Model, example: Example) -> str:
+    """The text of its last sentence, for a glossary."""
+    if not model.glossary:
+        return ""
+    framing = model.settings.text.framing
+    start = example.source_breaks[-1] + 1 if example.source_breaks else len(framing.source_before)
+    return model.tokenizer.decode(
+        example.source[start : len(example.source) - len(framing.source_after)]
+    )
+
+
+def _term(model: Model, text: str, count: int) -> Term:
+    within, initial = model.tokenizer.encode_sentences([text, capitalised(text)])
+    if not is_spaced(model.settings.target_lang):  # Within a sentence, it then follows no space.
+        before, both = model.tokenizer.encode_sentences(["。", f"。{text}"])
+        within = both[len(before) :] if both[: len(before)] == before != both else within
+    return Term(within, initial, count)
 
 
 def _in_turns(
@@ -66,8 +101,9 @@ def _together(
     """Cuts translations at their separators. Of a window, only the last sentence is kept.
 
     If the number is wrong, it is not known which is which, so the sentences are translated alone.
+    So is one that lacks a term of the glossary.
     """
-    framing, failed = model.settings.text.framing, set()
+    framing, failed, lacking = model.settings.text.framing, set(), set()
     for e, result in search_examples(
         model, model.reading.of_documents(sources, None, only), config
     ):
@@ -84,11 +120,17 @@ def _together(
             failed |= {(e.document, sentence) for sentence in (*e.mates, e.sentence)}
             continue
         failed |= {output[:2] for output in outputs if e.source_breaks and not output.text}
-        yield from (output for output in outputs if output[:2] not in failed)
+        for d, s, text, *_ in outputs if model.glossary else ():
+            if model.glossary and model.glossary.missing(
+                model.tokenizer.decode(sources[d][s]), text
+            ):
+                lacking.add((d, s))
+        yield from (o for o in outputs if o[:2] not in failed and o[:2] not in lacking)
     reading = replace(model.reading, context=replace(model.settings.context, tokens=0))
-    singles = reading.of_documents(sources, None, {document for document, _ in failed})
-    again = [e for e in singles if (e.document, e.sentence) in failed]
-    yield from (output._replace(alone=True) for output in _at_once(model, again, config))
+    left = failed | lacking
+    singles = reading.of_documents(sources, None, {document for document, _ in left})
+    again = [e for e in singles if (e.document, e.sentence) in left]
+    yield from (o._replace(alone=o[:2] in failed) for o in _at_once(model, again, config))
 
 
 def _output(model: Model, example: Example, result: Result) -> Output:

@@ -3,8 +3,8 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
@@ -21,6 +21,7 @@ from dempt_jax.parallel.devices import bytes_on_a_device, device_of
 from dempt_jax.parallel.mesh import round_up
 from dempt_jax.parallel.transfer import place
 from dempt_jax.search.beam import STRIDE, Result, Vocabulary
+from dempt_jax.search.terms import Term, Terms
 from dempt_jax.systems.interface import Tree
 
 # Every size of table is compiled apart, so there are few.
@@ -45,6 +46,26 @@ def search_examples(
     if examples:
         sentences = encode_examples(model, examples, config)
         yield from search_sentences(model, sentences, examples, config, tally or Tally())
+
+
+def search_with_terms(
+    model: Model, terms: Mapping[Example, Sequence[Term]], config: DecodeConfig
+) -> Iterator[tuple[Example, Result]]:
+    """Likewise, with these terms in each hypothesis. Their tokens come on top of the limit."""
+    sizes = {e: [(t.count, max(map(len, t[:2]))) for t in own] for e, own in terms.items()}
+    extra = {e: sum(count * length for count, length in own) for e, own in sizes.items()}
+    count = round_up(max(map(len, terms.values())), 4)
+    length = round_up(max(length for own in sizes.values() for _, length in own), 8)
+
+    def guided(example: Example, sentence: Sentence) -> tuple[Example, Sentence]:
+        guide = Terms.of(terms[example], config.beam, count, length)
+        fixed = model.system.sentence_limits(example) is not None  # The system itself enforces it.
+        limit = sentence.limit + (0 if fixed else extra[example] + 4)
+        return example, sentence._replace(limit=limit, guide=guide)
+
+    sentences = itertools.starmap(guided, encode_examples(model, list(terms), config))
+    roomier = replace(config, length_margin=config.length_margin + max(extra.values()) + 4)
+    return search_sentences(model, sentences, list(terms), roomier, Tally())
 
 
 def encode_examples(

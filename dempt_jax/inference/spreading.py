@@ -2,7 +2,7 @@
 
 import heapq
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import astuple, replace
 from logging.handlers import BufferingHandler
 from typing import Any
@@ -22,13 +22,23 @@ Progress = Callable[[int], None]
 
 
 def translate_everywhere(
-    model: Model, documents: Sequence[Document], config: DecodeConfig, progress: Progress
+    model: Model,
+    documents: Sequence[Document],
+    config: DecodeConfig,
+    progress: Progress,
+    only: Collection[int] | None = None,
+    finished: Callable[[int, Sequence[str]], None] = lambda *_: None,
 ) -> list[Document]:
-    """`translate_documents`. Every host must call it, and each gets all the results."""
+    """`translate_documents`. Every host must call it, and each gets all the results.
+
+    `finished` hears only of this host's documents.
+    """
     if not _has_copies(model):
-        return translate_documents(model, documents, config, progress)
-    owners = assign(documents, jax.process_count())
-    own = _scaled(progress, documents, _own(owners)), _own(owners)
+        return translate_documents(model, documents, config, progress, only, finished)
+    wanted = [d if only is None or i in only else Document([]) for i, d in enumerate(documents)]
+    owners = assign(wanted, jax.process_count())
+    mine = {i for i in _own(owners) if wanted[i]}
+    own = _scaled(progress, wanted, mine), mine, finished
     results = _gather(
         lambda: [d.sentences for d in translate_documents(model, documents, config, *own)]
     )

@@ -15,7 +15,7 @@ from dempt_jax.backbones.attention import KV
 from dempt_jax.backbones.base import Backbone
 from dempt_jax.inference.model import Model
 from dempt_jax.parallel.axes import constrain
-from dempt_jax.search.beam import STRIDE, Result, Search, Vocabulary, advance, begin
+from dempt_jax.search.beam import STRIDE, Guide, Result, Search, Vocabulary, advance, begin
 from dempt_jax.systems.interface import System, Tree
 
 
@@ -25,6 +25,7 @@ class Sentence(NamedTuple):
     encoded: Tree
     length: int
     limit: int
+    guide: Guide = Guide()
 
 
 class Status(NamedTuple):
@@ -49,7 +50,7 @@ class Plan:
     def start(self, vocabulary: Vocabulary, sentence: Sentence, slots: int) -> Search:
         lengths, limits = jnp.atleast_1d(sentence.length), jnp.atleast_1d(sentence.limit)
         state = self.system.start(sentence.encoded, lengths, self.beam, slots)
-        return begin(state, vocabulary, limits, self.beam, self.steps)
+        return begin(state, vocabulary, limits, self.beam, self.steps, sentence.guide)
 
     def sharded(self, search: Search) -> Search:
         def split(axis: int, x: Array) -> Array:

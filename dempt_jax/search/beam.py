@@ -5,7 +5,7 @@ on its batch mates, and a row that is done can be given to another sentence.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -45,6 +45,56 @@ class Result:
     cut: Bool[Array, " batch"]
 
 
+class Offer(NamedTuple):
+    """The ways in which a step's hypotheses may go on."""
+
+    #: Of the hypotheses so far.
+    logprobs: Float[Array, "batch beam"]
+    #: 0 for the tokens that are banned or end a hypothesis.
+    probabilities: Float[Array, "batch beam vocab"]
+    #: The likeliest of those, in order, and their probabilities.
+    tokens: Int[Array, "batch beam k"]
+    top: Float[Array, "batch beam k"]
+    #: The probability of the likeliest end.
+    end: Float[Array, "batch beam"]
+    #: The steps that each row may take after this one.
+    left: Int[Array, " batch"]
+
+
+class Choice(NamedTuple):
+    """The hypotheses that live on, best first, and the scores of those that end (else -inf)."""
+
+    parents: PerBeam
+    tokens: PerBeam
+    logprobs: Float[Array, "batch beam"]
+    ending: Float[Array, "batch beam"]
+    guide: "Guide"
+
+
+@struct.dataclass
+class Guide:
+    """Chooses among a step's candidates. This one takes the likeliest; see `terms.py` for another.
+
+    Any arrays that it holds have the rows first.
+    """
+
+    def choose(self, offer: Offer) -> Choice:
+        batch, beam, k = offer.tokens.shape
+        totals = offer.logprobs[..., None] + jnp.log(offer.top)
+        logprobs, chosen = jax.lax.top_k(totals.reshape(batch, -1), beam)
+        tokens = jnp.take_along_axis(offer.tokens.reshape(batch, -1), chosen, axis=1)
+        ending = among_best(offer.logprobs + jnp.log(offer.end), logprobs)
+        return Choice(chosen // k, tokens, logprobs, ending, self)
+
+
+def among_best(
+    ending: Float[Array, "batch beam"], live: Float[Array, "batch beam"]
+) -> Float[Array, "batch beam"]:
+    """An end counts if it is among the `beam` best of all this step's candidates."""
+    bar = jax.lax.top_k(jnp.concatenate([ending, live], 1), live.shape[1])[0][:, -1:]
+    return jnp.where(ending >= bar, ending, -jnp.inf)
+
+
 @struct.dataclass
 class Search:
     """A row of zeros is an empty one."""
@@ -61,10 +111,16 @@ class Search:
     best: Result
     best_score: Float[Array, " batch"]
     ended: Int[Array, " batch"]
+    guide: Guide
 
 
 def begin(
-    state: Any, vocabulary: Vocabulary, limits: Int[Array, " batch"], beam: int, steps: int
+    state: Any,
+    vocabulary: Vocabulary,
+    limits: Int[Array, " batch"],
+    beam: int,
+    steps: int,
+    guide: Guide | None = None,
 ) -> Search:
     """A sentence gets at most `limits` tokens, its end token included; `steps` bounds them all."""
     batch = len(limits)
@@ -84,6 +140,7 @@ def begin(
         best=Result(live[:, 0], zeros, zeros, never, zeros > 0),
         best_score=never,
         ended=zeros,
+        guide=guide or Guide(),
     )
 
 
@@ -120,19 +177,14 @@ def _extend(step: Step, s: Search, vocabulary: Vocabulary, exponent: float | Arr
 
     # Ended and live candidates are ranked apart, so the ended never take a live one's place.
     ends = probabilities[..., vocabulary.ends]
-    ending = s.live_logprobs + jnp.log(ends.max(-1))
     allowed = jnp.where(vocabulary.banned.at[vocabulary.ends].set(True), 0, probabilities)
-    top, tokens = _top_k(allowed.reshape(batch * beam, -1), min(beam, allowed.shape[2]))
-    totals = s.live_logprobs[..., None] + jnp.log(top).reshape(batch, beam, -1)
-    live_logprobs, chosen = jax.lax.top_k(totals.reshape(batch, -1), beam)
-    parents = chosen // top.shape[1]
-    last = jnp.take_along_axis(tokens.reshape(batch, -1), chosen, axis=1)
+    found = _top_k(allowed.reshape(batch * beam, -1), min(beam, allowed.shape[2]))
+    top, tokens = (x.reshape(batch, beam, -1) for x in found)
+    offer = Offer(s.live_logprobs, allowed, tokens, top, ends.max(-1), s.limits - length)
+    parents, last, live_logprobs, ending, guide = s.guide.choose(offer)
     now = jnp.arange(steps) == s.time[:, None, None]
     live = jnp.where(now, last[..., None], s.live[rows[:, None], parents])
 
-    # An end counts if it is among the `beam` best of all this step's candidates.
-    bar = jax.lax.top_k(jnp.concatenate([ending, live_logprobs], 1), beam)[0][:, -1:]
-    ending = jnp.where(ending >= bar, ending, -jnp.inf)
     ended = s.ended + jnp.isfinite(ending).sum(1)
     winner = rows, ending.argmax(1)
     end = vocabulary.ends[ends[winner].argmax(1)]
@@ -152,6 +204,7 @@ def _extend(step: Step, s: Search, vocabulary: Vocabulary, exponent: float | Arr
     return Search(
         running,
         *(length, s.limits, state, last, parents, live, live_logprobs, best, best_score, ended),
+        guide,
     )
 
 

@@ -1,12 +1,15 @@
 """The corpora of a run, from files to examples."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from dempt_jax.config.schema import CorpusConfig, DataConfig, ParallelFiles
+from dempt_jax.config.schema import CorpusConfig, DataConfig, FileOptions, ParallelFiles
 from dempt_jax.corpus.examples import Examples
+from dempt_jax.corpus.formats.pieces import Side
+from dempt_jax.corpus.outlines import line_up
+from dempt_jax.corpus.parallel import open_pair
 from dempt_jax.corpus.reading import Reading
 from dempt_jax.corpus.store import StoredText
 from dempt_jax.corpus.tokenizer import Tokenizer
@@ -24,12 +27,19 @@ class Files:
     target: StoredText
 
     @classmethod
-    def read(cls, name: str, files: ParallelFiles) -> "Files":
-        if not files.source or not files.target:
+    def read(cls, name: str, files: ParallelFiles, side: Side | None = None) -> "Files":
+        if not files.source:
             raise DemptError(f"Set both {name}.source and {name}.target to files.")
-        both = cls(name, StoredText(files.source), StoredText(files.target))
-        both.source.align_with(both.target)
-        if not both.source.has_text:
+        try:
+            side = replace(side or Side(), document_ids=files.document_ids)
+            texts = open_pair(files.source, files.target, side)
+            both = cls(name, *map(StoredText, texts))
+            outlines = both.source.outline, both.target.outline
+            both.source.layout, both.target.layout = line_up(texts, outlines)
+        except DemptError as error:
+            cure = "" if files.target else f" Set both {name}.source and {name}.target to files."
+            raise DemptError(f"{error}{cure}") from error
+        if both.source.outline.blank.all():
             raise DemptError(f"{files.source} has no sentences. Check {name}.source.")
         return both
 
@@ -42,8 +52,7 @@ class Files:
         self, tokenizer: Tokenizer, reading: Reading, max_tokens: int, first: int | None = None
     ) -> Examples:
         """Those that are usable, of all sentences or of the `first` so many."""
-        sides = self.source.tokenised(tokenizer), self.target.tokenised(tokenizer)
-        source, target = (side.first(min(len(s.offsets) - 1 for s in sides)) for side in sides)
+        source, target = self.source.tokenised(tokenizer), self.target.tokenised(tokenizer)
         lengths = np.diff([source.offsets, target.offsets])
         unusable = ((lengths == 0) | (lengths > max_tokens)).any(0)
         numbers, count = np.flatnonzero(~unusable[:first]), len(unusable[:first])
@@ -75,16 +84,18 @@ def read_corpora(data: DataConfig) -> list[Corpus]:
     """The corpus in `data` itself, unless there are only others, and those of `data.corpora`."""
 
     def read(name: str, key: str, config: CorpusConfig) -> Corpus:
-        train = Files.read(f"{key}.train", config.train)
-        valid = (
-            Files.read(f"{key}.valid", config.valid) if config.valid != ParallelFiles() else None
-        )
         source = config.source_lang or data.source_lang
         target = config.target_lang or data.target_lang
         if not source or not target:
             raise DemptError(
                 f"Set {key}.source_lang and {key}.target_lang to codes such as fr and en."
             )
+        names = (field.name for field in fields(FileOptions))
+        options = FileOptions(**{n: getattr(config, n) or getattr(data, n) for n in names})
+        side, valid = Side("source", source, target, options), None
+        train = Files.read(f"{key}.train", config.train, side)
+        if config.valid != ParallelFiles():
+            valid = Files.read(f"{key}.valid", config.valid, side)
         return Corpus(name, (source, target), train, valid, config.sentences)
 
     has_own = not data.corpora or not data.train == data.valid == ParallelFiles()

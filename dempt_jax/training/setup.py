@@ -116,6 +116,9 @@ def _load(config: Config, workdir: Path) -> tuple[Run, Start, dict[str, str]]:
     foundation = find_foundation(config, corpora, earlier)
     architecture, tokenizer = foundation.architecture, foundation.tokenizer
     make_mesh(config.mesh, architecture.dimensions)  # Refuses bad sizes before the data is packed.
+    for corpus in corpora:
+        corpus.train.source.text.report()
+        corpus.train.target.text.report()
     recorded, config = config, _fitted(config, foundation, corpora)
     system, framings = SYSTEMS[config.system], _framings(config, foundation, corpora, earlier)
     readings, for_training = (

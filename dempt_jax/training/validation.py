@@ -10,7 +10,6 @@ from sacrebleu.metrics.base import Metric
 from dempt_jax.config.schema import Config, Options
 from dempt_jax.corpus.documents import Document
 from dempt_jax.corpus.examples import Example
-from dempt_jax.corpus.parallel import align
 from dempt_jax.corpus.reading import Reading
 from dempt_jax.corpus.tokenizer import Tokenizer
 from dempt_jax.evaluation.metrics import corpus_score, make_metric
@@ -77,8 +76,7 @@ class Validation:
         count, sets = config.train.valid_sentences, []
         for corpus, reading in zip(corpora, readings, strict=True):
             if files := corpus.valid:
-                names = files.source.name, files.target.name
-                sides = align(files.source.documents(), files.target.documents(), *names)
+                sides = files.source.documents(), files.target.documents()
                 sources, targets = (_first(side, count) for side in sides)
                 if reading.context.origin == "random":  # Too few documents are refused at once.
                     reading.of_documents([[(0,) for s in d if s] for d in sources])

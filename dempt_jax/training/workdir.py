@@ -33,6 +33,11 @@ _FREE = (
 )
 
 
+def is_free(key: str) -> bool:
+    """The digests of the texts tell whether they were read alike."""
+    return key.startswith(_FREE) or key.endswith((".document_ids", ".format", ".encoding"))
+
+
 @contextlib.contextmanager
 def lock(workdir: Path) -> Iterator[None]:
     """A bucket has no locks."""
@@ -74,7 +79,7 @@ def check(workdir: Path, config: Config, digests: Mapping[str, str]) -> None:
     differences = [
         f"{key} was {before.get(key)} and is now {value}"
         for key, value in {**dropped, **_values(config), **digests}.items()
-        if before.get(key) != value and (key in digests or not key.startswith(_FREE))
+        if before.get(key) != value and (key in digests or not is_free(key))
     ]
     if differences:
         raise DemptError(

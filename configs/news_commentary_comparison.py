@@ -1,0 +1,45 @@
+"""The paper's LLM systems on SmolLM2-135M, French to English, in about three CPU hours.
+
+    dempt experiment --config configs/news_commentary_comparison.py --data DATA/news-commentary
+
+docs/results.md gives the table.
+"""
+
+from typing import Any
+
+#: Slots for about three sentences a step, with and without context.
+_CONTEXT, _SENTENCE = {"train.batch_tokens": 512}, {"train.batch_tokens": 320}
+
+
+def get_config() -> dict[str, Any]:
+    return {
+        "title": "DeMPT and its baselines on SmolLM2-135M",
+        "pairs": ["fr-en"],
+        "config": {
+            "data.sentences": 480,
+            "data.max_tokens": 128,
+            "context.tokens": 64,
+            "context.policy": "shared",
+            "prompt.transfer_width": 64,
+            "heads.width": 128,
+            "train.epochs": 1,
+            "train.log_every": 5,
+            "train.checkpoint_every": 50,
+            "train.valid_sentences": 48,
+            "train.valid_bleu": False,
+            "decode.beam": 1,
+        },
+        "systems": {
+            "prompting": {"run.seed": 2, "run.length_ratio": 0.75},
+            "mt_lora": _SENTENCE,
+            "mt_pt": _SENTENCE,
+            "cmt_pt": _CONTEXT,
+            "mpt": _CONTEXT,
+            "dempt": _CONTEXT,
+            "dempt, random context": _CONTEXT | {"system": "dempt", "context.origin": "random"},
+        },
+        "tune": {"train.learning_rate": [2e-4, 1e-3, 5e-3]},
+        "trial": {"data.sentences": 48},
+        "test_documents": 15,
+        "shaded_documents": 3,
+    }

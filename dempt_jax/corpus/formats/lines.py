@@ -1,0 +1,164 @@
+"""From a file, a pipe or a gzip archive to text and its lines, a block at a time."""
+
+import codecs
+import contextlib
+import gzip
+import hashlib
+import io
+import os
+import sys
+import tempfile
+import weakref
+import zlib
+from collections.abc import Iterator
+from typing import IO
+
+from dempt_jax.errors import DemptError
+from dempt_jax.files import as_path, attempt, in_bucket
+
+#: Characters in a line, and in a paragraph or a segment, which may span lines.
+LONGEST_LINE = 1_000_000
+STANDARD_INPUT = "-"
+
+_BLOCK = 1 << 18
+_GZIP = b"\x1f\x8b"
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),  # Before UTF-16, whose mark it starts with.
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+#: A pipe can be read only once, and may be named for both sides of a corpus.
+_copies: weakref.WeakValueDictionary[str, IO[bytes]] = weakref.WeakValueDictionary()
+
+
+class UndecodableError(DemptError):
+    pass
+
+
+class Stream:
+    """Text that can be read any number of times. `content` stands in for a file of that name."""
+
+    def __init__(self, name: str, content: bytes | None = None) -> None:
+        self.name = "standard input" if name == STANDARD_INPUT else name
+        self.encoding = "utf-8"
+        self._content, self._copy = content, None
+        if content is None and not in_bucket(name) and not _is_file(name):
+            self._copy = _copies[name] = _copies.get(name) or _copy_of(name)
+
+    @property
+    def is_file(self) -> bool:
+        return self._content is None and self._copy is None
+
+    def fall_back(self, encoding: str | None) -> None:
+        """Reads in this encoding, if the text has no byte order mark and is not UTF-8."""
+        try:
+            for _ in self.blocks() if encoding else ():
+                pass
+        except UndecodableError:
+            self.encoding = encoding or self.encoding
+
+    def digest(self) -> str:
+        with self._open() as file:
+            digest = hashlib.sha256(self.encoding.encode())
+            while block := file.read(_BLOCK):
+                digest.update(block)
+        return digest.hexdigest()
+
+    def head(self) -> bytes:
+        return next(self._unpacked(), b"")
+
+    def blocks(self) -> Iterator[str]:
+        """The text as it is, with its byte order mark and its line ends."""
+        source = self._unpacked()
+        block, number = next(source, b""), 1
+        encoding = next((e for mark, e in _BYTE_ORDER_MARKS if block.startswith(mark)), None)
+        decoder = codecs.getincrementaldecoder(encoding or self.encoding)()
+        while block:
+            following, problem = next(source, b""), None
+            try:
+                text = decoder.decode(block, final=not following)
+            except UnicodeDecodeError as error:
+                text = error.object[: error.start].decode(encoding or self.encoding, "ignore")
+                problem = (
+                    f"the text is not {(encoding or self.encoding).upper()}. If it is in an older "
+                    "encoding, name that, as in --encoding cp1252."
+                )
+            if "\0" in text:
+                text = text[: text.index("\0")]
+                problem = (
+                    "a NUL byte, so the file is binary, or UTF-16 without a byte order mark. "
+                    "For that, give --encoding utf-16-le."
+                )
+            number += text.count("\n")
+            if problem:
+                raise UndecodableError(f"{self.name}, line {number}: {problem}")
+            yield text
+            block = following
+
+    def lines(self) -> Iterator[str]:
+        """With their ends: a line feed, or a carriage return if the first block has no line feed.
+
+        Not so with `splitlines`, which also cuts at a form feed, U+0085 and U+2028.
+        """
+        number, rest, end = 1, "", None
+        for block in self.blocks():
+            text = rest + block
+            # A carriage return that ends a block may be half of a pair.
+            end = end or ("\n" if "\n" in text else "\r" if "\r" in text[:-1] else None)
+            *lines, rest = text.split(end or "\n")
+            if max(map(len, (*lines[:1], rest))) > LONGEST_LINE:
+                raise too_long(self.name, number, "line")
+            number += len(lines)
+            yield from (line + (end or "") for line in lines)
+        if rest:
+            yield rest
+
+    def _unpacked(self) -> Iterator[bytes]:
+        with self._open() as file:
+            packed = file.read(2) == _GZIP
+            file.seek(0)
+            source = gzip.GzipFile(fileobj=file) if packed else file
+            try:
+                while block := source.read(_BLOCK):
+                    yield block
+            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+                raise DemptError(
+                    f"{self.name} is a gzip file that is damaged or cut short. Get it again."
+                ) from error
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[IO[bytes]]:
+        if self._content is not None:
+            yield io.BytesIO(self._content)
+            return
+        path = as_path(self._copy.name if self._copy else self.name)
+        with attempt("read", path, "Check the path."), path.open("rb") as file:
+            yield file
+
+
+def too_long(name: str, line: int, what: str) -> DemptError:
+    return DemptError(
+        f"{name}, line {line}: the {what} has over {LONGEST_LINE:,} characters, which is the "
+        "limit. Break it up, or check --format."
+    )
+
+
+def _is_file(name: str) -> bool:
+    return name != STANDARD_INPUT and os.path.isfile(as_path(name))
+
+
+def _copy_of(name: str) -> IO[bytes]:
+    path = as_path(name)
+    with attempt("read", path, "Check the path."), contextlib.ExitStack() as stack:
+        pipe = sys.stdin.buffer if name == STANDARD_INPUT else stack.enter_context(path.open("rb"))
+        copy = tempfile.NamedTemporaryFile(prefix="dempt-")  # noqa: SIM115  It goes with its stream.
+        head = pipe.read(5 * LONGEST_LINE)
+        copy.write(head)
+        # Without a line end so far it will be refused, and the pipe may never end.
+        if b"\n" in head or b"\r" in head or head.startswith(_GZIP) or b"</" in head:
+            while block := pipe.read(_BLOCK):
+                copy.write(block)
+        copy.flush()
+    return copy

@@ -1,0 +1,112 @@
+"""Terms with their required translations: where a source has them, and whether they held."""
+
+import collections
+import itertools
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from dempt_jax.corpus.documents import clean
+from dempt_jax.corpus.formats import columns
+from dempt_jax.corpus.formats.detection import suffix
+from dempt_jax.corpus.formats.lines import Stream
+from dempt_jax.corpus.formats.pieces import Side
+from dempt_jax.corpus.formats.tables import Dialect
+from dempt_jax.corpus.languages import UNSPACED
+from dempt_jax.errors import DemptError
+
+LONGEST_TERM = 200
+
+_LETTER = rf"[^\W{UNSPACED}]"
+_UNIT = re.compile(rf"{_LETTER}+|\S")
+
+
+@dataclass
+class Tally:
+    """Occurrences of terms in the source, and the work that went into them."""
+
+    found: int = 0
+    held: int = 0
+    searched_again: int = 0
+    seconds: float = 0.0
+
+
+class Glossary:
+    """A term in lower case matches in any case. The longest match wins, and none overlap."""
+
+    def __init__(self, entries: Iterable[tuple[str, str, str]]) -> None:
+        """Each entry is a term, its translation, and its place for messages."""
+        self.entries: dict[tuple[str, ...], str] = {}
+        self.tally = Tally()
+        for term, translation, place in entries:
+            term, translation = clean(term), " ".join(clean(translation).split())
+            if not all(0 < len(side) <= LONGEST_TERM for side in (term, translation)):
+                raise DemptError(
+                    f"{place}: expected a term and its translation, each of 1 to {LONGEST_TERM} "
+                    "characters, in two columns."
+                )
+            if (earlier := self.entries.setdefault(_units(term), translation)) != translation:
+                raise DemptError(
+                    f"{place}: {term!r} already has the translation {earlier!r}. Keep one of them."
+                )
+        self._sizes = sorted({*map(len, self.entries)}, reverse=True)
+
+    @classmethod
+    def of(cls, terms: Mapping[str, str]) -> "Glossary":
+        return cls((term, translation, "The glossary") for term, translation in terms.items())
+
+    @classmethod
+    def read(cls, name: str, side: Side) -> "Glossary":
+        """The first two columns of a TSV or CSV, or those that its header names."""
+        stream = Stream(name)
+        stream.fall_back(side.options.encoding)
+        rows = Dialect.of(stream, tabs=suffix(name) != "csv").rows(stream)
+        filled = (r for r in rows if "".join(r[1]).strip() and not r[1][0].startswith("# "))
+        first, (a, b) = list(itertools.islice(filled, 1)), (0, 1)
+        cells = [cell.strip() for _, row in first for cell in row]
+        if sum(columns.is_known(cell, side) or cell.lower() == "term" for cell in cells) > 1:
+            names = ["source" if cell.lower() == "term" else cell for cell in cells]
+            sides = (
+                Side(role, side.source_lang, side.target_lang) for role in ("source", "target")
+            )
+            first, (a, b) = [], (columns.text_column(names, own, name) for own in sides)
+        padded = ((n, [*row, *[""] * max(a, b)]) for n, row in itertools.chain(first, filled))
+        return cls((row[a], row[b], f"{name}, line {n}") for n, row in padded)
+
+    def required(self, source: str) -> collections.Counter[str]:
+        """The translations that this sentence calls for, and how often."""
+        units, found, start = _units(source), collections.Counter[str](), 0
+        while start < len(units):
+            runs = (units[start : start + size] for size in self._sizes)
+            spellings = (own for run in runs for own in _cases(run))
+            term = next((own for own in spellings if own in self.entries), ())
+            found.update([self.entries[term]] if term else [])
+            start += len(term) or 1
+        return found
+
+    def missing(self, source: str, translation: str) -> int:
+        required = self.required(source).items()
+        return sum(max(count - occurrences(term, translation), 0) for term, count in required)
+
+
+def capitalised(term: str) -> str:
+    return term[:1].upper() + term[1:]
+
+
+def occurrences(term: str, text: str) -> int:
+    """It may have a capital, and an ending of up to two letters, such as a plural's."""
+    term, text = term.replace("’", "'"), text.replace("’", "'")
+    before = rf"(?<!{_LETTER})" if re.match(_LETTER, term[0]) else ""
+    after = rf"(?!{_LETTER}{{3}})" if re.match(_LETTER, term[-1]) else ""
+    return len(
+        re.findall(f"{before}(?:{re.escape(term)}|{re.escape(capitalised(term))}){after}", text)
+    )
+
+
+def _units(text: str) -> tuple[str, ...]:
+    return tuple(_UNIT.findall(text.replace("’", "'")))
+
+
+def _cases(run: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
+    """As it is, without the capital of a sentence's start, and in lower case."""
+    return run, (run[0].lower(), *run[1:]), tuple(unit.lower() for unit in run)

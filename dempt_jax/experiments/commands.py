@@ -1,0 +1,125 @@
+"""The commands that take a cell from its corpus to its results."""
+
+import functools
+import hashlib
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from dempt_jax.config.loading import load_config
+from dempt_jax.config.parsing import build, flatten
+from dempt_jax.config.schema import Config, DecodeConfig, Options
+from dempt_jax.errors import DemptError
+from dempt_jax.experiments.grid import Cell, Keys
+from dempt_jax.experiments.steps import Step, folder_for
+from dempt_jax.systems.rules import settle_for_training
+from dempt_jax.training.data import read_corpora
+
+PROMPTING = "prompting"
+
+_DEFAULTS = flatten(asdict(Config().resolved()))
+#: A run with other values of these keys has the same result.
+_INCIDENTAL = ("mesh.", "train.accumulation", "train.remat", "train.checkpoint_every")
+_SEARCH = {f.name for f in fields(DecodeConfig)} | {"glossary"}
+_RUN = {f.name for f in fields(Options)} | {
+    "dtype",
+    "shots",
+    "mesh.data",
+    "mesh.fsdp",
+    "mesh.tensor",
+}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model as a command's flags name it, and what identifies it wherever it lies."""
+
+    flags: list[str]
+    identity: Any
+    #: The cell's `run.*` keys, without that prefix.
+    options: Keys
+
+
+@dataclass(frozen=True)
+class Commands:
+    base: str
+    workdir: Path
+
+    def config(self, keys: Keys) -> Config:
+        """Refuses keys that are wrong."""
+        options = _options(keys)
+        if unknown := options.keys() - _RUN - _SEARCH:
+            known = ", ".join(sorted(_RUN | _SEARCH))
+            raise DemptError(f"Unknown key run.{min(unknown)}. After run. comes one of: {known}.")
+        for section in (Options, DecodeConfig):
+            build(section, {f.name: options[f.name] for f in fields(section) if f.name in options})
+        own = _training_keys(keys)
+        if own["system"] == PROMPTING:
+            return load_config(self.base, own | {"system": "cmt_pt"})
+        return settle_for_training(load_config(self.base, own))
+
+    def train(self, cell: Cell, keys: Keys) -> Step:
+        config = self.config(keys)
+        values = flatten(asdict(config))
+        identity = {
+            key: value
+            for key, value in values.items()
+            if value != _DEFAULTS.get(key) and not key.startswith(_INCIDENTAL)
+        }
+        for corpus in read_corpora(config.data):
+            identity |= corpus.digests()
+        identity = {k: v for k, v in identity.items() if not k.endswith(".document_ids")}
+        folder = folder_for(self.workdir / "runs", f"{cell.pair.name}-{config.system}", identity)
+        flags = [f"--config.{key}={value}" for key, value in _training_keys(keys).items()]
+        arguments = ["train", f"--config={self.base}", *flags, f"--workdir={folder}"]
+        return Step(folder, arguments, folder / "finished")
+
+    def trained(self, cell: Cell, run: Step) -> Subject:
+        return Subject([f"--model={run.folder}"], run.folder.name, _options(cell.keys))
+
+    def prompted(self, cell: Cell, examples: tuple[Path, Path] | None) -> Subject:
+        config = self.config(cell.keys)
+        search = {k: v for k, v in asdict(config.decode).items() if v is not None}
+        options = {"seed": cell.seed, "dtype": config.backbone.dtype, **search}
+        flags = [f"--backbone={config.backbone.name}"]
+        identity = [*flags, *map(digest, examples or ())]
+        flags += ["--examples", *map(str, examples)] if examples else []
+        return Subject(flags, identity, options | _options(cell.keys))
+
+    def use(self, cell: Cell, subject: Subject, command: str, **flags: Path | str | None) -> Step:
+        """A `Path` among the `flags` is an input, and `None` makes a switch."""
+        options = {"source_lang": cell.pair.source_lang, "target_lang": cell.pair.target_lang}
+        options |= {k: v for k, v in subject.options.items() if command == "decode" or k in _RUN}
+        given: dict[str, Any] = options | flags
+        if "glossary" in given:
+            given["glossary"] = Path(given["glossary"])
+        identity = {k: digest(v) if isinstance(v, Path) else v for k, v in given.items()}
+        label = f"{cell.pair.name}-{cell.keys['system']}"
+        folder = folder_for(self.workdir / command, label, [subject.identity, identity])
+        product = folder / "output"
+        if command == "decode":  # Only a named output can be resumed.
+            product = given["output"] = folder / "translation.txt"
+        spelt = [
+            f"--{key.replace('_', '-')}" + ("" if value is None else f"={value}")
+            for key, value in given.items()
+        ]
+        return Step(folder, [command, *subject.flags, *spelt], product)
+
+
+@functools.cache
+def _digest(path: Path, size: int, changed: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest(path: Path) -> str:
+    status = path.stat()
+    return _digest(path, status.st_size, status.st_mtime_ns)
+
+
+def _options(keys: Keys) -> dict[str, Any]:
+    return {k.removeprefix("run."): v for k, v in keys.items() if k.startswith("run.")}
+
+
+def _training_keys(keys: Keys) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if not key.startswith("run.")}

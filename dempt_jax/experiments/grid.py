@@ -1,0 +1,167 @@
+"""What an experiment file asks for: a cell for each pair, system, sweep point and seed."""
+
+import difflib
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from dempt_jax.config.loading import run_file
+from dempt_jax.config.parsing import flatten
+from dempt_jax.config.presets import PRESETS
+from dempt_jax.errors import DemptError
+from dempt_jax.files import as_path
+
+Keys = Mapping[str, Any]
+SPLITS = ("train", "valid", "test")
+
+
+@dataclass(frozen=True)
+class Pair:
+    """`files` has `source` and `target`, and perhaps `document_ids`, for each split there is."""
+
+    name: str
+    source_lang: str
+    target_lang: str
+    files: Mapping[str, Mapping[str, str]]
+
+    def keys(self) -> dict[str, Any]:
+        corpus = {split: self.files[split] for split in SPLITS[:2] if split in self.files}
+        languages = {"source_lang": self.source_lang, "target_lang": self.target_lang}
+        return flatten({"data": languages | corpus})
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One system on one pair. `keys` are config keys, and `run.*` flags for running the model."""
+
+    pair: Pair
+    system: str
+    point: Keys
+    seed: int
+    keys: Keys
+    #: Tells it from the pair's other cells.
+    name: str
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The keys of an experiment file, with their defaults."""
+
+    pairs: Sequence[Pair]
+    systems: Mapping[str, Keys]
+    title: str = ""
+    base: str = "base"
+    config: Keys = field(default_factory=dict)
+    seeds: Sequence[int] = (0,)
+    sweep: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    tune: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    trial: Keys = field(default_factory=dict)
+    test_documents: int | None = None
+    metrics: Sequence[str] = ("bleu", "chrf")
+    contrastive: Mapping[str, str] = field(default_factory=dict)
+    analyses: Sequence[str] = ()
+    shaded_documents: int = 20
+
+    def cells(self, overrides: Keys) -> Iterator[Cell]:
+        for pair, (system, own), point, seed in itertools.product(
+            self.pairs, self.systems.items(), points(self.sweep), self.seeds
+        ):
+            keys = {**pair.keys(), "seed": seed, **self.config, **overrides, **own, **point}
+            shown = {**point, **({"seed": seed} if len(self.seeds) > 1 else {})}
+            yield Cell(pair, system, point, seed, keys, " ".join([system, *spelt(shown)]))
+
+
+def points(axes: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def spelt(keys: Keys) -> list[str]:
+    return [f"{k}={v:g}" if isinstance(v, float) else f"{k}={v}" for k, v in keys.items()]
+
+
+def read_grid(file: str, data: Path | None, pairs: Sequence[str] = ()) -> Grid:
+    """`pairs` replace the file's. Those that are only named have their files in `data`."""
+    given = dict(run_file(file)[0])
+    known = [f.name for f in fields(Grid)]
+    for key in given.keys() - set(known):
+        near = difflib.get_close_matches(key, known, n=1)
+        hint = f"Did you mean {near[0]}?" if near else f"Keys: {', '.join(known)}."
+        raise DemptError(f"{file}: {key} is no key of an experiment. {hint}")
+    try:
+        return _checked(given, Path(file), data, pairs)
+    except DemptError as error:
+        raise DemptError(f"{file}: {error}") from error
+
+
+def _checked(given: dict[str, Any], file: Path, data: Path | None, pairs: Sequence[str]) -> Grid:
+    for key in ("config", "trial", "sweep", "tune", "contrastive"):
+        if not isinstance(given.setdefault(key, {}), Mapping):
+            raise DemptError(f"{key} must be a dict.")
+        given[key] = flatten(given[key])
+    lists = {key: given[key] for key in ("seeds", "metrics", "analyses") if key in given}
+    for key, values in (lists | given["sweep"] | given["tune"]).items():
+        if not isinstance(values, list | tuple | range) or not (values or key == "analyses"):
+            raise DemptError(f"{key} is {values!r}; it must be a list of values.")
+        if len(set(map(repr, values))) < len(values):
+            raise DemptError(f"{key} has a value twice.")
+    for key, least in (("test_documents", 1), ("shaded_documents", 0)):
+        if (n := given.get(key)) is not None and (not isinstance(n, int) or n < least):
+            raise DemptError(f"{key} is {n!r}; it must be a whole number, at least {least}.")
+
+    systems = _named(given, "systems")
+    given["systems"] = {name: {"system": name} | flatten(k) for name, k in systems.items()}
+    listed = _named(given, "pairs") if "pairs" in given or not pairs else {}
+    given["pairs"] = [_pair(name, listed.get(name, {}), data) for name in pairs or listed]
+    given["contrastive"] = {
+        name: str(data / path if data else path) for name, path in given["contrastive"].items()
+    }
+    if (base := str(given.get("base", "base"))) not in PRESETS:
+        given["base"] = str(file.parent / base)
+    return Grid(**{"title": file.stem} | given)
+
+
+def _named(given: Keys, key: str) -> dict[str, Keys]:
+    value = given.get(key)
+    if isinstance(value, list | tuple) and all(isinstance(name, str) for name in value):
+        value = {name: {} for name in value}
+    if not (value and isinstance(value, Mapping)) or not all(
+        isinstance(keys, Mapping) for keys in value.values()
+    ):
+        raise DemptError(f"{key} must be a list of names, or a dict from names to dicts.")
+    return dict(value)
+
+
+def _pair(name: str, given: Keys, data: Path | None) -> Pair:
+    first, _, second = name.partition("-")
+    source, target = given.get("source_lang", first), given.get("target_lang", second)
+    if not source or not target or ("-" in second and "target_lang" not in given):
+        raise DemptError(
+            f"Name the pair {name} like fr-en, or give its source_lang and target_lang."
+        )
+    if unknown := given.keys() - {"source_lang", "target_lang", *SPLITS}:
+        raise DemptError(f"The pair {name} has {min(unknown)}, which is not {', '.join(SPLITS)}.")
+    files = {split: _files(given[split]) for split in SPLITS if split in given}
+    if not files:
+        if data is None:
+            raise DemptError(f"Name the folder that holds {name} in --data, or list its files.")
+        folders = data / name, data / f"{target}-{source}", data
+        folder = next((f for f in folders if (f / f"test.{source}").exists()), folders[0])
+        for split in SPLITS:
+            if split != "valid" or (folder / f"valid.{source}").exists():
+                files[split] = _files([folder / f"{split}.{side}" for side in (source, target)])
+    if "test" not in files:
+        raise DemptError(f"The pair {name} has no test files.")
+    for path in (path for split in files.values() for path in split.values()):
+        if not as_path(path).exists():
+            raise DemptError(f"There is no {path}. `dempt prepare` writes the files of a pair.")
+    return Pair(name, source, target, files)
+
+
+def _files(given: Any) -> dict[str, str]:
+    """One file with both languages; or the source, the target and perhaps document ids."""
+    paths = given if isinstance(given, list | tuple) else [given, given]
+    if len(paths) not in (2, 3):
+        raise DemptError(f"{given!r} must be one file, or [source, target].")
+    return dict(zip(("source", "target", "document_ids"), map(str, paths), strict=False))

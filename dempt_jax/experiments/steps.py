@@ -1,0 +1,108 @@
+"""Commands that run once: each in a process of its own, with a log and a record of its end."""
+
+import hashlib
+import json
+import logging
+import re
+import shlex
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from dempt_jax.errors import DemptError
+from dempt_jax.files import write_whole
+
+log = logging.getLogger(__name__)
+
+
+class StepError(DemptError):
+    """The step's message, and where its log is."""
+
+
+class BusyError(Exception):
+    """Another process is running the step."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """Its `folder` is named after all that its result depends on, so no stale one is reused."""
+
+    folder: Path
+    #: A command of this package, and its flags.
+    arguments: Sequence[str]
+    #: The file that it makes. What it prints is in `output`.
+    product: Path
+
+    @property
+    def seconds(self) -> float:
+        """Those of its last start."""
+        return json.loads((self.folder / "done.json").read_bytes())["seconds"]
+
+    @property
+    def done(self) -> bool:
+        return (self.folder / "done.json").exists() and self.product.exists()
+
+
+def folder_for(parent: Path, label: str, identity: Any) -> Path:
+    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+    return parent / f"{file_name(label)}-{digest[:10]}"
+
+
+def file_name(label: str) -> str:
+    return re.sub(r"[^\w.=+-]+", "_", label).lstrip(".")[:100]
+
+
+class Runner:
+    """Tries each step once. With `wait` it waits for a step that another process has."""
+
+    def __init__(self, idle: bool = False) -> None:
+        self.wait, self._idle = False, idle
+        self._failures: dict[Path, StepError] = {}
+
+    def run(self, step: Step, title: str) -> Step:
+        if step.folder in self._failures:
+            raise self._failures[step.folder]
+        if step.done:
+            return step
+        if self._idle:
+            raise StepError("not finished")
+        step.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            with filelock.FileLock(step.folder / ".step", blocking=self.wait):
+                if not step.done:
+                    self._start(step, title)
+        except filelock.Timeout:
+            raise BusyError from None
+        return step
+
+    def _start(self, step: Step, title: str) -> None:
+        path, started = step.folder / "log.txt", time.monotonic()
+        log.info(f"{title}: {step.arguments[0]} (log: {path})")
+        with path.open("ab") as messages, (step.folder / "output").open("wb") as output:
+            messages.write(f"$ dempt {shlex.join(step.arguments)}\n".encode(errors="replace"))
+            messages.flush()
+            status = subprocess.call(
+                [sys.executable, "-m", "dempt_jax", *step.arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=messages,
+            )
+        if status == 130:
+            raise KeyboardInterrupt
+        if status or not step.product.exists():
+            last = path.read_text("utf-8", "replace").strip().rpartition("\n")[2]
+            cause = f"it was killed by signal {-status}." if status < 0 else last
+            error = StepError(
+                f"{step.arguments[0]} failed: {cause.removeprefix('error: ')} ({path})"
+            )
+            log.warning(f"{title}: {error}")
+            self._failures[step.folder] = error
+            raise error
+        record = {"seconds": round(time.monotonic() - started, 1)}
+        write_whole(step.folder / "done.json", json.dumps(record).encode())

@@ -1,0 +1,1 @@
+"""Translating whole files and folders: in batches, resumably, and without JAX."""
