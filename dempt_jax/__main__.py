@@ -5,7 +5,10 @@ import sys
 
 from dempt_jax.command import run
 
-COMMANDS = ("prepare", "train", "decode", "score", "evaluate", "experiment", "plan", "export")
+COMMANDS = (
+    *("prepare", "train", "decode", "score", "evaluate", "contrastive", "analyze", "assess"),
+    *("experiment", "install", "plan", "export"),
+)
 
 
 def main(arguments: list[str] | None = None) -> int:

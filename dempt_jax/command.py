@@ -5,7 +5,7 @@ import functools
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -43,6 +43,15 @@ def section(flags: argparse.Namespace, name: str) -> dict[str, Any]:
     """The values of the flags `--name.KEY`, by key."""
     prefix = f"{name}."
     return {k.removeprefix(prefix): v for k, v in vars(flags).items() if k.startswith(prefix)}
+
+
+def listed(values: Iterable[str], what: str = "", known: Collection[str] = ()) -> list[str]:
+    """The items of a flag, with spaces or commas between them, each once."""
+    items = dict.fromkeys(item.strip().lower() for value in values for item in value.split(","))
+    for item in items if known else ():
+        if item not in known:
+            raise DemptError(f"Unknown {what} {item!r}. Choose from: {', '.join(known)}.")
+    return list(items)
 
 
 def run(command: Callable[[list[str]], None], arguments: list[str]) -> int:

@@ -1,22 +1,81 @@
 """Train, decode and compare a grid of systems. The same command again goes on."""
 
+import logging
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from dempt_jax.command import Parser, run, section
+from dempt_jax.analyze import ANALYSES
+from dempt_jax.command import Parser, emit, listed, run, section
+from dempt_jax.errors import DemptError
+from dempt_jax.evaluation.comparison import METRICS, Comparison
+from dempt_jax.evaluation.tables import STYLES, add_style_flags, render
 from dempt_jax.experiments.grid import read_grid
+from dempt_jax.experiments.steps import Runner, file_name
+from dempt_jax.files import attempt, in_bucket, write_whole
+from dempt_jax.report.page import page
+
+if TYPE_CHECKING:
+    from dempt_jax.experiments.running import Outcome
+
+log = logging.getLogger("dempt_jax.experiment")
 
 
 def main(arguments: list[str]) -> None:
     parser = Parser("experiment", __doc__)
-    parser.add_argument("--config", required=True, metavar="FILE")
-    parser.add_argument("--data", type=Path)
-    parser.add_argument("--workdir", type=Path)
+    parser.epilog = "--config.KEY=VALUE sets a key for all systems that do not set it themselves."
+    parser.add_argument("--config", required=True, metavar="FILE", help="an experiment file")
+    parser.add_argument("--data", type=Path, metavar="DIR", help="holds a folder for each pair")
+    parser.add_argument(
+        "--pairs", nargs="+", default=(), metavar="fr-en", help="instead of its own"
+    )
+    parser.add_argument("--workdir", metavar="DIR", help="default: runs/ and the file's name")
+    parser.add_argument("--check", action="store_true", help="only check, and list the cells")
+    parser.add_argument("--report-only", action="store_true", help="of what is finished")
+    add_style_flags(parser)
     parser.add_overrides(arguments)
     flags = parser.parse_args(arguments)
-    from dempt_jax.experiments.running import run_grid
+    if flags.workdir and in_bucket(flags.workdir):
+        raise DemptError("An experiment's --workdir must be on a disk, not in a bucket.")
+    grid, overrides = read_grid(flags.config, flags.data, flags.pairs), section(flags, "config")
+    listed(grid.analyses, "analysis", ANALYSES)
+    for pair in grid.pairs:
+        Comparison(listed(grid.metrics, "metric", METRICS), pair.target_lang).check(True)
+    workdir = Path(flags.workdir or Path("runs", Path(flags.config).stem)).expanduser()
 
-    run_grid(read_grid(flags.config, flags.data), section(flags, "config"), flags.workdir)
+    from dempt_jax.experiments import figures, results
+    from dempt_jax.experiments.commands import Commands
+    from dempt_jax.experiments.running import Experiment
+
+    sets = results.read_sets(grid)
+    experiment = Experiment(grid, Commands(grid.base, workdir), Runner(idle=flags.report_only))
+    with attempt("write in", workdir):
+        cells = experiment.cells(overrides)
+    if flags.check:
+        emit("".join(f"{cell.pair.name}  {cell.name}\n" for cell in cells))
+        return
+    outcomes = experiment.run(cells)
+    found = results.gather(experiment, outcomes, sets)
+    _save(workdir, found, outcomes)
+    plots, documents = figures.plots(grid, outcomes, found["systems"]), figures.documents(outcomes)
+    emit(page(grid.title, found, list(documents), list(plots)), workdir / "report.html")
+    emit(render(found, flags.style))
+    log.info(f"The report is {workdir / 'report.html'}.")
+    if found["failures"] and not flags.report_only:
+        count = len(found["failures"])
+        raise DemptError(f"{count} step(s) failed. The same command again tries only those.")
+
+
+def _save(workdir: Path, found: dict[str, Any], outcomes: Sequence["Outcome"]) -> None:
+    for style, ending in STYLES.items():
+        emit(render(found, style), workdir / f"results{ending}")
+    for outcome in outcomes:
+        if outcome.decoding:
+            folder = workdir / "translations" / file_name(outcome.cell.pair.name)
+            folder.mkdir(parents=True, exist_ok=True)
+            content = outcome.decoding.product.read_bytes()
+            write_whole(folder / f"{file_name(outcome.cell.name)}.txt", content)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from typing import get_args
 from dempt_jax.config.parsing import build
 from dempt_jax.config.schema import FileOptions, Format
 from dempt_jax.corpus.formats.pieces import Side
+from dempt_jax.errors import DemptError
 
 
 def add_file_flags(parser: argparse.ArgumentParser) -> None:
@@ -24,9 +25,34 @@ def add_file_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def given_options(flags: argparse.Namespace) -> dict[str, str]:
-    return {f.name: v for f in fields(FileOptions) if (v := getattr(flags, f.name)) is not None}
+    given = {field.name: getattr(flags, field.name, None) for field in fields(FileOptions)}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def file_options(flags: argparse.Namespace) -> FileOptions:
+    return build(FileOptions, given_options(flags))
 
 
 def file_side(flags: argparse.Namespace, source_lang: str | None, target_lang: str | None) -> Side:
-    options = build(FileOptions, given_options(flags))
-    return Side("source", source_lang, target_lang, options, flags.document_ids)
+    ids = getattr(flags, "document_ids", None)
+    return Side("source", source_lang, target_lang, file_options(flags), ids)
+
+
+def add_comparison_flags(parser: argparse.ArgumentParser, required: bool) -> None:
+    several = {"--reference": "true translations", "--hypothesis": "one for each system"}
+    for flag, meaning in several.items():
+        parser.add_argument(
+            flag, required=required, nargs="+", action="extend", metavar="FILE", help=meaning
+        )
+    parser.add_argument(
+        "--names", nargs="+", action="extend", metavar="NAME", help="of the systems"
+    )
+    parser.add_argument("--source", metavar="FILE", help="what was translated")
+    parser.add_argument("--source-lang", metavar="CODE", help="picks it from a file with several")
+    parser.add_argument("--target-lang", metavar="CODE", help="likewise, and BLEU's tokeniser")
+
+
+def system_names(flags: argparse.Namespace) -> list[str]:
+    if flags.names and len(flags.names) != len(flags.hypothesis):
+        raise DemptError(f"--names needs one name for each of the {len(flags.hypothesis)} systems.")
+    return flags.names or flags.hypothesis

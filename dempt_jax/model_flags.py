@@ -98,20 +98,26 @@ def open_translator(
     flags: argparse.Namespace, options: dict[str, Any]
 ) -> Iterator[tuple["Translator", bool]]:
     """The model for these `model_options`, and whether this process is the one to write results."""
-    with joined() as leader:
-        from dempt_jax.parallel import devices, hosts
+    with joined() as leader, opened(flags, options) as translator:
+        yield translator, leader
 
-        try:
-            with hosts.agreeing():
-                translator = _open(flags, Options(**options))
-            yield translator, leader
-        except Exception as error:
-            if not devices.is_out_of_memory(error):
-                raise
-            raise DemptError(
-                "A device ran out of memory. Split the backbone with --mesh.tensor, shrink it "
-                "with --dtype int8, or translate with a lower --batch-size."
-            ) from error
+
+@contextlib.contextmanager
+def opened(flags: argparse.Namespace, options: dict[str, Any]) -> Iterator["Translator"]:
+    """The model alone, for a process that has `joined` the others."""
+    from dempt_jax.parallel import devices, hosts
+
+    try:
+        with hosts.agreeing():
+            translator = _open(flags, Options(**options))
+        yield translator
+    except Exception as error:
+        if not devices.is_out_of_memory(error):
+            raise
+        raise DemptError(
+            "A device ran out of memory. Split the backbone with --mesh.tensor, shrink it "
+            "with --dtype int8, or translate with a lower --batch-size."
+        ) from error
 
 
 def _open(flags: argparse.Namespace, options: Options) -> "Translator":

@@ -68,7 +68,10 @@ def _downloaded(url: str, languages: tuple[str, str], output: Path) -> str:
     name = news_commentary_name(*map(bare_language, languages))
     folder = cache_folder("downloads") or output
     folder.mkdir(parents=True, exist_ok=True)
-    download(f"{url.rstrip('/')}/{name}", folder / name)
+    try:
+        download(f"{url.rstrip('/')}/{name}", folder / name)
+    except DemptError as error:
+        raise DemptError(f"{error} Check the pair, or give a local file in --source.") from error
     return str(folder / name)
 
 

@@ -67,7 +67,9 @@ def progress_bar(
             printed, state = time.monotonic(), bar.tasks[0]
             seconds = state.time_remaining
             left = "" if seconds is None else f"{datetime.timedelta(seconds=seconds)} left"
-            log.info("  ".join(filter(None, [f"{title} {state.completed}/{total}", status, left])))
+            log.info(
+                "  ".join(filter(None, [f"{title} {state.completed:.0f}/{total}", status, left]))
+            )
 
     with bar if _console.is_terminal else contextlib.nullcontext():
         yield advance

@@ -1,7 +1,8 @@
 """KV segments, and attention over a list of them."""
 
+import contextvars
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,11 @@ from jaxtyping import Array, Bool, Float, Int
 from dempt_jax.backbones.kernels.operands import HIDDEN, Kernel, Layout, Queries
 
 _FEW = 16  # Fewer queries than this are a decoding step, where joining the segments costs most.
+
+#: For analyses: while it is set, each attention that is traced gives it its heads' mean weights.
+LISTENER: contextvars.ContextVar[Callable[[Float[Array, "batch queries keys"]], None] | None] = (
+    contextvars.ContextVar("listener", default=None)
+)
 
 
 @struct.dataclass
@@ -64,7 +70,7 @@ def attend(
     """
     batch, queries, _, head_dim = query.shape
     query *= head_dim**-0.5
-    if queries < _FEW:
+    if queries < _FEW or LISTENER.get():
         return attend_apart(query, kvs, views, slopes).reshape(batch, queries, -1)
 
     def join(parts: Sequence[Array], axis: int) -> Array:
@@ -100,6 +106,10 @@ def attend_apart(
         if view.visible is not None:
             scores = jnp.where(view.visible[:, None, None], scores, HIDDEN)
         all_scores.append(scores.reshape(*query.shape[:3], -1))
+
+    if listener := LISTENER.get():
+        weights = jax.nn.softmax(jnp.concatenate(all_scores, -1))
+        listener(weights.reshape(batch, heads, queries, -1).mean(1))
 
     peaks = [jax.lax.stop_gradient(scores).max(-1, keepdims=True) for scores in all_scores]
     peak = functools.reduce(jnp.maximum, peaks)

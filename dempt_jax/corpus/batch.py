@@ -34,6 +34,8 @@ class Phase(NamedTuple):
     sentences: Slots
     #: The token's index in its own sentence.
     inner_offsets: Slots
+    #: Which of its example's candidate translations it is in. Each is a sequence of its own.
+    candidates: Slots
 
 
 class Batch(NamedTuple):
@@ -75,17 +77,26 @@ def to_batch(rows: Sequence[Row], shape: Shape, count: int) -> Batch:
         for segment, place in enumerate(placements(row), start=1):
             e = place.example
             shared = windows[segment - 1], e.context_length, len(e.source), len(e.source_breaks)
-            for phase, slots, tokens, breaks in (
-                (source, place.source, e.source, e.source_breaks),
-                (target, place.target, e.target_inputs, e.target_breaks),
+            for phase, slots, tokens, breaks, forks in (
+                (source, place.source, e.source, e.source_breaks, ()),
+                (target, place.target, e.target_inputs, e.target_breaks, e.forks),
             ):
-                offsets = np.arange(len(tokens))
-                sentences = np.searchsorted(breaks, offsets) if breaks else 0
-                inner = offsets - np.array([-1, *breaks])[sentences] - 1
-                put(phase, r, slots, tokens, segment, offsets, *shared, sentences, inner)
+                offsets, *within = _indices(len(tokens), breaks, forks)
+                put(phase, r, slots, tokens, segment, offsets, *shared, *within)
             labels[r, place.target] = e.labels
             earlier[r, place.target][: e.earlier_labels] = 1
     return Batch(Phase(*context), Phase(*source), Phase(*target), labels, earlier)
+
+
+def _indices(length: int, breaks: Sequence[int], forks: Sequence[int]) -> tuple[Any, ...]:
+    """A sequence's `offsets`, `sentences`, `inner_offsets` and `candidates`."""
+    slots = np.arange(length)
+    if not (breaks or forks):
+        return slots, 0, slots, 0
+    candidates, passed = np.searchsorted(forks, slots, "right"), np.searchsorted(breaks, slots)
+    starts = np.array([0, *forks])[candidates]
+    inner = slots - np.maximum(np.array([-1, *breaks])[passed] + 1, starts)
+    return slots - starts, passed - np.searchsorted(breaks, starts), inner, candidates
 
 
 def placements(row: Row) -> Iterator[Place]:

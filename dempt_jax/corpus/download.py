@@ -25,7 +25,7 @@ def news_commentary_name(first: str, second: str) -> str:
 def download(url: str, path: Path) -> None:
     """`path` appears only when it is whole. If it is there, nothing is fetched."""
     if not re.match("https?://", url):
-        raise DemptError(f"{url} is no http or https address. Give local files with --source.")
+        raise DemptError(f"{url} is no http or https address.")
     partial, failures = path.with_name(f"{path.name}.partial"), 0
     with filelock.FileLock(path.with_name(f".{path.name}.lock")):
         while not path.exists():
@@ -45,11 +45,11 @@ def download(url: str, path: Path) -> None:
                 if status == 416:  # What we have is not part of this file.
                     partial.unlink(missing_ok=True)
                 elif status == 404:
-                    raise DemptError(f"There is no {url}. Check the pair's languages.") from error
+                    raise DemptError(f"There is no {url}.") from error
                 if failures >= _ATTEMPTS or (status < 500 and status not in (416, 429)):
                     raise DemptError(
                         f"Cannot download {url} ({getattr(error, 'reason', error)}). The same "
-                        "command again goes on from here; or get the file and give it in --source."
+                        "command again goes on from here."
                     ) from error
                 time.sleep(0.25 * failures**2)
 

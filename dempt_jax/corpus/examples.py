@@ -38,6 +38,8 @@ class Example:
     target_breaks: tuple[int, ...] = ()
     #: The document's other sentences that are translated here for their own sake, before this one.
     mates: tuple[int, ...] = ()
+    #: If T holds several candidates, which share C and S: where each after the first starts.
+    forks: tuple[int, ...] = ()
 
     @property
     def earlier_labels(self) -> int:

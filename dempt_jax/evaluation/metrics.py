@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.metrics.base import Metric
 
 from dempt_jax.corpus.languages import bare_language
 from dempt_jax.errors import DemptError
-
-#: Each metric's name in flags and JSON, and its heading in tables.
-METRICS = {"bleu": "BLEU", "chrf": "chrF"}
+from dempt_jax.evaluation.significance import Measured
+from dempt_jax.evaluation.texts import Segments
 
 
 def make_metric(name: str, target_lang: str | None) -> Metric:
-    if name not in METRICS:
-        raise DemptError(f"Unknown metric {name!r}. Choose from: {', '.join(METRICS)}.")
+    """`name` is `bleu` or `chrf`."""
     if name == "chrf":
         return CHRF()
     # sacreBLEU picks its tokeniser by the bare code: `zh-CN` would silently get the English one.
@@ -29,3 +28,15 @@ def make_metric(name: str, target_lang: str | None) -> Metric:
 
 def corpus_score(metric: Metric, hypotheses: Sequence[str], references: Sequence[str]) -> float:
     return metric.corpus_score(hypotheses, [references]).score
+
+
+def measure_surface(metric: Metric, segments: Segments) -> Measured:
+    """It uses the methods that sacreBLEU's own significance tests do."""
+    metric._ref_cache = metric._cache_references(segments.references)
+    statistics = [metric._extract_corpus_statistics(own, None) for own in segments.hypotheses]
+    return Measured(
+        [metric._aggregate_and_compute(own).score for own in statistics],
+        [np.array(own) for own in statistics],
+        lambda sums: metric._compute_score_from_stats(sums.tolist()).score,
+        str(metric.get_signature()),
+    )

@@ -12,6 +12,7 @@ from dempt_jax.config.schema import Config, DecodeConfig, Options
 from dempt_jax.errors import DemptError
 from dempt_jax.experiments.grid import Cell, Keys
 from dempt_jax.experiments.steps import Step, folder_for
+from dempt_jax.files import attempt
 from dempt_jax.systems.rules import settle_for_training
 from dempt_jax.training.data import read_corpora
 
@@ -28,6 +29,8 @@ _RUN = {f.name for f in fields(Options)} | {
     "mesh.fsdp",
     "mesh.tensor",
 }
+#: The commands that write their result to a file: its flag, and its name.
+_PRODUCTS = {"decode": ("output", "translation.txt"), "contrastive": ("save_scores", "scores.txt")}
 
 
 @dataclass(frozen=True)
@@ -86,24 +89,35 @@ class Commands:
         flags += ["--examples", *map(str, examples)] if examples else []
         return Subject(flags, identity, options | _options(cell.keys))
 
-    def use(self, cell: Cell, subject: Subject, command: str, **flags: Path | str | None) -> Step:
-        """A `Path` among the `flags` is an input, and `None` makes a switch."""
+    def use(self, cell: Cell, subject: Subject, command: str, **flags: Any) -> Step:
         options = {"source_lang": cell.pair.source_lang, "target_lang": cell.pair.target_lang}
         options |= {k: v for k, v in subject.options.items() if command == "decode" or k in _RUN}
-        given: dict[str, Any] = options | flags
-        if "glossary" in given:
-            given["glossary"] = Path(given["glossary"])
-        identity = {k: digest(v) if isinstance(v, Path) else v for k, v in given.items()}
         label = f"{cell.pair.name}-{cell.keys['system']}"
-        folder = folder_for(self.workdir / command, label, [subject.identity, identity])
+        return self.step(command, label, options | flags, subject)
+
+    def step(self, command: str, label: str, flags: Keys, subject: Subject | None = None) -> Step:
+        """A `Path` among the `flags` is an input, and `None` makes a switch."""
+        given = {k: Path(v) if k == "glossary" else v for k, v in flags.items()}
+        identity = [subject and subject.identity, {k: _content(v) for k, v in given.items()}]
+        folder = folder_for(self.workdir / command, label, identity)
         product = folder / "output"
-        if command == "decode":  # Only a named output can be resumed.
-            product = given["output"] = folder / "translation.txt"
-        spelt = [
-            f"--{key.replace('_', '-')}" + ("" if value is None else f"={value}")
-            for key, value in given.items()
-        ]
-        return Step(folder, [command, *subject.flags, *spelt], product)
+        if command in _PRODUCTS:
+            flag, name = _PRODUCTS[command]
+            product = given[flag] = folder / name
+        arguments = [command, *(subject.flags if subject else ())]
+        for key, value in given.items():
+            flag = f"--{key.replace('_', '-')}"
+            if isinstance(value, list):
+                arguments += [flag, *map(str, value)]
+            else:
+                arguments.append(flag if value is None else f"{flag}={value}")
+        return Step(folder, arguments, product)
+
+
+def _content(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_content, value)]
+    return digest(value) if isinstance(value, Path) else value
 
 
 @functools.cache
@@ -113,7 +127,8 @@ def _digest(path: Path, size: int, changed: int) -> str:
 
 
 def digest(path: Path) -> str:
-    status = path.stat()
+    with attempt("read", path, "Check the path."):
+        status = path.stat()
     return _digest(path, status.st_size, status.st_mtime_ns)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from dempt_jax.config.loading import run_file
 from dempt_jax.config.parsing import flatten
 from dempt_jax.config.presets import PRESETS
+from dempt_jax.corpus.formats.text import split_name
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path
 
@@ -60,7 +61,8 @@ class Grid:
     trial: Keys = field(default_factory=dict)
     test_documents: int | None = None
     metrics: Sequence[str] = ("bleu", "chrf")
-    contrastive: Mapping[str, str] = field(default_factory=dict)
+    evaluate: Keys = field(default_factory=dict)
+    contrastive: Mapping[str, Sequence[Path]] = field(default_factory=dict)
     analyses: Sequence[str] = ()
     shaded_documents: int = 20
 
@@ -96,7 +98,7 @@ def read_grid(file: str, data: Path | None, pairs: Sequence[str] = ()) -> Grid:
 
 
 def _checked(given: dict[str, Any], file: Path, data: Path | None, pairs: Sequence[str]) -> Grid:
-    for key in ("config", "trial", "sweep", "tune", "contrastive"):
+    for key in ("config", "trial", "sweep", "tune", "evaluate", "contrastive"):
         if not isinstance(given.setdefault(key, {}), Mapping):
             raise DemptError(f"{key} must be a dict.")
         given[key] = flatten(given[key])
@@ -115,11 +117,13 @@ def _checked(given: dict[str, Any], file: Path, data: Path | None, pairs: Sequen
     listed = _named(given, "pairs") if "pairs" in given or not pairs else {}
     given["pairs"] = [_pair(name, listed.get(name, {}), data) for name in pairs or listed]
     given["contrastive"] = {
-        name: str(data / path if data else path) for name, path in given["contrastive"].items()
+        name: [(data or Path()) / path for path in ([paths] if isinstance(paths, str) else paths)]
+        for name, paths in given["contrastive"].items()
     }
     if (base := str(given.get("base", "base"))) not in PRESETS:
         given["base"] = str(file.parent / base)
-    return Grid(**{"title": file.stem} | given)
+    given.setdefault("title", file.stem)
+    return Grid(**given)
 
 
 def _named(given: Keys, key: str) -> dict[str, Keys]:
@@ -154,7 +158,7 @@ def _pair(name: str, given: Keys, data: Path | None) -> Pair:
     if "test" not in files:
         raise DemptError(f"The pair {name} has no test files.")
     for path in (path for split in files.values() for path in split.values()):
-        if not as_path(path).exists():
+        if not as_path(split_name(path)[0]).exists():
             raise DemptError(f"There is no {path}. `dempt prepare` writes the files of a pair.")
     return Pair(name, source, target, files)
 

@@ -1,67 +1,179 @@
-"""Takes each cell of a grid through tuning, training and decoding."""
+"""Takes each cell of a grid through tuning, training, decoding and its further tests."""
 
+import contextlib
 import json
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import Any
 
-from dempt_jax.corpus.documents import format_documents
-from dempt_jax.corpus.parallel import read_parallel
-from dempt_jax.experiments.commands import PROMPTING, Commands
-from dempt_jax.experiments.grid import Cell, Grid, Keys, points
-from dempt_jax.experiments.steps import Runner, Step, StepError
+from dempt_jax.config.schema import Config, FileOptions
+from dempt_jax.corpus.documents import Document, format_documents
+from dempt_jax.corpus.formats.pieces import Side
+from dempt_jax.corpus.parallel import read_documents, read_parallel
+from dempt_jax.errors import DemptError
+from dempt_jax.experiments.commands import PROMPTING, Commands, Subject
+from dempt_jax.experiments.grid import Cell, Grid, Keys, Pair, points, spelt
+from dempt_jax.experiments.steps import BusyError, Runner, Step, StepError, file_name
 from dempt_jax.files import write_whole
+
+Files = tuple[Path, Path]
 
 
 @dataclass
 class Outcome:
+    """A cell's finished steps, and why any others failed."""
+
     cell: Cell
-    trials: list[tuple[Keys, float | None]] = field(default_factory=list)
+    test: Files
+    #: The tuned keys of each trial, and its validation loss.
+    trials: list[tuple[Keys, float]] = field(default_factory=list)
     chosen: Keys = field(default_factory=dict)
     training: Step | None = None
     decoding: Step | None = None
+    contrastive: dict[str, Step] = field(default_factory=dict)
+    analysis: Step | None = None
+    shading: Step | None = None
     failures: list[str] = field(default_factory=list)
 
-
-def run_grid(grid: Grid, overrides: Keys, workdir: Path) -> list[Outcome]:
-    commands, runner = Commands(grid.base, workdir), Runner()
-    for cell in grid.cells(overrides):
-        pair = cell.pair
-        files = {}
-        for split, n in (("test", grid.test_documents), ("train", None)):
-            sides = read_parallel(pair.files[split]["source"], pair.files[split]["target"])
-            files[split] = workdir / f"{split}.source", workdir / f"{split}.target"
-            for p, s in zip(files[split], sides):
-                write_whole(p, format_documents(s[:n]).encode())
+    @contextlib.contextmanager
+    def carrying_on(self) -> Iterator[None]:
         try:
+            yield
+        except DemptError as error:
+            self.failures.append(str(error))
+
+
+def training_record(step: Step) -> dict[str, Any]:
+    return json.loads((step.folder / "model/model.json").read_bytes())["training"]
+
+
+def contrastive_files(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """The sets, and any context files."""
+    sets = [path for path in paths if ".json" in path.suffixes]
+    return sets, [path for path in paths if path not in sets]
+
+
+@dataclass
+class Experiment:
+    grid: Grid
+    commands: Commands
+    runner: Runner
+    _written: dict[tuple[str, str], Files] = field(default_factory=dict)
+
+    def cells(self, overrides: Keys) -> list[Cell]:
+        """A wrong key or test file is refused now, and not after hours of other cells' work."""
+        cells = list(self.grid.cells(overrides))
+        for cell in cells:
+            self._check(cell)
+        return cells
+
+    def run(self, cells: Sequence[Cell]) -> list[Outcome]:
+        """Cells that another process has come last, so that several can share a work folder."""
+        outcomes: dict[int, Outcome] = {}
+        for wait in (False, True):
+            self.runner.wait = wait
+            for number, cell in enumerate(cells):
+                with contextlib.suppress(BusyError):
+                    outcomes[number] = outcomes.get(number) or self._cell(cell)
+        return [outcomes[number] for number in range(len(cells))]
+
+    def _check(self, cell: Cell) -> None:
+        try:
+            for keys in [{}, *({**self.grid.trial, **point} for point in points(self.grid.tune))]:
+                config = self.commands.config({**cell.keys, **keys})
+            if self.grid.tune and cell.keys["system"] != PROMPTING and not config.data.valid.source:
+                raise DemptError("tune needs validation files.")
+        except DemptError as error:
+            raise DemptError(f"{cell.name}: {error}") from error
+        self._plain(cell.pair, "test", config)
+
+    def _cell(self, cell: Cell) -> Outcome:
+        config = self.commands.config(cell.keys)
+        outcome = Outcome(cell, self._plain(cell.pair, "test", config))
+        with outcome.carrying_on():
             if cell.keys["system"] == PROMPTING:
-                subject = commands.prompted(cell, files["train"])
+                shown = "train" in cell.pair.files and cell.keys.get("run.shots") != 0
+                examples = self._plain(cell.pair, "train", config) if shown else None
+                subject = self.commands.prompted(cell, examples)
             else:
-                trials = []
-                for point in points(grid.tune):
-                    try:
-                        step = runner.run(
-                            commands.train(cell, {**cell.keys, **grid.trial, **point}),
-                            f"{cell.name} {point}",
-                        )
-                    except StepError:
-                        continue
-                    trials.append(
-                        (
-                            json.loads((step.folder / "model/model.json").read_bytes())["training"][
-                                "valid_loss"
-                            ],
-                            point,
-                        )
-                    )
-                print(cell.name, trials, flush=True)
-                if (workdir / "only_trials").exists():
-                    continue
-                best = min(trials, key=lambda t: t[0])[1]
-                subject = commands.trained(
-                    cell, runner.run(commands.train(cell, {**cell.keys, **best}), cell.name)
-                )
-            if not (workdir / "no_decode").exists():
-                runner.run(commands.use(cell, subject, "decode", input=files["test"][0]), cell.name)
-        except StepError:
-            pass
-    return []
+                subject = self.commands.trained(cell, self._train(outcome))
+            reading = subject.options.get("context", "none" if not outcome.training else None)
+            self._test(outcome, subject, reading != "none" and not config.context.empty)
+        return outcome
+
+    def _train(self, outcome: Outcome) -> Step:
+        """A trial that fails, as one may at a high learning rate, only loses."""
+        cell, failure = outcome.cell, None
+        for point in points(self.grid.tune) if self.grid.tune else ():
+            trial = self.commands.train(cell, {**cell.keys, **self.grid.trial, **point})
+            try:
+                self.runner.run(trial, " ".join([_title(cell), *spelt(point)]))
+                outcome.trials.append((point, training_record(trial)["valid_loss"]))
+            except StepError as error:
+                failure = error
+        if failure and not outcome.trials:
+            raise failure
+        outcome.chosen = min(outcome.trials, key=lambda trial: trial[1], default=({}, 0))[0]
+        final = self.commands.train(cell, {**cell.keys, **outcome.chosen})
+        outcome.training = self.runner.run(final, _title(cell))
+        return final
+
+    def _test(self, outcome: Outcome, subject: Subject, has_context: bool) -> None:
+        cell, (source, target) = outcome.cell, outcome.test
+
+        def run(command: str, **flags: Any) -> Step:
+            return self.runner.run(self.commands.use(cell, subject, command, **flags), _title(cell))
+
+        with outcome.carrying_on():
+            outcome.decoding = run("decode", input=source)
+        for name, paths in self.grid.contrastive.items():
+            sets, context = contrastive_files(paths)
+            with outcome.carrying_on():
+                more = {"context_files": context} if context else {}
+                outcome.contrastive[name] = run("contrastive", set=sets, **more)
+        if names := [name for name in self.grid.analyses if has_context or name == "attention"]:
+            with outcome.carrying_on():
+                given = {"source": source, "target": target, "analyses": names}
+                outcome.analysis = run("analyze", json=None, **given)
+        if outcome.decoding and has_context and self.grid.shaded_documents:
+            heads = [outcome.decoding.folder / f"shaded.{side}" for side in ("source", "target")]
+            for head, whole in zip(heads, (source, outcome.decoding.product), strict=True):
+                documents = read_documents(whole, format="lines")
+                _write(head, documents[: max(self.grid.shaded_documents, 2)])  # Two lend context.
+            with outcome.carrying_on():
+                given = {"source": heads[0], "target": heads[1], "analyses": ["cxmi"]}
+                outcome.shading = run("analyze", json=None, **given)
+
+    def _plain(self, pair: Pair, split: str, config: Config) -> Files:
+        """The split as lines, whatever its format."""
+        if (pair.name, split) not in self._written:
+            options = FileOptions(
+                **{f.name: getattr(config.data, f.name) for f in fields(FileOptions)}
+            )
+            files, folder = (
+                pair.files[split],
+                self.commands.workdir / "texts" / file_name(pair.name),
+            )
+            side = Side(
+                "source", pair.source_lang, pair.target_lang, options, files.get("document_ids")
+            )
+            paths = folder / f"{split}.source", folder / f"{split}.target"
+            sides = read_parallel(files["source"], files["target"], side)
+            if not any(map(any, sides[1])):
+                raise DemptError(f"{files['target']} has no sentences.")
+            for path, documents in zip(paths, sides, strict=True):
+                _write(path, documents[: self.grid.test_documents if split == "test" else None])
+            self._written[pair.name, split] = paths
+        return self._written[pair.name, split]
+
+
+def _write(path: Path, documents: Sequence[Document]) -> None:
+    content = format_documents(documents).encode()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists() or path.read_bytes() != content:
+        write_whole(path, content)
+
+
+def _title(cell: Cell) -> str:
+    return f"{cell.pair.name}, {cell.name}"

@@ -59,10 +59,10 @@ def file_name(label: str) -> str:
 
 
 class Runner:
-    """Tries each step once. With `wait` it waits for a step that another process has."""
+    """Tries each step once. Or never, if `idle`. It may `wait` for one that another process has."""
 
-    def __init__(self, idle: bool = False) -> None:
-        self.wait, self._idle = False, idle
+    def __init__(self, idle: bool = False, wait: bool = False) -> None:
+        self.wait, self._idle = wait, idle
         self._failures: dict[Path, StepError] = {}
 
     def run(self, step: Step, title: str) -> Step:

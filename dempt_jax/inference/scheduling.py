@@ -52,7 +52,7 @@ def search_with_terms(
     model: Model, terms: Mapping[Example, Sequence[Term]], config: DecodeConfig
 ) -> Iterator[tuple[Example, Result]]:
     """Likewise, with these terms in each hypothesis. Their tokens come on top of the limit."""
-    sizes = {e: [(t.count, max(map(len, t[:2]))) for t in own] for e, own in terms.items()}
+    sizes = {e: [(t.times, max(map(len, t[:2]))) for t in own] for e, own in terms.items()}
     extra = {e: sum(count * length for count, length in own) for e, own in sizes.items()}
     count = round_up(max(map(len, terms.values())), 4)
     length = round_up(max(length for own in sizes.values() for _, length in own), 8)

@@ -1,7 +1,7 @@
 """Gathers a stream of pieces into batches of documents, so that memory stays flat."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ BATCH = 4096
 #: A longer document is translated in parts, each after so many sentences of the part before.
 PART, LEAD = 2048, 64
 
-Translate = Callable[[list[Document]], Sequence[Sequence[str]]]
+Translate = Callable[[list[Document]], list[Document]]
 
 
 class Item(NamedTuple):

@@ -38,9 +38,9 @@ class Job:
 
     @classmethod
     def plan(cls, name: str, output: Path | None, side: Side, others: Sequence[str] = ()) -> "Job":
-        """Reads the whole input once, so that it is refused now or never. `others` are inputs too."""
+        """Reads the whole input once, so it is refused now or never. `others` are inputs too."""
         file = split_name(name)[0]
-        folder, copied = as_path(file) if is_folder(file) else None, []
+        folder, copied = as_path(file) if is_folder(file) else None, list[Path]()
         if folder:
             _check_folders(folder, output)
             texts, copied = _sorted_out(folder, name[len(file) + 1 :], side)
@@ -81,9 +81,7 @@ class Job:
 
     def _items(self) -> Iterator[Item]:
         for number, text in enumerate(self.texts):
-            pieces = itertools.chain(
-                [Piece.fixed(1)], text.pieces()
-            )  # An empty file is written too.
+            pieces = itertools.chain([Piece.fixed(1)], text.pieces())  # Even an empty file has one.
             yield from (Item(number, piece, text.name if self.folder else None) for piece in pieces)
 
     @contextlib.contextmanager
@@ -94,9 +92,8 @@ class Job:
             return
         output = self.output.resolve()
         stage = output.with_name(f".{output.name}.partial")
-        names = [
-            Path(p).relative_to(self.folder) for p in (*(t.file for t in self.texts), *self.copied)
-        ]
+        inputs = [Path(text.file) for text in self.texts] + list(self.copied)
+        names = [path.relative_to(self.folder) for path in inputs]
         try:
             with attempt("write", output):
                 shutil.rmtree(stage, ignore_errors=True)

@@ -66,8 +66,8 @@ def _connect(path: Path, again: bool = True) -> sqlite3.Connection:
     try:
         base = sqlite3.connect(path, timeout=0, isolation_level=None)
         base.executescript(
-            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-            "BEGIN EXCLUSIVE;"
+            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"
+            "PRAGMA synchronous = NORMAL; BEGIN EXCLUSIVE;"
             "CREATE TABLE IF NOT EXISTS documents (key TEXT PRIMARY KEY, text TEXT); COMMIT;"
         )
         return base

@@ -24,11 +24,11 @@ _MARGIN = 3
 
 
 class Term(NamedTuple):
-    """It must be written `count` times. `initial` is how it would open a sentence."""
+    """It must be written so many `times`. `initial` is how it would open a sentence."""
 
     tokens: tuple[int, ...]
     initial: tuple[int, ...]
-    count: int
+    times: int
 
 
 @struct.dataclass
@@ -49,7 +49,7 @@ class Terms(Guide):
         tokens, lengths = np.zeros((count, 2, length), np.int32), np.zeros((count, 2), np.int32)
         missing = np.zeros((beam, count), np.int32)
         for t, term in enumerate(terms):
-            missing[:, t] = term.count
+            missing[:, t] = term.times
             for s, spelling in enumerate(term[:2]):
                 tokens[t, s, : len(spelling)], lengths[t, s] = spelling, len(spelling)
         written, bound = np.zeros((beam, count, 2), np.int32), np.zeros(beam, bool)
@@ -130,6 +130,6 @@ def _allocate(
         best = (left + price * merit).argmax(1)
         return left.at[rows, best].set(-jnp.inf), (best, left[rows, best])
 
-    _, (chosen, scores) = jax.lax.scan(take, totals, np.resize(np.float32(_PRICES), beam))
+    _, (chosen, scores) = jax.lax.scan(take, totals, jnp.resize(jnp.array(_PRICES), beam))
     logprobs, order = jax.lax.top_k(scores.T, beam)
     return jnp.take_along_axis(chosen.T, order, 1), logprobs

@@ -101,6 +101,13 @@ class System(abc.ABC):
         """Each label's log-probability, label-smoothed if asked, and 0 in unused slots."""
 
     @abc.abstractmethod
+    def attention_sites(self) -> list[tuple[str, str]]:
+        """For each attention that `logprobs` traces, in order: the phases of its queries and keys.
+
+        `("S", "CS")` says that S attends to any prompt, then to C and to itself.
+        """
+
+    @abc.abstractmethod
     def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
         """What decoding needs of each token, as arrays `[rows, slots, ...]`.
 

@@ -13,7 +13,9 @@ def same_example(queries: Phase, keys: Phase) -> Mask:
 
 
 def causal(phase: Phase) -> Mask:
-    return same_example(phase, phase) & (phase.offsets[:, :, None] >= phase.offsets[:, None, :])
+    earlier = phase.offsets[:, :, None] >= phase.offsets[:, None, :]
+    same_candidate = phase.candidates[:, :, None] == phase.candidates[:, None, :]
+    return same_example(phase, phase) & same_candidate & earlier
 
 
 def own_context(queries: Phase, context: Phase) -> Mask:

@@ -67,6 +67,9 @@ class Mpt(LlmSystem):
             backbone, self.predict(backbone, adapter, summary, target), batch, smoothing
         )
 
+    def attention_sites(self) -> list[tuple[str, str]]:
+        return [("C", "C"), ("S", "CS"), ("T", "CST" if self.merged else "ST")]
+
     def _encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> tuple[Hidden, Hidden, KV]:
         """Phases 1 and 2: the states of C and S, and S's KV moved back to follow a prompt."""
         c, s = batch.context, batch.source

@@ -32,6 +32,10 @@ class OneSequence(LlmSystem):
         target = states[:, -batch.labels.shape[1] :]
         return self.score(backbone, self.predict(backbone, adapter, None, target), batch, smoothing)
 
+    def attention_sites(self) -> list[tuple[str, str]]:
+        phases = "C" * self.keeps_context + "ST"
+        return [(phases, phases)]
+
     def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
         _, kv, positions = self._run(backbone, adapter, batch, "S")
         return encoded(kv, positions)

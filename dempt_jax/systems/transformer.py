@@ -102,6 +102,17 @@ class Transformer(System):
         logprobs = label_logprobs(logits, states, batch.labels, self.config.vocabulary, smoothing)
         return jnp.where(t.segments > 0, logprobs, 0)
 
+    def attention_sites(self) -> list[tuple[str, str]]:
+        c = self.config
+        stacks = (c.encoder_layers, [("S", "S")]), (c.decoder_layers, [("T", "T"), ("T", "S")])
+        return [
+            site
+            for layers, sites in stacks
+            for n in range(layers)
+            for site in sites
+            for _ in range(1 + (n >= layers - c.global_layers))
+        ]
+
     def inputs(self, phase: Phase, separators: Array, noise: Noise) -> Inputs:
         """`separators` is the number in each token's own sequence."""
         shifted = phase.offsets + self.separators.shifts(phase) * phase.sentences

@@ -77,7 +77,12 @@ def _train(config: Config, workdir: Path) -> Kept | None:
         unvalidated = record.pop("unvalidated", None)
         curves = Curves(workdir, done - bool(unvalidated)) if hosts.is_leader() else None
         folder = workdir / "model"
-        trainer = _Trainer(config.train, run, folder, checkpoints, curves, Kept(**record), check)
+        sizes = {
+            "trainable_parameters": optax.tree.size(state.variables["params"]),
+            "frozen_parameters": optax.tree.size(run.base.backbone.weights),
+        }
+        kept = Kept(**record)
+        trainer = _Trainer(config.train, run, folder, checkpoints, curves, kept, check, sizes)
         try:
             if unvalidated:
                 trainer.conclude(state, done, unvalidated)
@@ -107,6 +112,8 @@ class _Trainer:
     curves: Curves | None
     kept: Kept
     check_preemption: Callable[[], None]
+    #: The numbers of trainable and of frozen parameters.
+    sizes: dict[str, int]
 
     def advance(self, state: TrainState, done: int) -> tuple[TrainState, int]:
         """The last state, and its step."""
@@ -169,7 +176,7 @@ class _Trainer:
         if scores:
             log.info(f"Step {step}: {describe_scores(scores)}.")
         if not self.kept.scores or self._merit(scores) > self._merit(self.kept.scores):
-            save_model(model, self.model_folder, {"step": step, **scores})
+            save_model(model, self.model_folder, {"step": step, **scores, **self.sizes})
             self.kept = Kept(step, scores, samples)
         if self.config.average > 1:
             self._candidates.add(model, step, self.kept.step or 0)
@@ -188,7 +195,8 @@ class _Trainer:
         model = replace(base, adapter=self._candidates.mean(steps, base.mesh))
         scores, samples = validation.run(model, self.check_preemption) if validation else ({}, [])
         log.info(f"The model is the mean of those of steps {', '.join(map(str, steps))}.")
-        save_model(model, self.model_folder, {"step": self.kept.step, "averaged": steps, **scores})
+        record = {"step": self.kept.step, "averaged": steps, **scores, **self.sizes}
+        save_model(model, self.model_folder, record)
         self.kept = Kept(self.kept.step, scores, samples)
 
     def _merit(self, scores: dict[str, float]) -> tuple[float, float]:

@@ -123,10 +123,11 @@ def _wmt_document(
     doc: Element, source: Element, ids: list[tuple[str, int]], lang: str, texts: Sequence[str]
 ) -> str:
     original = _segments(source)
+    sources, author = _written(original, original.values()), {"system": _SYSTEM, "lang": lang}
     return (
         f"{tag('doc', doc.attributes)}\n"
-        f"{tag('src', source.attributes)}\n<p>\n{_written(original, original.values())}</p>\n</src>\n"
-        f"{tag('hyp', {'system': _SYSTEM, 'lang': lang})}\n<p>\n{_written(ids, texts)}</p>\n</hyp>\n"
+        f"{tag('src', source.attributes)}\n<p>\n{sources}</p>\n</src>\n"
+        f"{tag('hyp', author)}\n<p>\n{_written(ids, texts)}</p>\n</hyp>\n"
         "</doc>\n"
     )
 

@@ -103,7 +103,8 @@ def _project(
 
     breaks = page.breaks()
     points = [start for start, _ in breaks] + [len(text)]
-    edits = [_Edit(*[_closest(points, place)[1]] * 2, space + own) for place, space, own in loose]
+    added = [(_closest(points, place)[1], space + own) for place, space, own in loose]
+    edits = [_Edit(point, point, own) for point, own in added]
     gaps = [(place, mark) for place, mark in marks if isinstance(mark, Gap)]
     if all(gap.kind != "cue" for _, gap in gaps):
         breaks = [b for b in breaks if style.may_start(text[b[1]])]

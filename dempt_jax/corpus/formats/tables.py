@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from dempt_jax.corpus.documents import BOUNDARY, clean
 from dempt_jax.corpus.formats import columns
@@ -81,7 +82,7 @@ class Dialect:
         if not self.quoted:
             return "\t".join(cell.replace("\t", " ") for cell in cells) + "\n"
         buffer = io.StringIO()
-        quoting = csv.QUOTE_ALL if self.delimiter == "\t" else csv.QUOTE_MINIMAL
+        quoting: Any = csv.QUOTE_ALL if self.delimiter == "\t" else csv.QUOTE_MINIMAL
         csv.writer(buffer, delimiter=self.delimiter, quoting=quoting).writerow(cells)
         return f"{buffer.getvalue()[:-2]}\n"
 

@@ -1,0 +1,96 @@
+"""Test on a contrastive set: does the true translation score above the false ones?"""
+
+import argparse
+import copy
+import json
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from dempt_jax.command import Parser, emit, run
+from dempt_jax.errors import DemptError
+from dempt_jax.evaluation.contrastive_sets import Item, read_losses, read_set, with_context
+from dempt_jax.file_flags import file_options
+from dempt_jax.files import as_path, check_output
+from dempt_jax.model_flags import add_model_flags, model_options, model_side, opened
+from dempt_jax.parallel.job import joined
+from dempt_jax.terminal import aligned, progress_bar
+
+log = logging.getLogger("dempt_jax.contrastive")
+
+
+def main(arguments: list[str]) -> None:
+    parser = Parser("contrastive", __doc__)
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "FILE"}
+    parser.add_argument("--set", required=True, help="several are pooled", **several)
+    add_model_flags(parser, several=True)
+    parser.add_argument("--scores", help="instead of a model: a loss for each candidate", **several)
+    parser.add_argument(
+        "--context-files", nargs=2, metavar=("SOURCE", "TARGET"), help="ContraPro's context"
+    )
+    parser.add_argument("--save-scores", type=as_path, metavar="FILE", help="of the last system")
+    parser.add_argument("--encoding", metavar="NAME", help="of a set that is not UTF-8")
+    parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    flags = parser.parse_args(arguments)
+    if not (flags.model or flags.scores or flags.backbone):
+        raise DemptError("Give --model, --scores, or a --backbone to prompt.")
+    runs = [_for_model(flags, m) for m in flags.model or [None] * bool(flags.backbone)]
+    items = [item for name in flags.set for item in read_set(name, file_options(flags).encoding)]
+    if flags.context_files:
+        items = with_context(items, *flags.context_files)
+    elif runs and all(len(item.source) == 1 for item in items):
+        log.warning("The set has no earlier sentences. For ContraPro's, give --context-files.")
+    if flags.save_scores:
+        inputs = [*flags.set, *(flags.scores or ()), *(flags.context_files or ())]
+        check_output(flags.save_scores, map(as_path, [*inputs, *(flags.examples or ())]))
+
+    systems = [(name, read_losses(name, items)) for name in flags.scores or ()]
+    with joined() as leader:
+        systems += [(own.model or own.backbone, _losses(own, items)) for own in runs]
+    if not leader:
+        return
+    from dempt_jax.evaluation.accuracy import summarise, wins
+
+    first, *others = (wins(items, losses) for _, losses in systems)
+    summaries = [summarise(items, first), *(summarise(items, own, first) for own in others)]
+    results = [{"name": name, **own} for (name, _), own in zip(systems, summaries, strict=True)]
+    if flags.save_scores:
+        emit("".join(f"{loss!r}\n" for own in systems[-1][1] for loss in own), flags.save_scores)
+    whole = summaries[0] | {"systems": results}
+    emit(json.dumps(whole, indent=2) + "\n" if flags.json else _table(results))
+
+
+def _for_model(flags: argparse.Namespace, model: str | None) -> argparse.Namespace:
+    """Checked, before any of them loads."""
+    own = copy.copy(flags)
+    own.model = model
+    model_options(own)
+    model_side(own)
+    return own
+
+
+def _losses(flags: argparse.Namespace, items: Sequence[Item]) -> list[list[float]]:
+    options = model_options(flags)
+    with opened(flags, options) as translator, progress_bar("Scoring, %", 100) as bar:
+        from dempt_jax.inference.candidates import candidate_losses
+
+        return candidate_losses(translator._adjusted(options), items, lambda done: bar(100 * done))
+
+
+def _table(results: Sequence[dict[str, Any]]) -> str:
+    def row(label: str, parts: Sequence[dict[str, Any]]) -> list[str]:
+        tests = ("" if "p_value" not in p else f" (p = {p['p_value']:.3f})" for p in parts)
+        cells = (f"{p['accuracy']:.1f}{test}" for p, test in zip(parts, tests, strict=True))
+        return [label, str(parts[0]["examples"]), *cells]
+
+    rows = [["Accuracy, %", "Examples", *(own["name"] for own in results)], row("all", results)]
+    for name, values in results[0]["breakdowns"].items():
+        rows += [
+            row(f"{name} {v}", [own["breakdowns"][name][v] for own in results]) for v in values
+        ]
+    return aligned(rows)
+
+
+if __name__ == "__main__":
+    sys.exit(run(main, sys.argv[1:]))

@@ -1,0 +1,46 @@
+"""Accuracy on a contrastive set, by group, and McNemar's test between systems."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+from scipy.stats import binomtest
+
+from dempt_jax.evaluation.contrastive_sets import Item
+
+
+def wins(items: Sequence[Item], losses: Sequence[Sequence[float]]) -> list[bool]:
+    """The true candidate must be strictly better than all whose text differs, and there be one."""
+
+    def won(item: Item, own: Sequence[float]) -> bool:
+        pairs = zip(item.candidates, own, strict=True)
+        false = [loss for text, loss in pairs if text != item.candidates[item.true]]
+        return all(own[item.true] < loss for loss in false) and bool(false)
+
+    return [won(*pair) for pair in zip(items, losses, strict=True)]
+
+
+def summarise(
+    items: Sequence[Item], own: Sequence[bool], baseline: Sequence[bool] | None = None
+) -> dict[str, Any]:
+    """In percent, with Wilson's 95% interval. Each group has the same fields as the whole."""
+
+    def measured(numbers: Sequence[int]) -> dict[str, Any]:
+        right = sum(own[n] for n in numbers)
+        interval = binomtest(right, len(numbers)).proportion_ci(method="wilson")
+        result: dict[str, Any] = {"accuracy": 100 * right / len(numbers), "examples": len(numbers)}
+        result["interval"] = [100 * interval.low, 100 * interval.high]
+        if baseline is not None:
+            changes = [own[n] for n in numbers if own[n] != baseline[n]]
+            result["p_value"] = binomtest(sum(changes), len(changes)).pvalue if changes else 1.0
+        return result
+
+    groups: dict[str, dict[str, list[int]]] = collections.defaultdict(dict)
+    for number, item in enumerate(items):
+        for name, value in item.groups.items():
+            groups[name].setdefault(value, []).append(number)
+    breakdowns = {
+        name: {value: measured(values[value]) for value in sorted(values)}
+        for name, values in groups.items()
+    }
+    return measured(range(len(items))) | {"breakdowns": breakdowns}

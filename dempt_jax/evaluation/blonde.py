@@ -1,0 +1,41 @@
+"""BlonDe (Jiang et al. 2022), from the authors' package. Its own bootstrap does not run."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from dempt_jax.evaluation.significance import Measured
+from dempt_jax.evaluation.texts import Segments
+from dempt_jax.evaluation.tools import call, find_tool
+
+_ORDERS = 4
+_FLOOR = 1e-5
+
+
+def measure_blonde(segments: Segments) -> Measured:
+    worker = Path(__file__).with_name("blonde_worker.py")
+    given = json.dumps([segments.references, segments.hypotheses]).encode()
+    found = json.loads(call("BlonDe", [find_tool("blonde"), "-P", worker], given))
+    return Measured(
+        [100 * score for score in found["scores"]],
+        [np.array(own) for own in found["statistics"]],
+        combine,
+        f"nrefs:{len(segments.references)}|case:mixed|smooth:exp|version:{found['version']}",
+    )
+
+
+def combine(sums: Float[np.ndarray, " 3*categories"]) -> float:
+    """The package's formula, for resamples. The counts are matches, the reference's and ours."""
+    matches, *totals = sums.reshape(3, -1)
+    missed = matches[:_ORDERS] == 0
+    matches = np.r_[np.where(missed, 0.5 ** missed.cumsum(), matches[:_ORDERS]), matches[_ORDERS:]]
+
+    def mean(total: Float[np.ndarray, " categories"]) -> float:
+        shares = np.divide(matches, total, out=np.zeros_like(total), where=total > 0)
+        counted = (total > 0) | (np.arange(len(total)) < _ORDERS)
+        return float(np.exp(np.log(np.maximum(shares[counted], _FLOOR)).mean()))
+
+    recall, precision = map(mean, totals)
+    return 200 * recall * precision / (recall + precision) if totals[1][0] else 0.0

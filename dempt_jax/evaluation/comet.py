@@ -1,0 +1,65 @@
+"""COMET (Rei et al. 2022), from the program `comet-score`."""
+
+import json
+import logging
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dempt_jax.config.schema import Count
+from dempt_jax.corpus.documents import as_one_line
+from dempt_jax.errors import DemptError
+from dempt_jax.evaluation.significance import Measured
+from dempt_jax.evaluation.texts import Segments
+from dempt_jax.evaluation.tools import call, find_tool
+
+log = logging.getLogger(__name__)
+
+#: About the 512 tokens that COMET reads, in UTF-8, in most scripts.
+_BYTES = 2000
+
+
+@dataclass(frozen=True)
+class Comet:
+    #: A Hugging Face id, or a checkpoint file.
+    model: str = "Unbabel/wmt22-comet-da"
+    gpus: Count = 0
+
+    def measure(self, segments: Segments) -> Measured:
+        """Several references give the mean of their scores."""
+        assert segments.source is not None
+        triples = [
+            [
+                list(zip(segments.source, own, reference, strict=True))
+                for reference in segments.references
+            ]
+            for own in segments.hypotheses
+        ]
+        distinct = list(dict.fromkeys(t for system in triples for own in system for t in own))
+        if long := sum(max(len(text.encode()) for text in t) > _BYTES for t in distinct):
+            log.warning(f"COMET reads only 512 tokens of a text, and about {long} are longer.")
+        found = dict(zip(distinct, self._scores(distinct), strict=True))
+        means = [np.mean([[found[t] for t in own] for own in system], 0) for system in triples]
+        return Measured(
+            [float(own.mean()) for own in means],
+            [np.stack([own, np.ones_like(own)], 1) for own in means],
+            lambda sums: sums[0] / sums[1],
+            f"nrefs:{len(segments.references)}|model:{self.model}",
+        )
+
+    def _scores(self, triples: list[tuple[str, str, str]]) -> list[float]:
+        with tempfile.TemporaryDirectory() as name:
+            folder, command = Path(name), [find_tool("comet"), f"--model={self.model}"]
+            columns = zip(*triples, strict=True)
+            for flag, texts in zip(("sources", "translations", "references"), columns, strict=True):
+                (folder / flag).write_text("".join(f"{as_one_line(t)}\n" for t in texts), "utf-8")
+                command += [f"--{flag}", str(folder / flag)]
+            command += [f"--gpus={self.gpus}", f"--to_json={folder / 'scores'}"]
+            log.info(f"COMET is scoring {len(triples):,} translations ...")
+            call("comet-score", [*command, "--quiet", "--only_system"])
+            (records,) = json.loads((folder / "scores").read_bytes()).values()
+        if len(records) != len(triples):
+            raise DemptError(f"comet-score gave {len(records)} scores for {len(triples)} segments.")
+        return [record["COMET"] for record in records]

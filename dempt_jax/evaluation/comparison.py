@@ -1,0 +1,79 @@
+"""Scores several systems by several metrics, and tests each against the first."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from dempt_jax.corpus.glossary import Glossary
+from dempt_jax.corpus.languages import bare_language, is_spaced
+from dempt_jax.errors import DemptError
+from dempt_jax.evaluation.blonde import measure_blonde
+from dempt_jax.evaluation.comet import Comet
+from dempt_jax.evaluation.consistency import measure_consistency
+from dempt_jax.evaluation.metrics import make_metric, measure_surface
+from dempt_jax.evaluation.significance import Bootstrap, Measured, interval, p_value
+from dempt_jax.evaluation.texts import Texts
+from dempt_jax.evaluation.tools import TOOLS, find_tool
+
+log = logging.getLogger(__name__)
+
+_BY_SENTENCE = {"bleu": "BLEU", "chrf": "chrF", "comet": "COMET", "blonde": "BlonDe"}
+#: Each metric's name in flags and JSON, and its heading in tables.
+METRICS = _BY_SENTENCE | {f"d-{k}": f"d-{v}" for k, v in _BY_SENTENCE.items()} | {"ltcr": "LTCR"}
+
+_FEW = 10
+
+
+@dataclass(frozen=True)
+class Comparison:
+    metrics: Sequence[str]
+    target_lang: str | None = None
+    bootstrap: Bootstrap = field(default_factory=Bootstrap)
+    comet: Comet = field(default_factory=Comet)
+    glossary: Glossary | None = None
+
+    def check(self, has_source: bool) -> None:
+        """Refuses at once what would fail after the other metrics' work."""
+        for name in (name.removeprefix("d-") for name in self.metrics):
+            if name in ("comet", "ltcr") and not has_source:
+                raise DemptError(f"{METRICS[name]} needs --source.")
+            if name == "blonde" and bare_language(self.target_lang or "en") != "en":
+                raise DemptError(f"BlonDe scores only English, not {self.target_lang}.")
+            if name in TOOLS:
+                find_tool(name)
+            elif name == "bleu":
+                make_metric(name, self.target_lang)
+
+    def run(self, texts: Texts, names: Sequence[str]) -> dict[str, Any]:
+        """What `evaluate --json` prints."""
+        systems: list[dict[str, Any]] = [
+            {"name": name, "scores": {}, "p_values": {}, "intervals": {}} for name in names
+        ]
+        for system, own in zip(systems[1:], texts.hypotheses[1:], strict=True):
+            system["identical"] = own == texts.hypotheses[0]
+        signatures = {}
+        for metric in self.metrics:
+            measured = self._measure(metric, texts)
+            signatures[metric], samples = measured.signature, self.bootstrap.resampled(measured)
+            if (count := len(measured.statistics[0])) < _FEW and self.bootstrap.resamples:
+                log.warning(f"{METRICS[metric]} has {count} segment(s): too few to test a gap.")
+            for number, (system, score) in enumerate(zip(systems, measured.scores, strict=True)):
+                system["scores"][metric] = score
+                if samples:
+                    system["intervals"][metric] = interval(samples[number])
+                if samples and number:
+                    gap = score - measured.scores[0]
+                    system["p_values"][metric] = p_value(gap, samples[number], samples[0])
+        return {"systems": systems, "signatures": signatures, "bootstrap": vars(self.bootstrap)}
+
+    def _measure(self, metric: str, texts: Texts) -> Measured:
+        if metric == "ltcr":
+            return measure_consistency(texts, self.glossary)
+        name, joiner = metric.removeprefix("d-"), " " * is_spaced(self.target_lang or "")
+        segments = texts.sentences() if name == metric else texts.documents(joiner)
+        if name == "blonde":
+            return measure_blonde(segments)
+        if name == "comet":
+            return self.comet.measure(segments)
+        return measure_surface(make_metric(name, self.target_lang), segments)
