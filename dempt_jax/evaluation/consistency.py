@@ -1,4 +1,4 @@
-"""LTCR (Lyu et al. 2021): how often two occurrences of a word in a document are translated alike."""
+"""LTCR (Lyu et al. 2021): how often a word that a document repeats is translated alike."""
 
 import collections
 import math

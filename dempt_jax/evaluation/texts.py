@@ -49,7 +49,7 @@ class Texts:
             for text in systems:
                 own = text.alone().documents()
                 own = own[:-1] if len(own) > len(sides[0]) and not any(own[-1]) else own
-                align(*(_whole(x) for x in (sides[0], own)), given[0].name, text.name)
+                align(_whole(sides[0]), _whole(own), given[0].name, text.name)
                 sides.append(own)
         for name, reference in zip(references, sides, strict=False):
             if not any(map(any, reference)):

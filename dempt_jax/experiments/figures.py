@@ -37,7 +37,7 @@ def documents(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
         if done := [(outcome, outcome.decoding) for outcome in own if outcome.decoding]:
             source, reference = map(str, own[0].test)
             texts = Texts.read(source, [reference], [str(step.product) for _, step in done], Side())
-            shades = [
+            shades: list[Any] = [
                 json.loads(o.shading.product.read_bytes())["cxmi"]["sentences"] if o.shading else []
                 for o, _ in done
             ]

@@ -60,8 +60,8 @@ class Analyses:
 
     def attention(self) -> dict[str, dict[str, float]]:
         encode = self.model.tokenizer.encode_sentences
-        sides = ([encode([*map(clean, d)]) for d in side] for side in (self.sources, self.targets))
-        examples = self.model.reading.of_documents(*sides)
+        a, b = ([encode([*map(clean, d)]) for d in side] for side in (self.sources, self.targets))
+        examples = self.model.reading.of_documents(a, b)
         if any(max(len(e.source), len(e.labels)) > LONGEST for e in examples):
             raise DemptError(f"A sentence has over {LONGEST} tokens. Split it.")
         with self._bar("Attention") as bar:

@@ -66,7 +66,7 @@ def attention_statistics(
         jax.block_until_ready(result)
         jax.effects_barrier()
         for row, place in places:
-            window = collections.defaultdict(list)
+            window: dict[tuple[str, str], list[float]] = collections.defaultdict(list)
             for site, sums in recorder.sums.items():
                 for kind, name, values in _measured(site, sums[row], shape, place):
                     window["all", name] += values

@@ -126,10 +126,11 @@ def _allocate(
     """Each place takes the best candidate that is left, at its price. The likeliest comes first."""
     rows = jnp.arange(len(totals))
 
-    def take(left: Array, price: Array) -> tuple[Array, tuple[Array, Array]]:
+    def take(left: Array, price: Array) -> tuple[Array, Any]:
         best = (left + price * merit).argmax(1)
         return left.at[rows, best].set(-jnp.inf), (best, left[rows, best])
 
-    _, (chosen, scores) = jax.lax.scan(take, totals, jnp.resize(jnp.array(_PRICES), beam))
+    prices = jnp.resize(jnp.array(_PRICES), (beam,))
+    chosen, scores = jax.lax.scan(take, totals, prices)[1]
     logprobs, order = jax.lax.top_k(scores.T, beam)
     return jnp.take_along_axis(chosen.T, order, 1), logprobs

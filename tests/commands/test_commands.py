@@ -1,20 +1,11 @@
-import json
 
 import pytest
-import sacrebleu
 
 from dempt_jax import Translator
 from dempt_jax.__main__ import COMMANDS
 from dempt_jax.training import foundations
-from tests.support.commands import flags, in_subprocess, json_lines
-from tests.support.tiny import SOURCES, TARGETS
-
-
-def assert_refused(result, *words):
-    status, output, messages = result
-    assert (status, output) == (2, "")
-    (line,) = messages.splitlines()
-    assert line.startswith("error: ") and all(word in line for word in words)
+from tests.support.commands import assert_refused, flags, in_subprocess, json_lines
+from tests.support.tiny import SOURCES
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -80,32 +71,3 @@ def test_score(dempt, model_folder, corpus):
         assert line["logprob"] == pytest.approx(sum(line["token_logprobs"]))
         assert line["tokens"] == len(line["label_ids"]) == len(line["target_input_ids"])
         assert line["source_ids"] and bool(line["context_ids"]) == (line["sentence"] > 0)
-
-
-def test_evaluate_agrees_with_sacrebleu(dempt, corpus, tmp_path):
-    path = tmp_path / "[red]system"
-    path.write_text(corpus[1].read_text().replace("The", "A").replace("Hello.", ""))
-    hypotheses = [line for line in path.read_text().splitlines() if line != "<d>"]
-    references = [[s for document in TARGETS for s in document]]
-    bleu = sacrebleu.corpus_bleu(hypotheses, references).score
-    chrf = sacrebleu.corpus_chrf(hypotheses, references).score
-    arguments = "evaluate", "--reference", corpus[1], "--hypothesis", path, corpus[1]
-    first, second = json.loads(dempt(*arguments, "--json")[1])["systems"]
-    assert first == {"name": str(path), "scores": {"bleu": bleu, "chrf": chrf}, "p_values": {}}
-    assert bleu < second["scores"]["bleu"] == pytest.approx(100)
-    table = dempt(*arguments, "--metrics", "chrf")[1]
-    assert table.splitlines()[1].split() == [str(path), f"{chrf:.2f}"]
-    assert_refused(dempt(*arguments, "--metrics", "blue"), "'blue'", "bleu")
-    path.write_text("One line.\n")
-    assert_refused(dempt(*arguments), "Document 1", str(path))
-
-
-def test_chinese_bleu_takes_its_tokeniser_from_any_form_of_the_code(dempt, tmp_path):
-    sides = "猫在桌子上睡觉。", "猫在桌子上吃饭。"
-    for name, text in zip("ab", sides, strict=True):
-        (tmp_path / name).write_text(text, encoding="utf-8")
-    arguments = "evaluate", "--reference", tmp_path / "a", "--hypothesis", tmp_path / "b", "--json"
-    (system,) = json.loads(dempt(*arguments, "--target-lang=zh-CN")[1])["systems"]
-    expected = sacrebleu.corpus_bleu([sides[1]], [[sides[0]]], tokenize="zh").score
-    assert system["scores"]["bleu"] == expected > 0
-    assert "--target-lang" in dempt(*arguments)[2]

@@ -43,7 +43,8 @@ def test_two_devices_and_no_place_for_the_cache_change_no_translation(dempt, mod
         **AS_USERS_COMPILE,
     )
     assert (result.returncode, result.stdout) == dempt("decode", *options)[:2]
-    assert all(line.startswith(("warning: ", "Translating")) for line in result.stderr.splitlines())
+    expected = "warning: ", "Translating", str(corpus[0])
+    assert all(line.startswith(expected) for line in result.stderr.splitlines())
 
 
 def test_the_optimising_compiler_trains_alike(dempt, keys, tmp_path):

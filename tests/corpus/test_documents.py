@@ -6,14 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dempt_jax import DemptError, Document, read_documents
-from dempt_jax.corpus.documents import as_one_line, format_documents, parse_documents
-from dempt_jax.corpus.parallel import align
+from dempt_jax.corpus.documents import align, as_one_line, format_documents
+from tests.support.files import parse
 
 TEXT = "Été.\n\nDeux.\n<d>\nTrois.\n"
-
-
-def parse(text):
-    return parse_documents(text.encode(), "file")
 
 
 @pytest.mark.parametrize(
@@ -47,7 +43,7 @@ def test_only_a_line_feed_ends_a_line(character):
 )
 def test_what_is_not_text_is_refused_with_its_line(content, message):
     with pytest.raises(DemptError, match=f"file, {message}"):
-        parse_documents(content, "file")
+        parse(content)
 
 
 @given(st.lists(st.sampled_from(["a", "b c", "", "<d>"])))

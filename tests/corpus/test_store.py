@@ -1,6 +1,5 @@
 """The cached corpus against documents that are read and tokenised in memory."""
 
-import io
 import os
 import threading
 
@@ -9,18 +8,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dempt_jax import DemptError
+from dempt_jax import DemptError, read_documents
 from dempt_jax.config.loading import load_config
 from dempt_jax.config.schema import ParallelFiles
-from dempt_jax.corpus import lines
-from dempt_jax.corpus.documents import read_documents
 from dempt_jax.corpus.examples import measure
+from dempt_jax.corpus.formats import lines
+from dempt_jax.corpus.formats.text import Text
 from dempt_jax.corpus.framing import Framing
 from dempt_jax.corpus.parallel import read_parallel
 from dempt_jax.corpus.reading import Reading
 from dempt_jax.corpus.store import StoredText
 from dempt_jax.corpus.tokenizer import HubTokenizer
 from dempt_jax.training.data import Files
+from tests.support.files import side
 
 FRAMING = Framing(1, 2, (3, 4), (5,), (6,))
 LINES = st.sampled_from(["Le chat dort.", "Il a faim.", "Elle court. " * 9, "", "<d>"])
@@ -71,7 +71,8 @@ def test_work_is_done_again_only_for_other_text_another_tokeniser_or_damage(
 
     def tokens(name, text, tokenizer):
         (tmp_path / name).write_text(text)
-        return StoredText(str(tmp_path / name)).tokenised(tokenizer).tokens.tolist(), len(calls)
+        stored = StoredText(Text(str(tmp_path / name), side()))
+        return stored.tokenised(tokenizer).tokens.tolist(), len(calls)
 
     first, _ = tokens("a", "Le chat.\n", HubTokenizer.load(llama))
     assert tokens("moved", "Le chat. \r\n", HubTokenizer.load(llama)) == (first, 1)
@@ -88,7 +89,7 @@ def test_a_pipe_and_no_place_for_the_cache(corpus, tmp_path, monkeypatch):
     monkeypatch.setenv("DEMPT_CACHE", str(corpus[0]))
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=[corpus[0].read_bytes()], daemon=True).start()
-    assert StoredText(str(pipe)).documents() == read_documents(corpus[0])
+    assert StoredText(Text(str(pipe), side())).documents() == read_documents(corpus[0])
 
 
 @given(
@@ -101,7 +102,7 @@ def test_where_blocks_end_changes_no_line(texts, encoding, end, block):
     content = "".join(text + end for text in texts).encode(encoding)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lines, "_BLOCK", block)
-        assert [x.rstrip("\r") for x in lines.read_lines(io.BytesIO(content), "x")] == texts
+        assert [x.strip("\ufeff\r\n") for x in lines.Stream("x", content).lines()] == texts
         if encoding == "utf-8" and end != "\r":
             with pytest.raises(DemptError, match=f"line {len(texts) + 1}:"):
-                list(lines.read_lines(io.BytesIO(content + b"a\xffb\n"), "x"))
+                list(lines.Stream("x", content + b"a\xffb\n").lines())

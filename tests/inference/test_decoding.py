@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from dempt_jax import DemptError, Document, Translator
-from dempt_jax.corpus.documents import format_documents, parse_documents
+from dempt_jax.corpus.documents import format_documents
 from dempt_jax.inference.scheduling import search_examples
 from dempt_jax.inference.scoring import score_examples
+from tests.support.files import parse
 from tests.support.tiny import SOURCES, TARGETS, adapted, examples_of
 
 
@@ -71,7 +72,7 @@ def test_results_keep_the_form_of_the_input(model):
 def test_an_overlong_line_is_translated_in_parts(model, caplog):
     short = replace(model.settings, text=replace(model.settings.text, max_tokens=8))
     translator = Translator(replace(model, settings=short))
-    documents = parse_documents(b"Bonjour.\nLe chat dort. Elle court. Il a faim.\nElle sort.", "x")
+    documents = parse("Bonjour.\nLe chat dort. Elle court. Il a faim.\nElle sort.")
     with caplog.at_level(logging.WARNING):
         (whole,) = translator.translate(documents, batch_size=4)
     assert "line 2 has over 8 tokens, and is translated in 3 parts" in caplog.text
@@ -81,7 +82,7 @@ def test_an_overlong_line_is_translated_in_parts(model, caplog):
 
 
 def test_reaching_the_length_limit_warns_with_the_line(model, caplog):
-    documents = parse_documents(b"<d>\n\nBonjour.\n", "x")
+    documents = parse("<d>\n\nBonjour.\n")
     with caplog.at_level(logging.WARNING):
         Translator(model).translate(documents, beam=1, length_ratio=0, length_margin=2)
     assert "line 3 reached the length limit" in caplog.text
@@ -91,7 +92,7 @@ def test_reaching_the_length_limit_warns_with_the_line(model, caplog):
 def test_a_model_cannot_shift_the_layout(model, monkeypatch, emitted):
     monkeypatch.setattr(model.tokenizer, "decode", lambda _: emitted)
     text = format_documents(Translator(model).translate(SOURCES, batch_size=4))
-    assert [len(d) for d in parse_documents(text.encode(), "x")] == [5, 1, 4]
+    assert [len(d) for d in parse(text)] == [5, 1, 4]
     assert len(text.splitlines()) == 13
 
 

@@ -4,10 +4,21 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
+
+import pytest
 
 from dempt_jax.corpus.documents import format_documents
 
 AS_USERS_COMPILE = {"XLA_FLAGS": "", "JAX_DISABLE_MOST_OPTIMIZATIONS": "0"}
+
+ROOT = Path(__file__).parents[2]
+
+
+def real_data(name):
+    if "DEMPT_DATA" not in os.environ:
+        pytest.skip("set DEMPT_DATA")
+    return Path(os.environ["DEMPT_DATA"], name)
 
 
 def in_subprocess(name, *arguments, stdin="", prelude="", **environment):
@@ -31,6 +42,14 @@ def flags(keys):
 def write_documents(path, documents):
     path.write_text(format_documents(documents), encoding="utf-8")
     return path
+
+
+def assert_refused(result, *words):
+    status, output, messages = result
+    assert (status, output) == (2, "")
+    *earlier, last = messages.splitlines()
+    assert last.startswith("error: ") and all(word in last for word in words), last
+    assert not any(line.startswith(("error", "Traceback")) for line in earlier)
 
 
 def json_lines(text):

@@ -1,0 +1,42 @@
+"""Reads and translates text without a model."""
+
+import gzip
+import unicodedata
+from dataclasses import replace
+
+from dempt_jax.config.schema import FileOptions
+from dempt_jax.corpus.formats.pieces import Side
+from dempt_jax.corpus.formats.text import Text
+from dempt_jax.jobs.batching import Item, translated
+
+#: Ways to save a text that must not change what is read.
+SAVED = {
+    "plain": str.encode,
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "nfd": lambda text: unicodedata.normalize("NFD", text).encode(),
+    "trailing spaces": lambda text: text.replace("\n", " \n").encode(),
+    "no final newline": lambda text: text.rstrip("\n").encode(),
+    "extra blank lines": lambda text: f"{text}\n\n".encode(),
+}
+
+
+def side(**options):
+    return Side("source", "fr", "en", FileOptions(**options))
+
+
+def parse(content, format="lines", name="file"):
+    content = content if isinstance(content, bytes) else content.encode()
+    return Text(name, side(format=format), content).documents()
+
+
+def by_sentence(function):
+    return lambda documents: [replace(d, sentences=[*map(function, d)]) for d in documents]
+
+
+def rewritten(text, format, function=str):
+    items = (Item(0, piece) for piece in Text("x", side(format=format), text.encode()).pieces())
+    return "".join(item.piece.render(own) for item, own in translated(items, by_sentence(function)))
