@@ -1,4 +1,3 @@
-
 import pytest
 
 from dempt_jax import Translator

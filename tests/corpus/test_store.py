@@ -13,6 +13,7 @@ from dempt_jax.config.loading import load_config
 from dempt_jax.config.schema import ParallelFiles
 from dempt_jax.corpus.examples import measure
 from dempt_jax.corpus.formats import lines
+from dempt_jax.corpus.formats.plain import clean_lines
 from dempt_jax.corpus.formats.text import Text
 from dempt_jax.corpus.framing import Framing
 from dempt_jax.corpus.parallel import read_parallel
@@ -102,7 +103,7 @@ def test_where_blocks_end_changes_no_line(texts, encoding, end, block):
     content = "".join(text + end for text in texts).encode(encoding)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lines, "_BLOCK", block)
-        assert [x.strip("\ufeff\r\n") for x in lines.Stream("x", content).lines()] == texts
+        assert list(clean_lines(lines.Stream("x", content))) == [text.strip() for text in texts]
         if encoding == "utf-8" and end != "\r":
             with pytest.raises(DemptError, match=f"line {len(texts) + 1}:"):
                 list(lines.Stream("x", content + b"a\xffb\n").lines())

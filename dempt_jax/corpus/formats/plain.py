@@ -16,7 +16,7 @@ UNMARKED = "one sentence a line"
 
 def clean_lines(stream: Stream) -> Iterator[str]:
     # Joined files keep a byte order mark at each join.
-    return (clean(line.lstrip("\ufeff")) for line in stream.lines())
+    return (clean(line.lstrip("\ufeff")) for line in stream.lines() if line != "\ufeff")
 
 
 def open_lines(stream: Stream, side: Side) -> Reader:

@@ -23,6 +23,7 @@ from dempt_jax.corpus.languages import UNSPACED
 
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 _BREAK = re.compile(rf"\s+|(?<=[{UNSPACED}，。、！？])(?=[{UNSPACED}])")
+_PAUSE = re.compile("[,;:](?= )|[，、]")
 _FULL_STOPS = tuple("。！？」』")
 #: Words on either side of a span's expected place that are compared with its phrase.
 _REACH = 40
@@ -108,6 +109,8 @@ def _project(
     gaps = [(place, mark) for place, mark in marks if isinstance(mark, Gap)]
     if all(gap.kind != "cue" for _, gap in gaps):
         breaks = [b for b in breaks if style.may_start(text[b[1]])]
+    else:
+        gaps = [(_at_a_pause(text, place), gap) for place, gap in gaps]
     placed, stranded = _placed(gaps, breaks)
 
     written, done = [], 0
@@ -117,6 +120,12 @@ def _project(
     rest = style.escape(text[done:], first and not done)
     # A cue for which no words are left keeps the last ones on the screen.
     return "".join([*written, rest, *(gap.raw + rest for gap in stranded)])
+
+
+def _at_a_pause(text: str, place: int) -> int:
+    """A subtitle is best cut after a comma, if one is near."""
+    pauses = (match.end() for match in _PAUSE.finditer(text, place - 10, place + 10))
+    return min(pauses, key=lambda pause: abs(pause - place), default=place)
 
 
 def _placed(
