@@ -41,6 +41,8 @@ def main(arguments: list[str]) -> None:
         items = with_context(items, *flags.context_files)
     elif runs and all(len(item.source) == 1 for item in items):
         log.warning("The set has no earlier sentences. For ContraPro's, give --context-files.")
+    if alike := sum(not item.has_rival for item in items):
+        log.warning(f"{alike} example(s) are left out, as all their candidates are the same text.")
     if flags.save_scores:
         inputs = [*flags.set, *(flags.scores or ()), *(flags.context_files or ())]
         check_output(flags.save_scores, map(as_path, [*inputs, *(flags.examples or ())]))

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import filelock
+
 from dempt_jax.analyze import ANALYSES
 from dempt_jax.command import Parser, emit, listed, run, section
 from dempt_jax.errors import DemptError
@@ -57,9 +59,10 @@ def main(arguments: list[str]) -> None:
         return
     outcomes = experiment.run(cells)
     found = results.gather(experiment, outcomes, sets)
-    _save(workdir, found, outcomes)
     plots, documents = figures.plots(grid, outcomes, found["systems"]), figures.documents(outcomes)
-    emit(page(grid.title, found, list(documents), list(plots)), workdir / "report.html")
+    with filelock.FileLock(workdir / ".results"):  # Processes that share the folder end together.
+        _save(workdir, found, outcomes)
+        emit(page(grid.title, found, list(documents), list(plots)), workdir / "report.html")
     emit(render(found, flags.style))
     log.info(f"The report is {workdir / 'report.html'}.")
     if found["failures"] and not flags.report_only:
@@ -71,11 +74,14 @@ def _save(workdir: Path, found: dict[str, Any], outcomes: Sequence["Outcome"]) -
     for style, ending in STYLES.items():
         emit(render(found, style), workdir / f"results{ending}")
     for outcome in outcomes:
+        name = Path(file_name(outcome.cell.pair.name), file_name(outcome.cell.name))
         if outcome.decoding:
-            folder = workdir / "translations" / file_name(outcome.cell.pair.name)
-            folder.mkdir(parents=True, exist_ok=True)
-            content = outcome.decoding.product.read_bytes()
-            write_whole(folder / f"{file_name(outcome.cell.name)}.txt", content)
+            (path := workdir / f"translations/{name}.txt").parent.mkdir(parents=True, exist_ok=True)
+            write_whole(path, outcome.decoding.product.read_bytes())
+        if outcome.training:
+            (link := workdir / "models" / name).parent.mkdir(parents=True, exist_ok=True)
+            link.unlink(missing_ok=True)
+            link.symlink_to(Path("../..", outcome.training.folder.relative_to(workdir)))
 
 
 if __name__ == "__main__":

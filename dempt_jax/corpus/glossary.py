@@ -16,8 +16,11 @@ from dempt_jax.corpus.languages import UNSPACED
 from dempt_jax.errors import DemptError
 
 LONGEST_TERM = 200
+#: The letters that a term's translation may gain at its end, as for a plural.
+ENDING = 2
 
 _LETTER = rf"[^\W{UNSPACED}]"
+_START = re.compile(rf"{_LETTER}{{1,{ENDING + 1}}}")
 _UNIT = re.compile(rf"{_LETTER}+|\S")
 
 
@@ -93,11 +96,16 @@ def capitalised(term: str) -> str:
     return term[:1].upper() + term[1:]
 
 
+def leading_letters(text: str) -> int:
+    """Counted to one more than an `ENDING`."""
+    return len(found[0]) if (found := _START.match(text)) else 0
+
+
 def occurrences(term: str, text: str) -> int:
-    """It may have a capital, and an ending of up to two letters, such as a plural's."""
+    """It may have a capital, and an `ENDING`."""
     term, text = term.replace("’", "'"), text.replace("’", "'")
     before = rf"(?<!{_LETTER})" if re.match(_LETTER, term[0]) else ""
-    after = rf"(?!{_LETTER}{{3}})" if re.match(_LETTER, term[-1]) else ""
+    after = rf"(?!{_LETTER}{{{ENDING + 1}}})" if re.match(_LETTER, term[-1]) else ""
     return len(
         re.findall(f"{before}(?:{re.escape(term)}|{re.escape(capitalised(term))}){after}", text)
     )

@@ -10,12 +10,11 @@ from dempt_jax.evaluation.contrastive_sets import Item
 
 
 def wins(items: Sequence[Item], losses: Sequence[Sequence[float]]) -> list[bool]:
-    """The true candidate must be strictly better than all whose text differs, and there be one."""
+    """The true candidate must be strictly better than all whose text differs from it."""
 
     def won(item: Item, own: Sequence[float]) -> bool:
         pairs = zip(item.candidates, own, strict=True)
-        false = [loss for text, loss in pairs if text != item.candidates[item.true]]
-        return all(own[item.true] < loss for loss in false) and bool(false)
+        return all(own[item.true] < x for text, x in pairs if text != item.candidates[item.true])
 
     return [won(*pair) for pair in zip(items, losses, strict=True)]
 
@@ -23,7 +22,11 @@ def wins(items: Sequence[Item], losses: Sequence[Sequence[float]]) -> list[bool]
 def summarise(
     items: Sequence[Item], own: Sequence[bool], baseline: Sequence[bool] | None = None
 ) -> dict[str, Any]:
-    """In percent, with Wilson's 95% interval. Each group has the same fields as the whole."""
+    """In percent, with Wilson's 95% interval. Each group has the same fields as the whole.
+
+    An example whose candidates are all alike tests nothing, and is left out.
+    """
+    counted = [number for number, item in enumerate(items) if item.has_rival]
 
     def measured(numbers: Sequence[int]) -> dict[str, Any]:
         right = sum(own[n] for n in numbers)
@@ -36,11 +39,11 @@ def summarise(
         return result
 
     groups: dict[str, dict[str, list[int]]] = collections.defaultdict(dict)
-    for number, item in enumerate(items):
-        for name, value in item.groups.items():
+    for number in counted:
+        for name, value in items[number].groups.items():
             groups[name].setdefault(value, []).append(number)
     breakdowns = {
         name: {value: measured(values[value]) for value in sorted(values)}
         for name, values in groups.items()
     }
-    return measured(range(len(items))) | {"breakdowns": breakdowns}
+    return measured(counted) | {"left_out": len(items) - len(counted), "breakdowns": breakdowns}

@@ -25,6 +25,10 @@ class Item(NamedTuple):
     #: Its group in each breakdown.
     groups: Mapping[str, str]
 
+    @property
+    def has_rival(self) -> bool:
+        return len(set(self.candidates)) > 1
+
 
 def read_set(name: str, encoding: str | None = None) -> list[Item]:
     stream, items = Stream(name), list[Item]()
@@ -41,8 +45,8 @@ def read_set(name: str, encoding: str | None = None) -> list[Item]:
             if len(item.candidates) < 2 or item.true not in range(len(item.candidates)):
                 raise ValueError("it needs a true candidate and a false one")
             items.append(item)
-        if not items:
-            raise ValueError("there is none")
+        if not any(item.has_rival for item in items):
+            raise ValueError("there is none with candidates that differ")
     except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else error
         raise DemptError(

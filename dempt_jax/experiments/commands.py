@@ -10,13 +10,11 @@ from dempt_jax.config.loading import load_config
 from dempt_jax.config.parsing import build, flatten
 from dempt_jax.config.schema import Config, DecodeConfig, Options
 from dempt_jax.errors import DemptError
-from dempt_jax.experiments.grid import Cell, Keys
+from dempt_jax.experiments.grid import PROMPTING, Cell, Keys
 from dempt_jax.experiments.steps import Step, folder_for
 from dempt_jax.files import attempt
 from dempt_jax.systems.rules import settle_for_training
 from dempt_jax.training.data import read_corpora
-
-PROMPTING = "prompting"
 
 _DEFAULTS = flatten(asdict(Config().resolved()))
 #: A run with other values of these keys has the same result.
@@ -56,10 +54,10 @@ class Commands:
             raise DemptError(f"Unknown key run.{min(unknown)}. After run. comes one of: {known}.")
         for section in (Options, DecodeConfig):
             build(section, {f.name: options[f.name] for f in fields(section) if f.name in options})
-        own = _training_keys(keys)
-        if own["system"] == PROMPTING:
-            return load_config(self.base, own | {"system": "cmt_pt"})
-        return settle_for_training(load_config(self.base, own))
+        base, own = keys.get("base", self.base), _training_keys(keys)
+        if own.get("system") == PROMPTING:
+            return load_config(base, own | {"system": "cmt_pt"})
+        return settle_for_training(load_config(base, own))
 
     def train(self, cell: Cell, keys: Keys) -> Step:
         config = self.config(keys)
@@ -74,7 +72,12 @@ class Commands:
         identity = {k: v for k, v in identity.items() if not k.endswith(".document_ids")}
         folder = folder_for(self.workdir / "runs", f"{cell.pair.name}-{config.system}", identity)
         flags = [f"--config.{key}={value}" for key, value in _training_keys(keys).items()]
-        arguments = ["train", f"--config={self.base}", *flags, f"--workdir={folder}"]
+        arguments = [
+            "train",
+            f"--config={keys.get('base', self.base)}",
+            *flags,
+            f"--workdir={folder}",
+        ]
         return Step(folder, arguments, folder / "finished")
 
     def trained(self, cell: Cell, run: Step) -> Subject:
@@ -92,7 +95,7 @@ class Commands:
     def use(self, cell: Cell, subject: Subject, command: str, **flags: Any) -> Step:
         options = {"source_lang": cell.pair.source_lang, "target_lang": cell.pair.target_lang}
         options |= {k: v for k, v in subject.options.items() if command == "decode" or k in _RUN}
-        label = f"{cell.pair.name}-{cell.keys['system']}"
+        label = f"{cell.pair.name}-{self.config(cell.keys).system if cell.trained else PROMPTING}"
         return self.step(command, label, options | flags, subject)
 
     def step(self, command: str, label: str, flags: Keys, subject: Subject | None = None) -> Step:
@@ -137,4 +140,4 @@ def _options(keys: Keys) -> dict[str, Any]:
 
 
 def _training_keys(keys: Keys) -> dict[str, Any]:
-    return {key: value for key, value in keys.items() if not key.startswith("run.")}
+    return {k: v for k, v in keys.items() if k != "base" and not k.startswith("run.")}

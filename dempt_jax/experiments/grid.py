@@ -16,6 +16,8 @@ from dempt_jax.files import as_path
 
 Keys = Mapping[str, Any]
 SPLITS = ("train", "valid", "test")
+#: As a `system`: the backbone, untrained.
+PROMPTING = "prompting"
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Cell:
     keys: Keys
     #: Tells it from the pair's other cells.
     name: str
+
+    @property
+    def trained(self) -> bool:
+        return self.keys.get("system") != PROMPTING
 
 
 @dataclass(frozen=True)
@@ -113,17 +119,25 @@ def _checked(given: dict[str, Any], file: Path, data: Path | None, pairs: Sequen
             raise DemptError(f"{key} is {n!r}; it must be a whole number, at least {least}.")
 
     systems = _named(given, "systems")
-    given["systems"] = {name: {"system": name} | flatten(k) for name, k in systems.items()}
+    given["systems"] = {name: _system(name, flatten(k), file) for name, k in systems.items()}
     listed = _named(given, "pairs") if "pairs" in given or not pairs else {}
     given["pairs"] = [_pair(name, listed.get(name, {}), data) for name in pairs or listed]
     given["contrastive"] = {
         name: [(data or Path()) / path for path in ([paths] if isinstance(paths, str) else paths)]
         for name, paths in given["contrastive"].items()
     }
-    if (base := str(given.get("base", "base"))) not in PRESETS:
-        given["base"] = str(file.parent / base)
+    given["base"] = _base(given.get("base", "base"), file)
     given.setdefault("title", file.stem)
     return Grid(**given)
+
+
+def _system(name: str, keys: dict[str, Any], file: Path) -> Keys:
+    """Its name is its `system`, unless it says another or has a `base` of its own."""
+    return keys | {"base": _base(keys["base"], file)} if "base" in keys else {"system": name} | keys
+
+
+def _base(name: str, file: Path) -> str:
+    return name if name in PRESETS else str(file.parent / name)
 
 
 def _named(given: Keys, key: str) -> dict[str, Keys]:

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from dempt_jax.config.schema import Config, FileOptions
 from dempt_jax.corpus.documents import Document, format_documents
 from dempt_jax.corpus.formats.pieces import Side
 from dempt_jax.corpus.parallel import read_documents, read_parallel
 from dempt_jax.errors import DemptError
-from dempt_jax.experiments.commands import PROMPTING, Commands, Subject
+from dempt_jax.experiments.commands import Commands, Subject
 from dempt_jax.experiments.grid import Cell, Grid, Keys, Pair, points, spelt
 from dempt_jax.experiments.steps import BusyError, Runner, Step, StepError, file_name
 from dempt_jax.files import write_whole
@@ -82,7 +84,7 @@ class Experiment:
         try:
             for keys in [{}, *({**self.grid.trial, **point} for point in points(self.grid.tune))]:
                 config = self.commands.config({**cell.keys, **keys})
-            if self.grid.tune and cell.keys["system"] != PROMPTING and not config.data.valid.source:
+            if self.grid.tune and cell.trained and not config.data.valid.source:
                 raise DemptError("tune needs validation files.")
         except DemptError as error:
             raise DemptError(f"{cell.name}: {error}") from error
@@ -92,7 +94,7 @@ class Experiment:
         config = self.commands.config(cell.keys)
         outcome = Outcome(cell, self._plain(cell.pair, "test", config))
         with outcome.carrying_on():
-            if cell.keys["system"] == PROMPTING:
+            if not cell.trained:
                 shown = "train" in cell.pair.files and cell.keys.get("run.shots") != 0
                 examples = self._plain(cell.pair, "train", config) if shown else None
                 subject = self.commands.prompted(cell, examples)
@@ -171,8 +173,9 @@ class Experiment:
 def _write(path: Path, documents: Sequence[Document]) -> None:
     content = format_documents(documents).encode()
     path.parent.mkdir(parents=True, exist_ok=True)
-    if not path.exists() or path.read_bytes() != content:
-        write_whole(path, content)
+    with filelock.FileLock(path.with_name(".texts")):
+        if not path.exists() or path.read_bytes() != content:
+            write_whole(path, content)
 
 
 def _title(cell: Cell) -> str:

@@ -50,6 +50,10 @@ class _Recorder:
         self.sums[site] = self.sums.get(site, 0) + np.asarray(weights, np.float64)
 
 
+#: `jit` knows it by its identity, so a new one would be compiled anew.
+_RECORDER = _Recorder()
+
+
 def attention_statistics(
     model: Model, examples: Sequence[Example], progress: Callable[[int], None] = lambda _: None
 ) -> dict[str, dict[str, float]]:
@@ -60,7 +64,8 @@ def attention_statistics(
     """
     if jax.process_count() > 1:
         raise DemptError("Attention is analysed on one host. Start a single process.")
-    recorder = _Recorder()
+    recorder = _RECORDER
+    recorder.sums.clear()
     means: dict[tuple[str, str], list[float]] = collections.defaultdict(list)
     for result, shape, places in run_batches(model, recorder, examples):
         jax.block_until_ready(result)

@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 import jax
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array
+from jaxtyping import Array, Int
 
 from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.corpus.examples import Example
+from dempt_jax.corpus.glossary import leading_letters
+from dempt_jax.corpus.tokenizer import Tokenizer
 from dempt_jax.inference.model import Model
 from dempt_jax.inference.rows import run_batches
 from dempt_jax.inference.table import Plan, Sentence, Table
@@ -56,9 +58,10 @@ def search_with_terms(
     extra = {e: sum(count * length for count, length in own) for e, own in sizes.items()}
     count = round_up(max(map(len, terms.values())), 4)
     length = round_up(max(length for own in sizes.values() for _, length in own), 8)
+    letters = _letters(model.tokenizer, model.backbone.architecture.vocab)
 
     def guided(example: Example, sentence: Sentence) -> tuple[Example, Sentence]:
-        guide = Terms.of(terms[example], config.beam, count, length)
+        guide = Terms.of(terms[example], letters, config.beam, count, length)
         fixed = model.system.sentence_limits(example) is not None  # The system itself enforces it.
         limit = sentence.limit + (0 if fixed else extra[example] + 4)
         return example, sentence._replace(limit=limit, guide=guide)
@@ -66,6 +69,16 @@ def search_with_terms(
     sentences = itertools.starmap(guided, encode_examples(model, list(terms), config))
     roomier = replace(config, length_margin=config.length_margin + max(extra.values()) + 4)
     return search_sentences(model, sentences, list(terms), roomier, Tally())
+
+
+@functools.lru_cache(maxsize=1)
+def _letters(tokenizer: Tokenizer, size: int) -> Int[np.ndarray, " vocab"]:
+    """What each token adds to the word before it."""
+    (word,), letters = tokenizer.encode_sentences(["a"]), np.zeros(size, np.int8)
+    start = len(tokenizer.decode(word))
+    for token in set(range(min(size, tokenizer.size))) - set(tokenizer.control):
+        letters[token] = leading_letters(tokenizer.decode([*word, token])[start:])
+    return letters
 
 
 def encode_examples(

@@ -78,6 +78,10 @@ class Guide:
     Any arrays that it holds have the rows first.
     """
 
+    def permitted(self, probabilities: Float[Array, "batch beam vocab"]) -> Array:
+        """With 0 for the tokens that may not come next."""
+        return probabilities
+
     def choose(self, offer: Offer) -> Choice:
         batch, beam, k = offer.tokens.shape
         totals = offer.logprobs[..., None] + jnp.log(offer.top)
@@ -178,6 +182,7 @@ def _extend(step: Step, s: Search, vocabulary: Vocabulary, exponent: float | Arr
     # Ended and live candidates are ranked apart, so the ended never take a live one's place.
     ends = probabilities[..., vocabulary.ends]
     allowed = jnp.where(vocabulary.banned.at[vocabulary.ends].set(True), 0, probabilities)
+    allowed = s.guide.permitted(allowed)
     found = _top_k(allowed.reshape(batch * beam, -1), min(beam, allowed.shape[2]))
     top, tokens = (x.reshape(batch, beam, -1) for x in found)
     offer = Offer(s.live_logprobs, allowed, tokens, top, ends.max(-1), s.limits - length)

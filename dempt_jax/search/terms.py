@@ -13,6 +13,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
+from dempt_jax.corpus.glossary import ENDING
 from dempt_jax.search.beam import Choice, Guide, Offer, among_best
 
 #: The nats that each place in the beam would give for a term, in turn. Greedy search has the first.
@@ -21,6 +22,7 @@ _PRICES = (5.0, 30.0, 0.0, 12.0)
 _PLAUSIBLE = 0.01
 #: Steps kept in hand: for the end token, and for any that a system prescribes.
 _MARGIN = 3
+_ANY = 127
 
 
 class Term(NamedTuple):
@@ -42,9 +44,19 @@ class Terms(Guide):
     #: Whether it began a term against the model's wish, and so must finish that.
     bound: Bool[Array, "batch beam"]
     fresh: Bool[Array, " batch"]
+    #: The letters that each token would add to the word before it, and how many that may take.
+    letters: Int[Array, "batch vocab"]
+    room: Int[Array, "batch beam"]
 
     @classmethod
-    def of(cls, terms: Sequence[Term], beam: int, count: int, length: int) -> "Terms":
+    def of(
+        cls,
+        terms: Sequence[Term],
+        letters: Int[np.ndarray, " vocab"],
+        beam: int,
+        count: int,
+        length: int,
+    ) -> "Terms":
         """One row, with room for `count` terms of `length` tokens."""
         tokens, lengths = np.zeros((count, 2, length), np.int32), np.zeros((count, 2), np.int32)
         missing = np.zeros((beam, count), np.int32)
@@ -53,8 +65,13 @@ class Terms(Guide):
             for s, spelling in enumerate(term[:2]):
                 tokens[t, s, : len(spelling)], lengths[t, s] = spelling, len(spelling)
         written, bound = np.zeros((beam, count, 2), np.int32), np.zeros(beam, bool)
-        arrays: Any = (x[None] for x in (tokens, lengths, missing, written, bound, np.array(True)))
-        return cls(*arrays)
+        room = np.full(beam, _ANY, np.int32)
+        arrays: Any = tokens, lengths, missing, written, bound, np.array(True), letters, room
+        return cls(*(x[None] for x in arrays))
+
+    def permitted(self, probabilities: Float[Array, "batch beam vocab"]) -> Array:
+        """A term may get an ending, but not grow into another word."""
+        return jnp.where(self.letters[:, None] <= self.room[..., None], probabilities, 0)
 
     def choose(self, offer: Offer) -> Choice:
         batch, beam, k = offer.tokens.shape
@@ -90,8 +107,12 @@ class Terms(Guide):
         ending = jnp.where(cornered, offer.logprobs + jnp.log(offer.end), ending)
         ending = among_best(ending, jnp.where(missing.any(-1), -jnp.inf, logprobs))
         fresh = self.fresh & (offer.top[:, 0, 0] == 1)  # Prescribed tokens open no sentence.
-        guide = Terms(self.tokens, self.lengths, missing, written, bound, fresh)
-        return Choice(chosen // tokens.shape[-1], last, logprobs, ending, guide)
+        rows, parents = jnp.arange(batch)[:, None], chosen // tokens.shape[-1]
+        added, room = self.letters[rows, last], self.room[rows, parents]
+        room = jnp.where((added > 0) & (room < _ANY), room - added, _ANY)
+        room = jnp.where((missing < self.missing[rows, parents]).any(-1), ENDING, room)
+        guide = Terms(self.tokens, self.lengths, missing, written, bound, fresh, self.letters, room)
+        return Choice(parents, last, logprobs, ending, guide)
 
     def _duties(
         self, offer: Offer, chances: Float[Array, "batch beam terms 2"]

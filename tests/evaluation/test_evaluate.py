@@ -108,7 +108,7 @@ def test_names_stay_text_in_every_style(evaluate, tmp_path):
     assert (row["name"], float(row["bleu"])) == (f"'{name}", score)
     tokens = MarkdownIt().enable("table").parse(evaluate(*arguments, "--markdown")[1])
     assert name in [t.children[0].content for t in tokens if t.children]
-    latex = rf"=a\_b$|${{*}}c{{*}} \& $<$i$>$50\%\textbackslash{{}}\textbackslash{{}} & {score:.2f} $\pm$"
+    latex = r"=a\_b$|${*}c{*} \& $<$i$>$50\%" + 2 * r"\textbackslash{}" + rf" & {score:.2f} $\pm$"
     assert latex in evaluate(*arguments, "--latex")[1]
     assert evaluate(*arguments)[1].splitlines()[2].startswith(f"{name}  ")
 

@@ -7,6 +7,7 @@ import transformers
 from scipy.special import entr
 
 from dempt_jax import Translator
+from dempt_jax.corpus.framing import order
 from dempt_jax.inference.attention import attention_statistics
 from dempt_jax.inference.folder import save_model
 from tests.support.commands import assert_refused
@@ -19,7 +20,7 @@ def test_attention_is_that_of_hugging_face(backbones, family):
     folder = backbones[family][0]
     model = Translator.prompted(folder, "fr", "en", shots=0, context="source")._model
     oracle = transformers.AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
-    prompt = [0, *model.tokenizer.encode_pieces(["Translate French to English."])[0]]
+    prompt = order(model.tokenizer, [("fr", "en")])
     expected, examples = [], examples_of(model)
     for e in examples:
         ids = torch.tensor([[*prompt, *e.context, *e.source, *e.target_inputs]])
@@ -44,8 +45,8 @@ def test_every_systems_attention_reaches_context_only_where_it_has_some(system, 
     if system in ("dempt", "mpt"):  # T never sees C.
         assert found["target"]["context"] == pytest.approx(0, abs=1e-6)
     assert (found["all"]["prompt"] > 0) == (model.system.frozen and system != "mt_lora")
-    alone = [attention_statistics(model, [e])["all"]["entropy"] for e in examples]
-    assert found["all"]["entropy"] == pytest.approx(np.mean(alone), abs=1e-5)
+    reordered = attention_statistics(model, examples[::-1])
+    assert all(found[kind] == pytest.approx(reordered[kind], abs=1e-5) for kind in found)
 
 
 def test_analyze_agrees_with_score(dempt, model_folder, corpus):

@@ -1,0 +1,196 @@
+import json
+import re
+import shlex
+import subprocess
+
+import filelock
+import pytest
+
+from dempt_jax import DemptError
+from dempt_jax.__main__ import main
+from dempt_jax.config.presets import SAMPLE
+from dempt_jax.experiments import running, steps
+from dempt_jax.experiments.commands import Commands
+from dempt_jax.experiments.grid import read_grid
+from tests.support.commands import ROOT, assert_refused, write_documents
+from tests.support.tiny import SOURCES, TARGETS
+
+
+@pytest.fixture
+def started(monkeypatch, capsys):
+    """The steps that ran. They run in this process, which has compiled their programs."""
+    steps_run = []
+
+    def call(command, stdin, stdout, stderr):
+        steps_run.append(command[3:])
+        earlier = capsys.readouterr()
+        status, (output, messages) = main(command[3:]), capsys.readouterr()
+        stdout.write(output.encode())
+        stderr.write(messages.encode())
+        print(earlier.out, end="")
+        return status
+
+    monkeypatch.setattr(subprocess, "call", call)
+    return steps_run
+
+
+@pytest.fixture
+def write_grid(keys, corpus, tmp_path):
+    def write(**changes):
+        files = [*map(str, corpus)]
+        config = {key: value for key, value in keys.items() if not key.startswith("data.")}
+        grid = {
+            "pairs": {"fr-en": dict.fromkeys(["train", "valid", "test"], files)},
+            "config": config
+            | {"train.steps": 3, "train.valid_bleu": False, "decode.length_margin": 4},
+            "systems": ["dempt"],
+        }
+        (tmp_path / "grid.py").write_text(f"def get_config(): return {grid | changes!r}")
+        return "experiment", "--config", tmp_path / "grid.py", "--workdir", tmp_path / "work"
+
+    return write
+
+
+def test_a_grid_is_tuned_run_once_and_goes_on_after_a_failure(dempt, write_grid, started, tmp_path):
+    examples = [
+        {"src": "Le chat dort. _eos Il a faim.", "dst": ["A. _eos It", "A. _eos He"], "true_ind": 0}
+    ]
+    (tmp_path / "set.json").write_text(json.dumps(examples))
+    arguments = write_grid(
+        systems={
+            "broken": {"system": "dempt", "run.glossary": str(tmp_path / "terms")},
+            "dempt": {},
+        },
+        tune={"train.learning_rate": [0.0, 0.01]},
+        sweep={"run.context_sentences": [1, 2]},
+        contrastive={"pronouns": str(tmp_path / "set.json")},
+        analyses=["random"],
+    )
+    (tmp_path / "terms").write_text("no translation\n")
+    status, table, messages = dempt(*arguments)
+    assert status == 2 and "2 step(s) failed" in messages and "terms, line 1" in table
+    # Cells that differ only in how the model runs share it, and a trial that was the whole run.
+    assert [step[0] for step in started].count("train") == 2
+    rows = json.loads((tmp_path / "work/results.json").read_text())["systems"]
+    assert ["bleu" in row["scores"] for row in rows] == [False, False, True, True]
+    best = min(rows[3]["trials"], key=lambda trial: trial["valid_loss"])
+    assert rows[3]["more"]["train.learning_rate"] == best["keys"]["train.learning_rate"] == 0.01
+    assert rows[3]["more"]["Valid loss"] == best["valid_loss"] and rows[3]["more"]["Trainable"]
+    assert "Loss, context random" in rows[3]["more"] and rows[3]["p_values"]["pronouns"] == 1
+
+    decode = "decode", "--model", rows[3]["model"], "--context-sentences=2", "--input"
+    kept = tmp_path / "work/translations/fr-en/dempt_run.context_sentences=2.txt"
+    assert dempt(*decode, tmp_path / "work/texts/fr-en/test.source")[1] == kept.read_text()
+    report = json.loads(
+        re.search('json">(.*)</script>', (tmp_path / "work/report.html").read_text())[1]
+    )
+    assert {plot["axis"] for plot in report["plots"]} == {
+        "epoch",
+        "train.learning_rate",
+        "run.context_sentences",
+    }
+    assert all(report["pairs"][0]["rows"][1]["tokens"])
+
+    started.clear()
+    (tmp_path / "terms").write_text("")
+    assert dempt(*arguments, "--report-only")[0] == 0 and not started
+    assert dempt(*arguments)[0] == 0
+    assert [step[0] for step in started if step[0] != "analyze"] == ["decode", "decode", "evaluate"]
+    started.clear()
+    assert dempt(*arguments)[0] == 0 and not started
+
+
+def test_seeds_get_a_mean(dempt, write_grid, started):
+    arguments = write_grid(
+        systems=["prompting"], seeds=[1, 2], test_documents=1, shaded_documents=0
+    )
+    *rows, mean = json.loads(dempt(*arguments, "--json")[1])["systems"]
+    a, b = (row["scores"]["chrf"] for row in rows)
+    assert mean["scores"]["chrf"] == pytest.approx((a + b) / 2) and a != b
+
+
+def test_a_run_is_known_by_its_keys_and_its_text(write_grid, corpus, tmp_path):
+    (cell,) = read_grid(str(write_grid()[2]), None).cells({})
+    moved = (
+        write_documents(tmp_path / "moved", SOURCES),
+        write_documents(tmp_path / "other", TARGETS),
+    )
+    changes = [
+        {},
+        {"data.train.source": moved[0]},
+        {"mesh.data": 1},
+        {"data.train.source": moved[1]},
+        {"seed": 1},
+    ]
+    keys = ({**cell.keys, **{k: str(v) for k, v in own.items()}} for own in changes)
+    folders = [Commands("base", tmp_path).train(cell, own).folder for own in keys]
+    assert len(set(folders[:3])) == 1 and len(set(folders)) == 3
+
+
+def test_a_step_in_a_process_of_its_own(corpus, tmp_path):
+    good = Commands("base", tmp_path).step(
+        "evaluate", "a", {"reference": corpus[1], "hypothesis": [corpus[1]]}
+    )
+    good.folder.mkdir(parents=True)
+    with filelock.FileLock(good.folder / ".step"), pytest.raises(steps.BusyError):
+        steps.Runner().run(good, "")
+    assert "100.00" in steps.Runner().run(good, "").product.read_text()
+    with pytest.raises(DemptError, match=r"evaluate failed: .*--reference.*log\.txt"):
+        steps.Runner().run(steps.Step(tmp_path, ["evaluate"], tmp_path / "output"), "")
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"seed": [1]}, "Did you mean seeds?"),
+        ({"systems": ["dempt", "demt"]}, "demt"),
+        ({"sweep": {"prompt.lenght": [1]}}, "prompt.length"),
+        ({"sweep": {"run.beam": [1, 0]}}, "beam is 0"),
+        ({"tune": {"train.learning_rate": 1}}, "a list"),
+        ({"metrics": ["blue"]}, "'blue'"),
+        ({"pairs": ["de-en"]}, "--data"),
+        ({"contrastive": {"a": "absent.json"}}, "absent.json"),
+    ],
+)
+def test_it_refuses_before_any_step(dempt, write_grid, started, changes, words):
+    assert_refused(dempt(*write_grid(**changes)), words)
+    assert not started
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("configs/paper/*/*.py")), ids=lambda path: path.stem
+)
+def test_the_papers_experiments_have_right_keys(path, tmp_path, monkeypatch):
+    monkeypatch.setattr(running.Experiment, "_plain", lambda *_: None)
+    monkeypatch.setenv("DEMPT_MORE", str(tmp_path))
+    for pair in ("zh-en", "fr-en", "de-en", "es-en", "ru-en", "en-ru", "en-de"):
+        (tmp_path / pair).mkdir()
+        for name in (f"{s}.{x}" for s in ("train", "valid", "test") for x in pair.split("-")):
+            (tmp_path / pair / name).touch()
+    grid = read_grid(str(path), tmp_path)
+    commands = Commands(grid.base, tmp_path)
+    cells = running.Experiment(grid, commands, steps.Runner()).cells({})
+    kinds = {
+        repr((commands.config(c.keys), [x for x in c.keys.items() if "run." in x[0]]))
+        for c in cells
+    }
+    assert len(kinds) == len(cells) > 1
+
+
+def test_the_commands_of_the_first_comparison(dempt, started, llama, tmp_path, monkeypatch):
+    """As the manual has them, but for a tiny backbone and a few steps."""
+    text = (ROOT / "docs/first-comparison.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    for lang in ("fr", "en"):
+        (tmp_path / f"mine.{lang}").write_bytes((SAMPLE / f"valid.{lang}").read_bytes())
+    (tmp_path / "compare.py").write_text(re.search("```python\n(.*?)```", text, re.DOTALL)[1])
+    (tmp_path / "letter.md").write_text("# Bonjour\n")
+    small = f"--config.backbone.name={llama}", "--config.train.steps=2", "--config.prompt.length=5"
+    blocks = "".join(re.findall("```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "")
+    commands = [shlex.split(line)[1:] for line in blocks.splitlines() if line.startswith("dempt ")]
+    assert len(commands) >= 4
+    for command in commands:
+        status, _, messages = dempt(*command, *small * (command[0] == "experiment"))
+        assert status == 0, messages
+    assert "dempt" in (tmp_path / "runs/compare/report.html").read_text()
+    assert (tmp_path / "letter.en.md").read_text().startswith("# ")
