@@ -39,6 +39,9 @@ FURTHER = re.compile(
     r"|test_a_tiny_model_learns_its_corpus\[bloom"
     r"|test_hosts.*\[(one mesh|second[12])"
     r"|test_bucket"
+    r"|test_packaging.*\[git"
+    r"|test_terms_hold.*\[(?!dempt|concat)"
+    r"|(test_candidates_that_share|test_every_systems_attention).*\[(?!dempt|many|g_trans)"
 )
 
 

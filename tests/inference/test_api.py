@@ -9,7 +9,7 @@ from dempt_jax import DemptError, Translator
 
 STATE = """
 import csv, logging, os, random, signal, sys
-import jax, numpy
+import flax.linen, jax, numpy
 
 def state():
     return (

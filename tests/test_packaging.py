@@ -1,0 +1,42 @@
+"""An installed copy needs no checkout."""
+
+import os
+import shutil
+import site
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.commands import ROOT
+
+
+@pytest.mark.skipif(not os.environ.get("DEMPT_DOWNLOAD"), reason="set DEMPT_DOWNLOAD=1")
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_it_trains_decodes_and_reports_in_an_empty_folder(origin, tmp_path):
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    source, target, empty = (tmp_path / name for name in ("source", "installed", "empty"))
+    package = f"git+{ROOT.as_uri()}"
+    if origin == "wheel":
+        shutil.copytree(ROOT / "dempt_jax", source / "dempt_jax")
+        for name in ("pyproject.toml", "README.md"):
+            shutil.copy(ROOT / name, source)
+        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, source], check=True)
+        (package,) = tmp_path.glob("*.whl")
+    subprocess.run([*pip, "install", "--no-deps", "--target", target, package], check=True)
+
+    def dempt(*arguments):
+        # Without `site`, the checkout's editable installation cannot supply what is missing.
+        paths = os.pathsep.join([str(target), os.environ["PYTHONPATH"], *site.getsitepackages()])
+        command = [sys.executable, "-S", target / "bin/dempt", *arguments]
+        subprocess.run(command, cwd=empty, env=os.environ | {"PYTHONPATH": paths}, check=True)
+
+    empty.mkdir()
+    (empty / "a.md").write_text("# Le chat dort.\n")
+    short = "train.steps=2", "train.valid_bleu=False", "train.batch_tokens=256"
+    dempt("train", "--config=small", *(f"--config.{key}" for key in short))
+    dempt("decode", "--model=runs/small", "--input=a.md", "--output=b.md", "--beam=1")
+    dempt("evaluate", "--reference=a.md", "--hypothesis=b.md", "--report=c.html")
+    assert (empty / "b.md").read_text().startswith("# ") and "chrF" in (
+        empty / "c.html"
+    ).read_text()
