@@ -1,4 +1,4 @@
-"""The paper's LLM systems on SmolLM2-135M, French to English, in about three CPU hours.
+"""The paper's LLM systems on SmolLM2-135M, French to English, in about two hours on two cores.
 
     dempt experiment --config configs/news_commentary_comparison.py --data DATA/news-commentary
 
@@ -16,13 +16,14 @@ def get_config() -> dict[str, Any]:
         "title": "DeMPT and its baselines on SmolLM2-135M",
         "pairs": ["fr-en"],
         "config": {
-            "data.sentences": 480,
+            "data.sentences": 256,
             "data.max_tokens": 128,
             "context.tokens": 64,
             "context.policy": "shared",
             "prompt.transfer_width": 64,
             "heads.width": 128,
             "train.epochs": 1,
+            "train.remat": "none",
             "train.log_every": 5,
             "train.checkpoint_every": 50,
             "train.valid_sentences": 48,
@@ -40,6 +41,6 @@ def get_config() -> dict[str, Any]:
         },
         "tune": {"train.learning_rate": [2e-4, 1e-3, 5e-3]},
         "trial": {"data.sentences": 48},
-        "test_documents": 15,
-        "shaded_documents": 3,
+        "test_documents": 10,
+        "shaded_documents": 2,
     }
