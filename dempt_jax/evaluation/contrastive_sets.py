@@ -47,7 +47,7 @@ def read_set(name: str, encoding: str | None = None) -> list[Item]:
             items.append(item)
         if not any(item.has_rival for item in items):
             raise ValueError("there is none with candidates that differ")
-    except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else error
         raise DemptError(
             f"{name}, example {len(items) + 1}: {reason}. Expected a set of Voita et al., "

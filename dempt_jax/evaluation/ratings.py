@@ -72,10 +72,10 @@ def analyse_sheets(folder: Path, encoding: str | None) -> dict[str, Any]:
 def _ratings(folder: Path, items: Mapping[int, Any], encoding: str | None) -> Iterator[Rating]:
     """Rows may be in any order and in any file, as each has its item's number."""
     seen: dict[int, str] = {}
-    for path in sorted(folder.glob("[!.~]*.[ct]sv")):
+    for path in sorted(folder.glob("[!.~]*.[cCtT][sS][vV]")):
         stream = Stream(str(path))
         stream.fall_back(encoding)
-        rows = Dialect.of(stream, tabs=path.suffix == ".tsv").rows(stream)
+        rows = Dialect.of(stream, tabs=path.suffix.lower() == ".tsv").rows(stream)
         named = ([cell.strip().lower() for cell in cells] for _, cells in rows)
         if not (header := next((row for row in named if {"item", "score"} <= {*row}), None)):
             raise DemptError(
@@ -89,7 +89,10 @@ def _ratings(folder: Path, items: Mapping[int, Any], encoding: str | None) -> It
             if not row.get("score"):
                 continue
             try:
-                number, score = int(row["item"]), float(row["score"].replace(",", "."))
+                number, score = (
+                    int(row["item"].removesuffix(".0")),
+                    float(row["score"].replace(",", ".")),
+                )
                 item = items[number]
                 if not 0 <= score <= 100:
                     raise ValueError

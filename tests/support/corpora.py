@@ -58,6 +58,7 @@ CORPORA = {
     "wmt docs": _LINES | {"a.docs": "news\tx\nnews\tx\nnews\ty\n"},
     "tsv": {"a.tsv": "doc\tsource\ttarget\n" + "".join("\t".join(row) + "\n" for row in ROWS)},
     "csv": {"a.csv": _csv(",")},
+    "a csv named tsv": {"a.tsv": _csv(",")},
     "semicolons": {"a.csv": _csv(";")},
     "news-commentary": {
         "news-commentary-v18.en-fr.tsv": "{}\n{}\n\t\n{}\n".format(

@@ -49,7 +49,10 @@ def text_column(names: Sequence[str], side: Side, file: str) -> int:
         return found[0]
     if not (lang and any(languages)):  # Else the file is of other languages.
         rest = [i for i in texts if not other or languages[i] != bare_language(other)]
-        if len(rest) == 1 and (role == "source" or keys[rest[0]] not in _ROLES["source"]):
+        if (
+            len(rest) == 1
+            and keys[rest[0]] not in _ROLES["target" if role == "source" else "source"]
+        ):
             return rest[0]
         if len(texts) == 2:
             return texts[role == "target"]

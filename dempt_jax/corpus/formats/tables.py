@@ -88,6 +88,14 @@ class Dialect:
 
 
 def open_tsv(stream: Stream, side: Side) -> Reader:
+    """Without a tab, it may be a CSV that has kept its name."""
+    first, commas = next(_lines(stream), ""), Dialect.of(stream, tabs=False)
+    cells = first.split(commas.delimiter)
+    if (
+        "\t" not in first
+        and sum(columns.is_known(cell.strip('" \r\n'), side) for cell in cells) > 1
+    ):
+        return open_csv(stream, side)
     return _open(stream, side, Dialect.of(stream, tabs=True), "TSV")
 
 
@@ -157,7 +165,8 @@ def _guessed_names(file: str, sample: Sequence[Row]) -> list[str]:
     widths = [len(_trimmed(cells)) for _, cells in sample if _trimmed(cells)]
     width = max(sorted(set(widths), reverse=True), key=widths.count, default=1)
     pair = re.search(r"(?<![a-z])([a-z]{2})-([a-z]{2})\.[ct]sv(\.gz)?$", file.lower())
-    if width <= 2 and pair and all(code in LANGUAGES for code in pair.groups()[:2]):
+    two = width <= 2 and any(len(cells) > 1 for _, cells in sample)
+    if two and pair and all(code in LANGUAGES for code in pair.groups()[:2]):
         return [*pair.groups()[:2]]
     return [str(n + 1) for n in range(width)]
 
