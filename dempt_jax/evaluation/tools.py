@@ -22,9 +22,10 @@ log = logging.getLogger(__name__)
 
 TOOLS = {"blonde": "BlonDe", "comet": "COMET"}
 
+_OLD_PIECES = "sentencepiece<=0.2.1"  # Later ones need a newer protobuf than COMET allows.
 _REQUIREMENTS = {
     "blonde": ["spacy>=3.8,<3.9", "click", "zstandard"],
-    "comet": ["unbabel-comet>=2.2", "numpy<2", "transformers<5", "setuptools<82"],
+    "comet": ["unbabel-comet>=2.2", "numpy<2", "transformers<5", "setuptools<82", _OLD_PIECES],
 }
 # pip can install neither: BlonDe's only release is a folder packed on a Mac, though it is all
 # Python, and spaCy's English model is not on PyPI. Each is an address and its SHA-256.

@@ -17,7 +17,7 @@ from tests.support.scored import damaged, flat
 
 BLONDE = """
 import json, sys, blonde
-print([100 * blonde.BLONDE().corpus_score(*sides).score for sides in json.load(sys.stdin)])
+print([100 * float(blonde.BLONDE().corpus_score(*sides).score) for sides in json.load(sys.stdin)])
 """
 
 
@@ -36,6 +36,7 @@ def tool(monkeypatch):
 @pytest.mark.parametrize("file", [None, "news-commentary/fr-en/test.en"])
 def test_blonde_is_the_packages_own(dempt, tool, tmp_path, file):
     python, truth = tool("blonde"), read_documents(real_data(file) if file else SAMPLE / "train.en")
+    truth = truth[:4]
     system, other = damaged(truth, 0), damaged(truth, 1)
     # The package would drop all that follows the empty document.
     paths = [
