@@ -92,9 +92,11 @@ def keep_compilations() -> None:
 def _report_failed_saves_once() -> None:
     """Silences the tracebacks that come with a failed checkpoint, beside the error we report.
 
-    Orbax logs one, and each write still under way raises one when it finds its event loop closed.
+    Orbax logs one, and asyncio one for each further write that failed. Each write still under way
+    raises one when it finds its event loop closed.
     """
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    for name in ("absl", "asyncio"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     usual = sys.unraisablehook
 
     def hook(unraisable: Any) -> None:

@@ -14,7 +14,11 @@ def folder(model_folder, tmp_path):
 
 
 def test_the_tensors_and_keys_of_the_format(folder):
-    assert sorted(p.name for p in folder.iterdir()) == ["model.json", "model.safetensors"]
+    assert sorted(p.name for p in folder.iterdir()) == [
+        "README.md",
+        "model.json",
+        "model.safetensors",
+    ]
     tensors = safetensors.numpy.load_file(folder / "model.safetensors")
     expected = {
         f"prompts.{phase}.{kind}": (2, 5, 2, 12)

@@ -95,7 +95,7 @@ def test_accumulation_changes_no_dropout_and_the_context_loss_is_logged(dempt, v
     last = json_lines((tmp_path / "a/metrics.jsonl").read_text())[-1]
     assert 0 < last["valid_context_loss"] != last["valid_loss"]
     names = sorted(path.name for path in (tmp_path / "a/model").iterdir())
-    assert names == ["model.json", "model.safetensors", "sentencepiece.model"]
+    assert names == ["README.md", "model.json", "model.safetensors", "sentencepiece.model"]
     (tmp_path / "a/model/sentencepiece.model").write_bytes(b"half")
     with pytest.raises(DemptError, match=r"Cannot read .*sentencepiece"):
         Translator.load(tmp_path / "a")
