@@ -37,10 +37,12 @@ def get_config() -> dict[str, Any]:
             "cmt_pt": _CONTEXT,
             "mpt": _CONTEXT,
             "dempt": _CONTEXT,
-            "dempt, random context": _CONTEXT | {"system": "dempt", "context.origin": "random"},
+            # The same model, given other documents' sentences when it translates.
+            "dempt, random context": _CONTEXT | {"system": "dempt", "run.context": "random"},
         },
         "tune": {"train.learning_rate": [2e-4, 1e-3, 5e-3]},
         "trial": {"data.sentences": 48},
         "test_documents": 10,
         "shaded_documents": 2,
+        "shaded_systems": ["dempt"],
     }

@@ -71,6 +71,7 @@ class Grid:
     contrastive: Mapping[str, Sequence[Path]] = field(default_factory=dict)
     analyses: Sequence[str] = ()
     shaded_documents: int = 20
+    shaded_systems: Sequence[str] | None = None
 
     def cells(self, overrides: Keys) -> Iterator[Cell]:
         for pair, (system, own), point, seed in itertools.product(
@@ -120,6 +121,8 @@ def _checked(given: dict[str, Any], file: Path, data: Path | None, pairs: Sequen
 
     systems = _named(given, "systems")
     given["systems"] = {name: _system(name, flatten(k), file) for name, k in systems.items()}
+    if unknown := set(given.get("shaded_systems") or ()) - systems.keys():
+        raise DemptError(f"shaded_systems has {min(unknown)}, which is not among the systems.")
     listed = _named(given, "pairs") if "pairs" in given or not pairs else {}
     given["pairs"] = [_pair(name, listed.get(name, {}), data) for name in pairs or listed]
     given["contrastive"] = {

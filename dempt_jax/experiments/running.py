@@ -138,7 +138,8 @@ class Experiment:
             with outcome.carrying_on():
                 given = {"source": source, "target": target, "analyses": names}
                 outcome.analysis = run("analyze", json=None, **given)
-        if outcome.decoding and has_context and self.grid.shaded_documents:
+        shaded = self.grid.shaded_systems is None or cell.system in self.grid.shaded_systems
+        if outcome.decoding and has_context and shaded and self.grid.shaded_documents:
             heads = [outcome.decoding.folder / f"shaded.{side}" for side in ("source", "target")]
             for head, whole in zip(heads, (source, outcome.decoding.product), strict=True):
                 documents = read_documents(whole, format="lines")
