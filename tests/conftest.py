@@ -34,9 +34,9 @@ hypothesis.settings.load_profile("seeded")
 
 #: Further cases of slow tests, which would take `.ci/run` past its 20 minutes on two cores.
 FURTHER = re.compile(
-    r"test_other_systems_shard_and_resume"
+    r"test_other_systems_shard_and_resume|test_sharded.*\[bloom"
     r"|test_the_generated_task\[(mr_|g_)?transformer"
-    r"|test_two_stages_resume|test_the_optimising_compiler|test_killed_at_a_random_moment\[1\]"
+    r"|test_two_stages_resume|test_the_optimising_compiler|test_killed_at_a_random_moment"
     r"|test_each_system_gets_the_words.*\[(?!dempt\]|mt_pt\])"
     r"|test_eight_devices_gather|test_a_recipe_fits"
     r"|test_a_tiny_model_learns_its_corpus\[bloom"

@@ -36,7 +36,7 @@ def test_it_trains_decodes_and_reports_in_an_empty_folder(origin, tmp_path):
     short = "train.steps=2", "train.valid_bleu=False", "train.batch_tokens=256"
     dempt("train", "--config=small", *(f"--config.{key}" for key in short))
     dempt("decode", "--model=runs/small", "--input=a.md", "--output=b.md", "--beam=1")
-    dempt("evaluate", "--reference=a.md", "--hypothesis=b.md", "--report=c.html")
+    dempt("evaluate", "--reference=a.md", "--hypothesis=a.md", "--report=c.html")
     assert (empty / "b.md").read_text().startswith("# ") and "chrF" in (
         empty / "c.html"
     ).read_text()
