@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -20,6 +21,8 @@ from dempt_jax.experiments.steps import BusyError, Runner, Step, StepError, file
 from dempt_jax.files import write_whole
 
 Files = tuple[Path, Path]
+
+_SECONDS_BETWEEN_TRIES = 10
 
 
 @dataclass
@@ -71,14 +74,15 @@ class Experiment:
         return cells
 
     def run(self, cells: Sequence[Cell]) -> list[Outcome]:
-        """Cells that another process has come last, so that several can share a work folder."""
+        """A cell whose next step another process has is passed over, and tried again later."""
         outcomes: dict[int, Outcome] = {}
-        for wait in (False, True):
-            self.runner.wait = wait
+        while True:
             for number, cell in enumerate(cells):
                 with contextlib.suppress(BusyError):
                     outcomes[number] = outcomes.get(number) or self._cell(cell)
-        return [outcomes[number] for number in range(len(cells))]
+            if len(outcomes) == len(cells):
+                return [outcomes[number] for number in range(len(cells))]
+            time.sleep(_SECONDS_BETWEEN_TRIES)
 
     def _check(self, cell: Cell) -> None:
         try:

@@ -62,7 +62,7 @@ class Runner:
     """Tries each step once. Or never, if `idle`. It may `wait` for one that another process has."""
 
     def __init__(self, idle: bool = False, wait: bool = False) -> None:
-        self.wait, self._idle = wait, idle
+        self._wait, self._idle = wait, idle
         self._failures: dict[Path, StepError] = {}
 
     def run(self, step: Step, title: str) -> Step:
@@ -74,7 +74,7 @@ class Runner:
             raise StepError("not finished")
         step.folder.mkdir(parents=True, exist_ok=True)
         try:
-            with filelock.FileLock(step.folder / ".step", blocking=self.wait):
+            with filelock.FileLock(step.folder / ".step", blocking=self._wait):
                 if not step.done:
                     self._start(step, title)
         except filelock.Timeout:
