@@ -62,7 +62,8 @@ def cells(results: Results) -> list[list[str]]:
     """The headings, and a row for each system."""
     tested = {metric for system in results["systems"] for metric in system["p_values"]}
     rows = [dict(_cells(system, tested)) for system in results["systems"]]
-    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    fullest = sorted(rows, key=len, reverse=True)
+    headings = list(dict.fromkeys(heading for row in fullest for heading in row))
     return [headings, *([row.get(heading, "") for heading in headings] for row in rows)]
 
 

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from dempt_jax.corpus.formats.pieces import Side
+from dempt_jax.corpus.parallel import read_documents
 from dempt_jax.evaluation.comparison import METRICS
 from dempt_jax.evaluation.texts import Texts
 from dempt_jax.experiments.grid import Grid, spelt
@@ -27,7 +27,10 @@ _SWEPT = ("Valid loss", "Context loss", "Attention entropy", "On the current sen
 def plots(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> Iterator[Plot]:
     for pair, own in by_pair(outcomes).items():
         cells = [row for row in rows if row["pair"] == pair and "point" in row]
-        found = (*_curves(own), *_tuning(grid, own), *_sweeps(grid, cells))
+        # Cells that share a model would hide each other's lines.
+        first = {o.training.folder: o for o in reversed(own) if o.training}
+        models = [o for o in own if o.training and first[o.training.folder] is o]
+        found = (*_curves(models), *_tuning(grid, models), *_sweeps(grid, cells))
         drawn = (plot for plot in found if any(len(line) > 1 for line in plot.lines.values()))
         yield from (plot._replace(title=f"{plot.title}, {pair}") for plot in drawn)
 
@@ -35,8 +38,9 @@ def plots(grid: Grid, outcomes: Sequence[Outcome], rows: Sequence[Row]) -> Itera
 def documents(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
     for pair, own in by_pair(outcomes).items():
         if done := [(outcome, outcome.decoding) for outcome in own if outcome.decoding]:
-            source, reference = map(str, own[0].test)
-            texts = Texts.read(source, [reference], [str(step.product) for _, step in done], Side())
+            paths = *own[0].test, *(step.product for _, step in done)
+            sides = [read_documents(path, format="lines") for path in paths]
+            texts = Texts(sides[0], sides[1:2], sides[2:])
             shades: list[Any] = [
                 json.loads(o.shading.product.read_bytes())["cxmi"]["sentences"] if o.shading else []
                 for o, _ in done
