@@ -14,6 +14,7 @@ from jaxtyping import Array, Int
 from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.corpus.examples import Example
 from dempt_jax.corpus.glossary import leading_letters
+from dempt_jax.corpus.languages import is_spaced
 from dempt_jax.corpus.tokenizer import Tokenizer
 from dempt_jax.inference.model import Model
 from dempt_jax.inference.rows import run_batches
@@ -58,7 +59,8 @@ def search_with_terms(
     extra = {e: sum(count * length for count, length in own) for e, own in sizes.items()}
     count = round_up(max(map(len, terms.values())), 4)
     length = round_up(max(length for own in sizes.values() for _, length in own), 8)
-    letters = _letters(model.tokenizer, model.backbone.architecture.vocab)
+    spaced = is_spaced(model.settings.target_lang)
+    letters = _letters(model.tokenizer, model.backbone.architecture.vocab, spaced)
 
     def guided(example: Example, sentence: Sentence) -> tuple[Example, Sentence]:
         guide = Terms.of(terms[example], letters, config.beam, count, length)
@@ -72,12 +74,13 @@ def search_with_terms(
 
 
 @functools.lru_cache(maxsize=1)
-def _letters(tokenizer: Tokenizer, size: int) -> Int[np.ndarray, " vocab"]:
-    """What each token adds to the word before it."""
+def _letters(tokenizer: Tokenizer, size: int, spaced: bool) -> Int[np.ndarray, " vocab"]:
+    """What each token adds to the word before it. Part of a character may turn out a letter."""
     (word,), letters = tokenizer.encode_sentences(["a"]), np.zeros(size, np.int8)
     start = len(tokenizer.decode(word))
     for token in set(range(min(size, tokenizer.size))) - set(tokenizer.control):
-        letters[token] = leading_letters(tokenizer.decode([*word, token])[start:])
+        text = tokenizer.decode([*word, token])[start:]
+        letters[token] = leading_letters(text.replace("\ufffd", "a") if spaced else text)
     return letters
 
 
