@@ -10,7 +10,7 @@ from typing import Any
 
 from dempt_jax.command import Parser, emit, run
 from dempt_jax.errors import DemptError
-from dempt_jax.evaluation.contrastive_sets import Item, read_losses, read_set, with_context
+from dempt_jax.evaluation.contrastive_sets import Item, read_losses, read_sets
 from dempt_jax.file_flags import file_options
 from dempt_jax.files import as_path, check_output
 from dempt_jax.model_flags import add_model_flags, model_options, model_side, opened
@@ -36,10 +36,8 @@ def main(arguments: list[str]) -> None:
     if not (flags.model or flags.scores or flags.backbone):
         raise DemptError("Give --model, --scores, or a --backbone to prompt.")
     runs = [_for_model(flags, m) for m in flags.model or [None] * bool(flags.backbone)]
-    items = [item for name in flags.set for item in read_set(name, file_options(flags).encoding)]
-    if flags.context_files:
-        items = with_context(items, *flags.context_files)
-    elif runs and all(len(item.source) == 1 for item in items):
+    items = read_sets(flags.set, flags.context_files, file_options(flags).encoding)
+    if runs and not flags.context_files and all(len(item.source) == 1 for item in items):
         log.warning("The set has no earlier sentences. For ContraPro's, give --context-files.")
     if alike := sum(not item.has_rival for item in items):
         log.warning(f"{alike} example(s) are left out, as all their candidates are the same text.")
@@ -52,10 +50,9 @@ def main(arguments: list[str]) -> None:
         systems += [(own.model or own.backbone, _losses(own, items)) for own in runs]
     if not leader:
         return
-    from dempt_jax.evaluation.accuracy import summarise, wins
+    from dempt_jax.evaluation.accuracy import compare
 
-    first, *others = (wins(items, losses) for _, losses in systems)
-    summaries = [summarise(items, first), *(summarise(items, own, first) for own in others)]
+    summaries = compare(items, [losses for _, losses in systems])
     results = [{"name": name, **own} for (name, _), own in zip(systems, summaries, strict=True)]
     if flags.save_scores:
         emit("".join(f"{loss!r}\n" for own in systems[-1][1] for loss in own), flags.save_scores)

@@ -50,7 +50,7 @@ def main(arguments: list[str]) -> None:
     from dempt_jax.experiments.commands import Commands
     from dempt_jax.experiments.running import Experiment
 
-    sets = results.read_sets(grid)
+    sets = results.contrastive_sets(grid)
     experiment = Experiment(grid, Commands(grid.base, workdir), Runner(idle=flags.report_only))
     with attempt("write in", workdir):
         cells = experiment.cells(overrides)

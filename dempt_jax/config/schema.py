@@ -1,6 +1,6 @@
 """Every config key with its type and default. `docs/configuration.md` explains them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Literal
 
 from dempt_jax.config.parsing import Bounds
@@ -56,6 +56,10 @@ class CorpusConfig(FileOptions):
     train: ParallelFiles = field(default_factory=ParallelFiles)
     valid: ParallelFiles = field(default_factory=ParallelFiles)
     sentences: Positive | None = None
+
+    def file_options(self, defaults: FileOptions | None = None) -> FileOptions:
+        names = (own.name for own in fields(FileOptions))
+        return FileOptions(**{n: getattr(self, n) or getattr(defaults, n, None) for n in names})
 
 
 @dataclass(frozen=True)

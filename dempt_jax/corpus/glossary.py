@@ -61,11 +61,9 @@ class Glossary:
     @classmethod
     def read(cls, name: str, side: Side) -> "Glossary":
         """The first two columns of a TSV or CSV, or those that its header names."""
-        stream = Stream(name)
-        stream.fall_back(side.options.encoding)
-        rows = Dialect.of(stream, tabs=suffix(name) != "csv" and b"\t" in stream.head()).rows(
-            stream
-        )
+        stream = Stream(name, encoding=side.options.encoding)
+        tabs = suffix(name) != "csv" and b"\t" in stream.head()
+        rows = Dialect.of(stream, tabs).rows(stream)
         filled = (r for r in rows if "".join(r[1]).strip() and not r[1][0].startswith("# "))
         first, (a, b) = list(itertools.islice(filled, 1)), (0, 1)
         cells = [cell.strip() for _, row in first for cell in row]

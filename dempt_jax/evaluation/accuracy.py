@@ -8,6 +8,17 @@ from scipy.stats import binomtest
 
 from dempt_jax.evaluation.contrastive_sets import Item
 
+#: Says in a table how its column differs from those of the metrics.
+METHOD = "accuracy in %, with Wilson's interval and McNemar's exact test"
+
+
+def compare(
+    items: Sequence[Item], systems: Sequence[Sequence[Sequence[float]]]
+) -> list[dict[str, Any]]:
+    """A summary of each system's losses. The later ones are tested against the first."""
+    won = [wins(items, losses) for losses in systems]
+    return [summarise(items, own, won[0] if number else None) for number, own in enumerate(won)]
+
 
 def wins(items: Sequence[Item], losses: Sequence[Sequence[float]]) -> list[bool]:
     """The true candidate must be strictly better than all whose text differs from it."""

@@ -30,9 +30,16 @@ class Item(NamedTuple):
         return len(set(self.candidates)) > 1
 
 
+def read_sets(
+    names: Sequence[str], context: Sequence[str] | None = None, encoding: str | None = None
+) -> list[Item]:
+    """Pools the sets. `context` names ContraPro's two files, of the source and of the target."""
+    items = [item for name in names for item in read_set(name, encoding)]
+    return with_context(items, context[0], context[1], encoding) if context else items
+
+
 def read_set(name: str, encoding: str | None = None) -> list[Item]:
-    stream, items = Stream(name), list[Item]()
-    stream.fall_back(encoding)
+    stream, items = Stream(name, encoding=encoding), list[Item]()
     try:
         content = json.loads("".join(stream.blocks()).lstrip("\ufeff"))
     except (ValueError, RecursionError) as error:
@@ -100,10 +107,12 @@ def _passage(sentences: Any) -> Passage:
     return tuple(clean(s).encode().decode() for s in sentences)  # Half a surrogate pair is no text.
 
 
-def with_context(items: Sequence[Item], sources: str, targets: str) -> list[Item]:
+def with_context(
+    items: Sequence[Item], sources: str, targets: str, encoding: str | None = None
+) -> list[Item]:
     """ContraPro's script writes the same number of lines before each candidate, some blank."""
     total = sum(len(item.candidates) for item in items)
-    sides = [list(clean_lines(Stream(name))) for name in (sources, targets)]
+    sides = [list(clean_lines(Stream(name, encoding=encoding))) for name in (sources, targets)]
     size = len(sides[0]) // total
     for name, lines in zip((sources, targets), sides, strict=True):
         if not size or len(lines) // total != size or any(lines[size * total :]):

@@ -73,8 +73,7 @@ def _ratings(folder: Path, items: Mapping[int, Any], encoding: str | None) -> It
     """Rows may be in any order and in any file, as each has its item's number."""
     seen: dict[int, str] = {}
     for path in sorted(folder.glob("[!.~]*.[cCtT][sS][vV]")):
-        stream = Stream(str(path))
-        stream.fall_back(encoding)
+        stream = Stream(str(path), encoding=encoding)
         rows = Dialect.of(stream, tabs=path.suffix.lower() == ".tsv").rows(stream)
         named = ([cell.strip().lower() for cell in cells] for _, cells in rows)
         if not (header := next((row for row in named if {"item", "score"} <= {*row}), None)):

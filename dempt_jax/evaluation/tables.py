@@ -69,11 +69,12 @@ def cells(results: Results) -> list[list[str]]:
 
 def notes(results: Results) -> list[str]:
     lines = [f"{METRICS.get(k, k)}: {v}" for k, v in results["signatures"].items()]
-    if any(system["intervals"] for system in results["systems"]):
-        lines += [
-            "± is half of the 95% interval, and p is against the first system: paired bootstrap, "
-            "{resamples} resamples, seed {seed}.".format(**results["bootstrap"])
-        ]
+    spread = dict.fromkeys(name for system in results["systems"] for name in system["intervals"])
+    if spread:
+        lines += ["± is half of the 95% interval, and p is against the first system with a score."]
+    if drawn := [METRICS[name] for name in spread if name in METRICS]:
+        method = "paired bootstrap, {resamples} resamples, seed {seed}."
+        lines[-1] += f" For {', '.join(drawn)}: {method.format(**results['bootstrap'])}"
     return [" ".join(line.split()) for line in (*lines, *results.get("notes", ()))]
 
 
@@ -86,7 +87,8 @@ def _cells(system: Mapping[str, Any], tested: set[str]) -> Iterator[tuple[str, s
         spread = f" ± {(high - low) / 2:.{digits}f}" * (metric in system["intervals"])
         yield heading, f"{score:.{digits}f}{spread}"
         p = system["p_values"].get(metric)
-        test = "identical" if system.get("identical") else "" if p is None else f"{p:.3f}"
+        same = system.get("identical") and metric in METRICS  # Others score no translation.
+        test = "identical" if same else "" if p is None else f"{p:.3f}"
         yield from [(f"p ({heading})", test)] if metric in tested else []
     for heading, value in system.get("more", {}).items():
         spec = ",d" if isinstance(value, int) else ".4g" if isinstance(value, float) else ""

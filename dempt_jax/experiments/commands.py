@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,8 @@ class Subject:
 class Commands:
     base: str
     workdir: Path
+    #: By their keys. Naming a run reads its corpus, and a waiting experiment asks again and again.
+    _runs: dict[str, Step] = field(default_factory=dict)
 
     def config(self, keys: Keys) -> Config:
         """Refuses keys that are wrong."""
@@ -60,6 +62,11 @@ class Commands:
         return settle_for_training(load_config(base, own))
 
     def train(self, cell: Cell, keys: Keys) -> Step:
+        if (name := repr((cell.pair.name, keys))) not in self._runs:
+            self._runs[name] = self._train(cell, keys)
+        return self._runs[name]
+
+    def _train(self, cell: Cell, keys: Keys) -> Step:
         config = self.config(keys)
         values = flatten(asdict(config))
         identity = {

@@ -11,11 +11,11 @@ from dempt_jax.config.loading import run_file
 from dempt_jax.config.parsing import flatten
 from dempt_jax.config.presets import PRESETS
 from dempt_jax.corpus.formats.text import split_name
+from dempt_jax.corpus.preparation import SPLITS
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path
 
 Keys = Mapping[str, Any]
-SPLITS = ("train", "valid", "test")
 #: As a `system`: the backbone, untrained.
 PROMPTING = "prompting"
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from dempt_jax.errors import DemptError
-from dempt_jax.evaluation.accuracy import summarise, wins
-from dempt_jax.evaluation.contrastive_sets import Item, read_losses, read_set, with_context
+from dempt_jax.evaluation.accuracy import METHOD, compare
+from dempt_jax.evaluation.comparison import METRICS
+from dempt_jax.evaluation.contrastive_sets import Item, read_losses, read_sets
 from dempt_jax.evaluation.significance import Bootstrap
 from dempt_jax.experiments.grid import Grid, spelt
 from dempt_jax.experiments.running import Experiment, Outcome, contrastive_files, training_record
@@ -18,14 +19,15 @@ from dempt_jax.experiments.steps import Runner
 Row = dict[str, Any]
 
 
-def read_sets(grid: Grid) -> dict[str, list[Item]]:
+def contrastive_sets(grid: Grid) -> dict[str, list[Item]]:
     sets = {}
     for name, paths in grid.contrastive.items():
         files, context = contrastive_files(paths)
         if not files or len(context) not in (0, 2):
             raise DemptError(f"contrastive.{name} needs .json sets, and no or two context files.")
-        items = [item for file in files for item in read_set(str(file))]
-        sets[name] = with_context(items, *map(str, context)) if context else items
+        if name in METRICS:
+            raise DemptError(f"contrastive.{name} has the name of a metric. Choose another.")
+        sets[name] = read_sets([*map(str, files)], [*map(str, context)])
     return sets
 
 
@@ -40,21 +42,35 @@ def gather(
     experiment: Experiment, outcomes: Sequence[Outcome], sets: dict[str, list[Item]]
 ) -> dict[str, Any]:
     """In the form of `evaluate --json`, with a row for each cell, and then the means of seeds."""
-    results: dict[str, Any] = {"title": experiment.grid.title, "systems": [], "signatures": {}}
+    results: dict[str, Any] = {"title": experiment.grid.title, "systems": []}
     results |= {"bootstrap": vars(Bootstrap()), "failures": []}
+    signatures: dict[str, dict[str, str]] = collections.defaultdict(dict)
     for pair, own in by_pair(outcomes).items():
         rows = [*map(_row, own)]
         try:
             found = _evaluate(experiment, own, rows)
             results |= {"bootstrap": found["bootstrap"]}
-            results["signatures"] |= found["signatures"]
+            for metric, signature in found["signatures"].items():
+                signatures[metric][pair] = signature
         except DemptError as error:
             results["failures"].append(f"{pair}: {error}")
         for name, items in sets.items():
             _add_accuracy(name, items, own, rows)
         results["systems"] += [*rows, *_means(rows)]
         results["failures"] += [f"{pair}, {o.cell.name}: {f}" for o in own for f in o.failures]
-    return results | {"notes": results["failures"]}
+    signed = {metric: _signature(own) for metric, own in signatures.items()}
+    return results | {
+        "signatures": signed | dict.fromkeys(sets, METHOD),
+        "notes": results["failures"],
+    }
+
+
+def _signature(own: dict[str, str]) -> str:
+    """`own` has each pair's. They differ where BLEU's tokeniser does."""
+    groups = {text: [pair for pair in own if own[pair] == text] for text in own.values()}
+    if len(groups) == 1:
+        return next(iter(groups))
+    return "; ".join(f"{text} ({', '.join(pairs)})" for text, pairs in groups.items())
 
 
 def _row(outcome: Outcome) -> Row:
@@ -114,16 +130,15 @@ def _evaluate(experiment: Experiment, outcomes: Sequence[Outcome], rows: list[Ro
 def _add_accuracy(
     name: str, items: list[Item], outcomes: Sequence[Outcome], rows: list[Row]
 ) -> None:
-    first = None
-    for outcome, row in zip(outcomes, rows, strict=True):
-        if step := outcome.contrastive.get(name):
-            own = wins(items, read_losses(str(step.product), items))
-            found = row.setdefault("contrastive", {})[name] = summarise(items, own, first)
-            first = first or own
-            row["scores"][name], row["intervals"][name] = found["accuracy"], found["interval"]
-            row["p_values"] |= {name: found["p_value"]} if "p_value" in found else {}
-            kinds = found["breakdowns"].get("phenomenon", {})
-            row["more"] |= {k: v["accuracy"] for k, v in kinds.items() if len(kinds) > 1}
+    steps = (outcome.contrastive.get(name) for outcome in outcomes)
+    done = [(row, str(step.product)) for row, step in zip(rows, steps, strict=True) if step]
+    summaries = compare(items, [read_losses(file, items) for _, file in done])
+    for (row, _), found in zip(done, summaries, strict=True):
+        row.setdefault("contrastive", {})[name] = found
+        row["scores"][name], row["intervals"][name] = found["accuracy"], found["interval"]
+        row["p_values"] |= {name: found["p_value"]} if "p_value" in found else {}
+        kinds = found["breakdowns"].get("phenomenon", {})
+        row["more"] |= {k: v["accuracy"] for k, v in kinds.items() if len(kinds) > 1}
 
 
 def _means(rows: Sequence[Row]) -> Iterator[Row]:
@@ -143,6 +158,8 @@ def _means(rows: Sequence[Row]) -> Iterator[Row]:
                 "intervals": {},
                 "p_values": {},
                 "more": {
-                    f"SD of {k}": statistics.stdev(v) for k, v in values.items() if len(v) > 1
+                    f"SD of {METRICS.get(k, k)}": statistics.stdev(v)
+                    for k, v in values.items()
+                    if len(v) > 1
                 },
             }

@@ -4,13 +4,13 @@ import contextlib
 import json
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import filelock
 
-from dempt_jax.config.schema import Config, FileOptions
+from dempt_jax.config.schema import Config
 from dempt_jax.corpus.documents import Document, format_documents
 from dempt_jax.corpus.formats.pieces import Side
 from dempt_jax.corpus.parallel import read_documents, read_parallel
@@ -105,7 +105,8 @@ class Experiment:
             else:
                 subject = self.commands.trained(cell, self._train(outcome))
             reading = subject.options.get("context", "none" if not outcome.training else None)
-            self._test(outcome, subject, reading != "none" and not config.context.empty)
+            reading = "none" if config.context.empty else reading or config.context.origin
+            self._test(outcome, subject, reading)
         return outcome
 
     def _train(self, outcome: Outcome) -> Step:
@@ -125,8 +126,9 @@ class Experiment:
         outcome.training = self.runner.run(final, _title(cell))
         return final
 
-    def _test(self, outcome: Outcome, subject: Subject, has_context: bool) -> None:
-        cell, (source, target) = outcome.cell, outcome.test
+    def _test(self, outcome: Outcome, subject: Subject, reading: str) -> None:
+        """`reading` is the kind of context that the model gets, such as `none` or `random`."""
+        cell, (source, target), has_context = outcome.cell, outcome.test, reading != "none"
 
         def run(command: str, **flags: Any) -> Step:
             return self.runner.run(self.commands.use(cell, subject, command, **flags), _title(cell))
@@ -145,9 +147,10 @@ class Experiment:
         shaded = self.grid.shaded_systems is None or cell.system in self.grid.shaded_systems
         if outcome.decoding and has_context and shaded and self.grid.shaded_documents:
             heads = [outcome.decoding.folder / f"shaded.{side}" for side in ("source", "target")]
+            # Random context needs another document to come from.
+            count = max(self.grid.shaded_documents, 2 * (reading == "random"))
             for head, whole in zip(heads, (source, outcome.decoding.product), strict=True):
-                documents = read_documents(whole, format="lines")
-                _write(head, documents[: max(self.grid.shaded_documents, 2)])  # Two lend context.
+                _write(head, read_documents(whole, format="lines")[:count])
             with outcome.carrying_on():
                 given = {"source": heads[0], "target": heads[1], "analyses": ["cxmi"]}
                 outcome.shading = run("analyze", json=None, **given)
@@ -155,16 +158,10 @@ class Experiment:
     def _plain(self, pair: Pair, split: str, config: Config) -> Files:
         """The split as lines, whatever its format."""
         if (pair.name, split) not in self._written:
-            options = FileOptions(
-                **{f.name: getattr(config.data, f.name) for f in fields(FileOptions)}
-            )
-            files, folder = (
-                pair.files[split],
-                self.commands.workdir / "texts" / file_name(pair.name),
-            )
-            side = Side(
-                "source", pair.source_lang, pair.target_lang, options, files.get("document_ids")
-            )
+            files, options = pair.files[split], config.data.file_options()
+            folder = self.commands.workdir / "texts" / file_name(pair.name)
+            languages = pair.source_lang, pair.target_lang
+            side = Side("source", *languages, options, files.get("document_ids"))
             paths = folder / f"{split}.source", folder / f"{split}.target"
             sides = read_parallel(files["source"], files["target"], side)
             if not any(map(any, sides[1])):

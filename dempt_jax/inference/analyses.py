@@ -9,14 +9,14 @@ from typing import Any
 from sacrebleu.metrics.base import Metric
 
 from dempt_jax.config.schema import Options
-from dempt_jax.corpus.documents import Document, clean
+from dempt_jax.corpus.documents import Document
 from dempt_jax.corpus.tokenizer import Tokenizer
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.metrics import corpus_score
 from dempt_jax.inference.attention import attention_statistics
 from dempt_jax.inference.model import Model
 from dempt_jax.inference.options import adjusted
-from dempt_jax.inference.scoring import LONGEST, SentenceScore
+from dempt_jax.inference.scoring import LONGEST, SentenceScore, checked_examples
 from dempt_jax.inference.spreading import score_everywhere, translate_everywhere
 from dempt_jax.terminal import progress_bar
 
@@ -37,6 +37,7 @@ class Analyses:
     #: With it, each way of reading also translates.
     bleu: Metric | None = None
     _scored: dict[Options, list[SentenceScore]] = field(default_factory=dict)
+    _bleus: dict[Options, float] = field(default_factory=dict)
 
     def run(self, names: Sequence[str], strict: bool) -> dict[str, Any]:
         """Unless `strict`, those that do not suit the model or the text are left out."""
@@ -59,11 +60,7 @@ class Analyses:
         return results
 
     def attention(self) -> dict[str, dict[str, float]]:
-        encode = self.model.tokenizer.encode_sentences
-        a, b = ([encode([*map(clean, d)]) for d in side] for side in (self.sources, self.targets))
-        examples = self.model.reading.of_documents(a, b)
-        if any(max(len(e.source), len(e.labels)) > LONGEST for e in examples):
-            raise DemptError(f"A sentence has over {LONGEST} tokens. Split it.")
+        examples = checked_examples(self.model, self.sources, self.targets)
         with self._bar("Attention") as bar:
             return attention_statistics(self.model, examples, bar)
 
@@ -100,13 +97,13 @@ class Analyses:
     def _quality(self, options: Options) -> dict[str, float]:
         scores = self._scores(options)
         quality = {"loss": -sum(s.logprob for s in scores) / sum(s.tokens for s in scores)}
-        if self.bleu:
+        if self.bleu and options not in self._bleus:
             model = self._model(options)
             with self._bar("Translating") as bar:
                 results = translate_everywhere(model, self.sources, model.settings.decode, bar)
             sides = ([s for d in side for s in d] for side in (results, self.targets))
-            quality["bleu"] = corpus_score(self.bleu, *sides)
-        return quality
+            self._bleus[options] = corpus_score(self.bleu, *sides)
+        return quality | ({"bleu": self._bleus[options]} if self.bleu else {})
 
     def _scores(self, options: Options) -> list[SentenceScore]:
         if options not in self._scored:

@@ -41,6 +41,16 @@ def score_documents(
     only: Collection[int] | None = None,
 ) -> list[SentenceScore]:
     """A score for each sentence of aligned documents, or of `only` some of them, in order."""
+    return score_examples(model, checked_examples(model, sources, targets, only), progress)
+
+
+def checked_examples(
+    model: Model,
+    sources: Sequence[Document],
+    targets: Sequence[Document],
+    only: Collection[int] | None = None,
+) -> list[Example]:
+    """Refuses a pair that is too long for a pass of the model."""
     source_tokens, target_tokens = (
         [model.tokenizer.encode_sentences([clean(s) for s in document]) for document in side]
         for side in (sources, targets)
@@ -53,7 +63,7 @@ def score_documents(
                 f"The pair at {locate(sources, e.document, e.sentence)} has {_length(e)} tokens "
                 f"on one side, and at most {longest} can be scored. Split it into sentences."
             )
-    return score_examples(model, examples, progress)
+    return examples
 
 
 def score_examples(

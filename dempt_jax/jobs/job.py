@@ -7,10 +7,10 @@ import shutil
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dempt_jax.corpus.formats.detection import suffix
+from dempt_jax.corpus.formats.detection import BY_SUFFIX, suffix
 from dempt_jax.corpus.formats.pieces import Piece, Side
 from dempt_jax.corpus.formats.text import RUNNING, Text, files_in, is_folder, split_name
 from dempt_jax.corpus.languages import bare_language
@@ -133,8 +133,15 @@ def _sorted_out(folder: Path, chosen: str, side: Side) -> tuple[list[Text], list
             f"{folder} has no file that ends in .{', .'.join(filter(None, endings))}. Name the "
             f"ending to translate, as in '{folder}#rst'."
         )
-    texts = [Text(str(path), side).alone() for path in files if path in wanted]
+    texts = [Text(str(path), _side_for(path, side)).alone() for path in files if path in wanted]
     return texts, [path for path in files if path not in wanted]
+
+
+def _side_for(path: Path, side: Side) -> Side:
+    """A format for a folder's plain files leaves its Markdown and subtitles as what they are."""
+    if side.options.format in _PLAIN and BY_SUFFIX.get(suffix(path.name)) in RUNNING:
+        return replace(side, options=replace(side.options, format=None))
+    return side
 
 
 @contextlib.contextmanager

@@ -1,11 +1,11 @@
 """The corpora of a run, from files to examples."""
 
 import logging
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dempt_jax.config.schema import CorpusConfig, DataConfig, FileOptions, ParallelFiles
+from dempt_jax.config.schema import CorpusConfig, DataConfig, ParallelFiles
 from dempt_jax.corpus.examples import Examples
 from dempt_jax.corpus.formats.pieces import Side
 from dempt_jax.corpus.outlines import line_up
@@ -90,9 +90,7 @@ def read_corpora(data: DataConfig) -> list[Corpus]:
             raise DemptError(
                 f"Set {key}.source_lang and {key}.target_lang to codes such as fr and en."
             )
-        names = (field.name for field in fields(FileOptions))
-        options = FileOptions(**{n: getattr(config, n) or getattr(data, n) for n in names})
-        side, valid = Side("source", source, target, options), None
+        side, valid = Side("source", source, target, config.file_options(data)), None
         train = Files.read(f"{key}.train", config.train, side)
         if config.valid != ParallelFiles():
             valid = Files.read(f"{key}.valid", config.valid, side)

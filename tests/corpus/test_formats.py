@@ -1,5 +1,6 @@
 """Corpora as they are published and saved."""
 
+import csv
 import gzip
 
 import pytest
@@ -69,6 +70,34 @@ def test_a_format_or_a_column_may_be_named(tmp_path):
         read_documents(path)
     assert read_documents(f"{path}#2") == [Document(["un", "deux"])]
     assert read_documents(path, format="lines")[0][0] == "one\tun\tein"
+
+
+@pytest.mark.parametrize("header", [[], [["fr", "en"]]])
+@pytest.mark.parametrize("cell", ["Un\nchat", "Un\r\nchat", "Un\tchat", 'Un "gros"\n\nchat'])
+@pytest.mark.parametrize("column", [0, 1])
+def test_a_tsv_as_a_spreadsheet_writes_it(tmp_path, header, cell, column):
+    rows = [["Oui.", "Yes."], ["Non.", "No."], ["Bon.", "Good."]]
+    rows[1][column] = cell
+    with (path := tmp_path / "a.tsv").open("w", newline="") as file:
+        csv.writer(file, "excel-tab").writerows(header + rows)
+    sides = read_parallel(str(path), None, side())
+    assert [[s.split() for s in d] for (d,) in sides] == [
+        [row[n].split() for row in rows] for n in (0, 1)
+    ]
+
+
+def test_quotation_marks_in_a_published_tsv_join_no_rows():
+    found = parse('"Un chat.\tA cat.\nTitre\nIl dort."\tIt sleeps.\n', "tsv")
+    assert found == [Document(['"Un chat.', "Titre", 'Il dort."'])]
+
+
+@pytest.mark.parametrize("declared", ["UTF-8", "ISO-8859-2"])
+def test_an_encoding_may_be_named_for_xml_that_is_not_as_it_declares(tmp_path, declared):
+    word, written = ("Été", "cp1252") if declared == "UTF-8" else ("Čaj", declared)
+    (path := tmp_path / "a.xml").write_text(
+        f'<?xml version="1.0" encoding="{declared}"?>{_DOC.format(word)}', written
+    )
+    assert read_documents(path, encoding="cp1252") == [Document([word])]
 
 
 def test_equal_totals_in_unequal_documents_are_refused(tmp_path):

@@ -2,6 +2,7 @@ import json
 import re
 import shlex
 import subprocess
+from dataclasses import replace
 
 import filelock
 import pytest
@@ -9,7 +10,9 @@ import pytest
 from dempt_jax import DemptError
 from dempt_jax.__main__ import main
 from dempt_jax.config.presets import SAMPLE
-from dempt_jax.experiments import running, steps
+from dempt_jax.evaluation import tables
+from dempt_jax.evaluation.contrastive_sets import Item
+from dempt_jax.experiments import results, running, steps
 from dempt_jax.experiments.commands import Commands
 from dempt_jax.experiments.grid import read_grid
 from tests.support.commands import ROOT, assert_refused, write_documents
@@ -107,6 +110,33 @@ def test_seeds_get_a_mean(dempt, write_grid, started):
     *rows, mean = json.loads(dempt(*arguments, "--json")[1])["systems"]
     a, b = (row["scores"]["chrf"] for row in rows)
     assert mean["scores"]["chrf"] == pytest.approx((a + b) / 2) and a != b
+
+
+def test_each_column_and_pair_is_signed_with_its_own_method(write_grid, started, corpus, tmp_path):
+    grid = read_grid(str(write_grid()[2]), None)
+    grid = replace(
+        grid, pairs=[replace(grid.pairs[0], name=f"fr-{x}", target_lang=x) for x in ("en", "zh")]
+    )
+    grid = replace(grid, systems={"a": {}, "b": {}}, metrics=["bleu"])
+    items = [Item(("Oui.",), [("Yes.",), ("No.",)], 0, {})] * 6
+    scores = {}
+    for name, losses in (("a", "1\n0\n"), ("b", "0\n1\n")):
+        (tmp_path / name).write_text(losses * len(items))
+        scores[name] = {"set": steps.Step(tmp_path, [], tmp_path / name)}
+    (tmp_path / "done.json").write_text('{"seconds": 1}')
+    same = steps.Step(tmp_path, [], corpus[1])
+    outcomes = [
+        running.Outcome(cell, corpus, decoding=same, contrastive=scores[cell.system])
+        for cell in grid.cells({})
+    ]
+    experiment = running.Experiment(grid, Commands("base", tmp_path), steps.Runner())
+    found = results.gather(experiment, outcomes, {"set": items})
+    assert re.search(r"tok:13a.*\(fr-en\); .*tok:zh.*\(fr-zh\)", found["signatures"]["bleu"])
+    headings, _, second, *_ = tables.cells(found)
+    row = dict(zip(headings, second, strict=True))
+    assert (row["p (BLEU)"], row["p (set)"]) == ("identical", f"{2 * 0.5**6:.3f}")
+    notes = "\n".join(tables.notes(found))
+    assert re.search("set: .*McNemar", notes) and "For BLEU: paired bootstrap" in notes
 
 
 def test_a_run_is_known_by_its_keys_and_its_text(write_grid, corpus, tmp_path):

@@ -51,6 +51,16 @@ def test_a_folder_appears_whole_or_not_at_all(tmp_path):
         Job.plan(str(tmp_path / "in"), tmp_path / "in/out", side())
 
 
+def test_prose_in_a_folder_leaves_its_markdown_markdown(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    for name in ("a.txt", "b.md"):
+        (folder / name).write_text("Le chat dort. Il a faim.\n\n```\nchat\n```\n")
+    job = Job.plan(str(folder), tmp_path / "out", side(format="text"))
+    job.run(by_sentence(lambda s: s.replace("chat", "cat").replace("Il a faim", "Hungry")))
+    found = [(tmp_path / "out" / name).read_text() for name in ("a.txt", "b.md")]
+    assert found == [f"Le cat dort. Hungry.\n\n```\n{word}\n```\n" for word in ("cat", "chat")]
+
+
 def test_an_interrupted_job_resumes(model, corpus, tmp_path, monkeypatch):
     translator, output = Translator(model), tmp_path / "out"
     output.write_text("earlier work")

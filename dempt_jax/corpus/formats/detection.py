@@ -24,21 +24,12 @@ _BY_ROOT: dict[str, Format] = {
 _ROOT = re.compile(
     r"(?:\s|<\?[^>]*>|<!--.*?-->|<!DOCTYPE[^>\[]*(?:\[.*?\])?\s*>)*+<(\w+)[\s>]", re.DOTALL
 )
-_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
 _SAMPLE = 50
 
 
 def suffix(name: str) -> str:
     stem, _, last = name.lower().removesuffix(".gz").rpartition("/")[2].rpartition(".")
     return last if stem else ""
-
-
-def declared_encoding(stream: Stream) -> str | None:
-    found = _DECLARED.match(stream.head())
-    try:
-        return found[1].decode() if found and "a".encode(found[1].decode()) == b"a" else None
-    except LookupError:
-        return None
 
 
 def detect(stream: Stream, side: Side) -> Format:

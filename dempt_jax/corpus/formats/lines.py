@@ -6,6 +6,7 @@ import gzip
 import hashlib
 import io
 import os
+import re
 import sys
 import tempfile
 import weakref
@@ -22,6 +23,7 @@ STANDARD_INPUT = "-"
 
 _BLOCK = 1 << 18
 _GZIP = b"\x1f\x8b"
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),  # Before UTF-16, whose mark it starts with.
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -38,26 +40,26 @@ class UndecodableError(DemptError):
 
 
 class Stream:
-    """Text that can be read any number of times. `content` stands in for a file of that name."""
+    """Text that can be read any number of times. `content` stands in for a file of that name.
 
-    def __init__(self, name: str, content: bytes | None = None) -> None:
+    `encoding` is for a file without a byte order mark that is neither UTF-8 nor as it declares.
+    """
+
+    def __init__(
+        self, name: str, content: bytes | None = None, encoding: str | None = None
+    ) -> None:
         self.name = "standard input" if name == STANDARD_INPUT else name
         self.encoding = "utf-8"
         self._content, self._copy = content, None
         if content is None and not in_bucket(name) and not _is_file(name):
             self._copy = _copies[name] = _copies.get(name) or _copy_of(name)
+        for older in filter(None, (_declared(self.head()), encoding)):
+            if not self._is_readable():
+                self.encoding = older
 
     @property
     def is_file(self) -> bool:
         return self._content is None and self._copy is None
-
-    def fall_back(self, encoding: str | None) -> None:
-        """Reads in this encoding, if the text has no byte order mark and is not UTF-8."""
-        try:
-            for _ in self.blocks() if encoding else ():
-                pass
-        except UndecodableError:
-            self.encoding = encoding or self.encoding
 
     def digest(self) -> str:
         with self._open() as file:
@@ -115,6 +117,14 @@ class Stream:
         if rest:
             yield rest
 
+    def _is_readable(self) -> bool:
+        try:
+            for _ in self.blocks():
+                pass
+        except UndecodableError:
+            return False
+        return True
+
     def _unpacked(self) -> Iterator[bytes]:
         with self._open() as file:
             packed = file.read(2) == _GZIP
@@ -143,6 +153,15 @@ def too_long(name: str, line: int, what: str) -> DemptError:
         f"{name}, line {line}: the {what} has over {LONGEST_LINE:,} characters, which is the "
         "limit. Break it up, or check --format."
     )
+
+
+def _declared(head: bytes) -> str | None:
+    found = _DECLARED.match(head)
+    try:
+        name = codecs.lookup(found[1].decode()).name if found else "utf-8"
+        return name if name != "utf-8" and "a".encode(name) == b"a" else None
+    except LookupError:
+        return None
 
 
 def _is_file(name: str) -> bool:

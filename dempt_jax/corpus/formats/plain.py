@@ -75,8 +75,7 @@ def _ids_for(stream: Stream, side: Side) -> tuple[Stream, bool] | None:
     for lines, line in enumerate(clean_lines(stream), start=1):
         filled, last = filled + bool(line), lines if line else last
     for name in names:
-        ids = Stream(name)
-        ids.fall_back(side.options.encoding)
+        ids = Stream(name, encoding=side.options.encoding)
         count = sum(map(bool, clean_lines(ids)))
         if last <= count <= lines or count == filled:
             return ids, last <= count

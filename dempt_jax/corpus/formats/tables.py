@@ -45,7 +45,8 @@ class Dialect:
         lines = list(itertools.islice(filter(str.strip, _lines(stream)), _SAMPLE))
         if tabs:
             cells = [cell.strip() for line in lines for cell in line.split("\t") if cell.strip()]
-            return cls("\t", len(cells) > 1 and all(map(_QUOTED.fullmatch, cells)))
+            all_quoted = len(cells) > 1 and all(map(_QUOTED.fullmatch, cells))
+            return cls("\t", all_quoted or _needs_its_quotes(stream))
         if lines and re.fullmatch(r"sep=.\s*", lines[0]):
             return cls(lines[0][4], True)
 
@@ -158,6 +159,25 @@ def _open(stream: Stream, side: Side, dialect: Dialect, kind: str) -> Reader:
     by = "blank lines" if document is None else f"the column {names[document]}"
     layout = "" if header else " without a header"
     return Reader(pieces, f"{kind}{layout}, column {names[text]}, documents by {by}", str(text))
+
+
+def _needs_its_quotes(stream: Stream) -> bool:
+    """Whether a TSV is a table only if cells in quotation marks may hold tabs and line breaks."""
+    widths, opens = set(), False
+    for line in filter(str.strip, _lines(stream)):
+        widths.add(line.count("\t"))
+        opens = opens or line.startswith('"') or '\t"' in line
+    if len(widths) < 2 or not opens:
+        return False
+    widths.clear()
+    try:
+        for _, cells in Dialect("\t", True).rows(stream):
+            if any("\t" in cell and "\n" in cell for cell in cells):  # Rather a quotation of rows.
+                return False
+            widths.update([len(cells)] * ("".join(cells).strip() not in ("", BOUNDARY)))
+    except DemptError:
+        return False
+    return len(widths) == 1
 
 
 def _guessed_names(file: str, sample: Sequence[Row]) -> list[str]:

@@ -18,7 +18,7 @@ from dempt_jax.corpus.formats import (
     tables,
     tmx,
 )
-from dempt_jax.corpus.formats.detection import declared_encoding, detect, suffix
+from dempt_jax.corpus.formats.detection import detect, suffix
 from dempt_jax.corpus.formats.lines import Stream
 from dempt_jax.corpus.formats.pieces import Opener, Piece, Reader, Side
 from dempt_jax.corpus.languages import bare_language
@@ -68,7 +68,7 @@ class Text:
         if content is None and is_folder(file):
             self.format, self._reader = "folder", self._open_folder(as_path(file))
         else:
-            self.format, self._reader = self._open(Stream(file, content))
+            self.format, self._reader = self._open(file, content)
             self.name = name.replace(file, self._streams[0].name, 1)
         if column and self._reader.column is None:
             raise DemptError(f"{file} has no columns, so #{column} chooses nothing.")
@@ -124,9 +124,8 @@ class Text:
             documents.append(Document(sentences, line=lines[0], lines=lines, closed=False))
         return documents
 
-    def _open(self, stream: Stream) -> tuple[str, Reader]:
-        self._streams.append(stream)
-        stream.fall_back(declared_encoding(stream) or self.side.options.encoding)
+    def _open(self, name: str, content: bytes | None = None) -> tuple[str, Reader]:
+        self._streams.append(stream := Stream(name, content, self.side.options.encoding))
         format = self.side.options.format or detect(stream, self.side)
         return format, _OPENERS[format](stream, self.side)
 
@@ -146,7 +145,7 @@ class Text:
                 f"The folder {folder} has files of several kinds ({kinds}). Choose one, as in "
                 f"'{folder}#{suffix(files[0].name)}'."
             )
-        readers = [self._open(Stream(str(path)))[1] for path in files]
+        readers = [self._open(str(path))[1] for path in files]
 
         def pieces() -> Iterator[Piece]:
             for reader in readers:
