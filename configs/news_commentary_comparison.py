@@ -1,4 +1,4 @@
-"""The paper's LLM systems on SmolLM2-135M, French to English, in about three hours on two cores.
+"""The paper's LLM systems on SmolLM2-135M, French to English, in about two hours on two cores.
 
     dempt experiment --config configs/news_commentary_comparison.py --data DATA/news-commentary
 
@@ -39,10 +39,8 @@ def get_config() -> dict[str, Any]:
             "dempt": _CONTEXT,
             # The same model, given other documents' sentences when it translates.
             "dempt, random context": _CONTEXT | {"system": "dempt", "run.context": "random"},
-            # As in the paper's Table 5, another model that has them in training too.
-            "dempt, trained on random": _CONTEXT | {"system": "dempt", "context.origin": "random"},
         },
-        "tune": {"train.learning_rate": [2e-4, 1e-3, 5e-3, 2.5e-2]},
+        "tune": {"train.learning_rate": [2e-4, 1e-3, 5e-3]},
         "trial": {"data.sentences": 48},
         "test_documents": 10,
         "shaded_documents": 2,
