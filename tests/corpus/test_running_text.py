@@ -86,6 +86,7 @@ _BITS = [
     ),
     *("*", "**", "_", "`", "```", "[", "](a)", "![", "]", "<i>", "</i>", "<br>", "&amp;", "\\"),
     *("# ", "- ", "1. ", "> ", "|", "|-|-|", "===", "$a$", "http://a.b/c", "\u2028", "\ufeff"),
+    *("a@b.fr", ":ab:"),
     "\n\n7\n00:00:01,000 --> 00:00:02,000\n",
 ]
 _TEXTS = st.lists(
@@ -121,6 +122,33 @@ def test_markup_follows_its_words():
         'Run `make all` once you have read [the page](https://example.org/a_b "titre").' in result
     )
     assert "**Very\nshort** it is. M. Dupont" in result
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        "`pip` IS RUN BY jean_d@example.org TODAY.",
+        'PRESS <kbd>THE KEY</kbd> OR <a href="b"><img src="c">GO HOME</a> NOW.',
+        "SEE [https://a.b/c](https://a.b/c) OR [THE PAGE www.d.fr](e) AND MORE.",
+        "GOOD DAY {{ name }} AND :smile: TO YOU.",
+        '!!! note "title"\n    READ THIS.',
+    ],
+)
+def test_what_is_no_text_stays_once_and_in_place(expected):
+    assert rewritten(expected.lower(), "markdown", str.upper) == expected
+
+
+@pytest.mark.parametrize(
+    ("cues", "count"),
+    [
+        (["Je pense que", "Marie est partie."], 1),
+        (["Dix ans après", "Qui va là ?"], 2),
+        (["Chapitre premier", "Il pleut."], 2),
+    ],
+)
+def test_a_sentence_may_go_on_with_a_capital(cues, count):
+    (document,) = parse("".join(f"1\n0:01,0 --> 0:02,0\n{cue}\n\n" for cue in cues), "srt")
+    assert len(document) == count
 
 
 def test_a_sentence_is_spread_over_its_cues():

@@ -43,6 +43,8 @@ Node = str | Atom | Gap | Span
 Nodes = Sequence[Node]
 
 _INITIAL = re.compile(r"(?<![\w.])\w\.\s*$")
+_TAG = re.compile(r"<(/?)([A-Za-z]+)[\s.>]")
+_DEEPEST = 10
 
 
 def seen(nodes: Nodes) -> str:
@@ -69,6 +71,25 @@ def _joined(nodes: Nodes, spell: Callable[[Atom | Gap], str], marked: bool) -> s
         return node if isinstance(node, str) else spell(node)
 
     return "".join(map(one, nodes))
+
+
+def paired(nodes: Nodes) -> list[Node]:
+    """An HTML tag that is closed becomes a span."""
+    done: list[Node] = []
+    unclosed: list[tuple[str, int, str]] = []
+    for node in nodes:
+        tag = _TAG.match(node.raw) if isinstance(node, Atom) else None
+        names = [name for name, _, _ in unclosed]
+        if tag and tag[1] and tag[2].lower() in names:
+            while (opener := unclosed.pop())[0] != tag[2].lower():
+                pass  # Such as <img>, which is never closed.
+            _, start, opening = opener
+            done[start:] = [Span(opening, done[start + 1 :], tag.string)]
+            continue
+        if tag and not tag[1] and len(unclosed) < _DEEPEST:
+            unclosed.append((tag[2].lower(), len(done), tag.string))
+        done.append(node)
+    return done
 
 
 def sentence_ends(text: str, lang: str | None) -> list[int]:

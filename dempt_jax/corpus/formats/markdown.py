@@ -13,7 +13,7 @@ from markdown_it.helpers import parseLinkLabel
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-from dempt_jax.corpus.formats.inline import Atom, Gap, Node, Span
+from dempt_jax.corpus.formats.inline import Atom, Gap, Node, Span, paired
 from dempt_jax.corpus.formats.lines import LONGEST_LINE, Stream, too_long
 from dempt_jax.corpus.formats.pieces import Piece, Reader, Side
 from dempt_jax.corpus.formats.projection import Style, piece_of
@@ -27,11 +27,12 @@ _DEEPEST = 20
 _FRONT_MATTER = re.compile(
     r"(---|\+\+\+)[ \t]*[\r\n]+[\w-]+ *[:=].*?[\r\n](\1|\.\.\.)[ \t]*(?=[\r\n]|$)", re.DOTALL
 )
-#: What common extensions read as markup: mathematics, footnotes, tasks, alerts, ids and templates.
+#: What common extensions read as markup: formulas, notes, tasks, alerts, ids, templates, emoji.
 _EXTENSIONS = re.compile(
     r"(?P<seen>\$[^\s$](?:[^$\n]{0,200}[^\s$])?\$(?![\d$]))"
     r"|\$\$[^$]{1,5000}\$\$|^\[\^[^\]\s]{1,99}\]: +|\[\^[^\]\s]{1,99}\]|^\[[ xX]\] +|^\[![A-Z]+\]"
     r"| ?\{#[\w-]{1,99}\}$|\{\{[^{}]{0,200}\}\}|\{%[^{}]{0,200}%\}|^:::.*"
+    r"|^(?:!!!|\?\?\?\+?) [a-z]+(?: \".*\")?$|(?<!\S):[a-z][a-z0-9_+-]{1,40}:(?![\w:])"
     rf"|(?P<address>{ADDRESS})",
     re.MULTILINE,
 )
@@ -147,17 +148,20 @@ class _Inline:
             else:
                 stack[-1][1].append(mark)
         stack[-1][1].extend(self._plain(done, len(self._source)))
-        return [node for opening, nodes in stack for node in (Atom(opening), *nodes)][1:]
+        return paired([node for opening, nodes in stack for node in (Atom(opening), *nodes)][1:])
 
     def _marks(self, env: dict[str, Any]) -> Iterator[tuple[int, int, Any]]:
         """In order and apart: `open`, `close`, or a node."""
         trace, parser = _Trace(self._source), _parser()
         parser.inline.parse(self._source, parser, env | {"trace": trace}, [])
         marks = [mark for found in trace.found for mark in self._explained(*found)]
-        for match in _EXTENSIONS.finditer(self._source):
-            own = self._raw(*match.span())
-            atom = address(own) if match["address"] else Atom(own, match["seen"] or "")
-            marks.append((*match.span(), atom))
+        # An address in the text of a link ends with that text.
+        stops = sorted(at for at, _, mark in marks if mark == "close" and self._source[at] == "]")
+        for stretch in itertools.pairwise([0, *stops, len(self._source)]):
+            for match in _EXTENSIONS.finditer(self._source, *stretch):
+                own = self._raw(*match.span())
+                atom = address(own) if match["address"] else Atom(own, match["seen"] or "")
+                marks.append((*match.span(), atom))
         marks.sort(key=lambda mark: (mark[0], -mark[1]))
         done = 0
         for start, end, mark in marks:

@@ -4,6 +4,7 @@ import bisect
 import difflib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from dempt_jax.corpus.formats.inline import (
@@ -78,17 +79,21 @@ def _project(
     nodes: Nodes, text: str, glosses: Mapping[str, str], style: Style, first: bool = False
 ) -> str:
     """Each mark goes where the translation has its text, or else as far along as it was."""
-    total, offset = max(len(seen(nodes)), 1), 0
+    whole, offset = seen(nodes), 0
     marks: list[tuple[int, Node]] = []
     for node in nodes:
-        place, offset = offset * len(text) // total, offset + len(seen([node]))
+        spaced = whole[offset - 1 : offset] == " " and not whole[offset : offset + 1].isalnum()
+        place, offset = offset * len(text) // max(len(whole), 1), offset + len(seen([node]))
         if isinstance(node, Span) and not has_words([node]):
             node = Atom(raw([node]), seen([node]).strip())
+        if isinstance(node, Atom) and spaced and not node.text:  # It stands as a word.
+            node = replace(node, raw=f" {node.raw}")
         marks += [] if isinstance(node, str) else [(place, node)]
 
     page, loose = _Page(text), []
     for place, atom in ((p, m) for p, m in marks if isinstance(m, Atom)):
-        if found := page.find(atom.text, place, exact=True):
+        # A model gives a capital even to code, if that opens the sentence.
+        if found := page.find(atom.text, place, exact=True) or page.find(atom.text, place):
             page.take(*found, atom.raw)
         elif not atom.optional:
             loose.append((place, " " * bool(atom.text), atom.raw))
@@ -104,7 +109,10 @@ def _project(
 
     breaks = page.breaks()
     points = [start for start, _ in breaks] + [len(text)]
-    added = [(_closest(points, place)[1], space + own) for place, space, own in loose]
+    added = [
+        (_closest(points, place)[1] if place or space else 0, space + own)
+        for place, space, own in loose
+    ]
     edits = [_Edit(point, point, own) for point, own in added]
     gaps = [(place, mark) for place, mark in marks if isinstance(mark, Gap)]
     if all(gap.kind != "cue" for _, gap in gaps):

@@ -8,7 +8,11 @@ from dempt_jax.corpus.formats.lines import LONGEST_LINE, Stream, too_long
 from dempt_jax.corpus.formats.pieces import Piece, Reader, Side
 from dempt_jax.corpus.formats.projection import Style, piece_of
 
-ADDRESS = r"(?:https?://|www\.)[^\s<>]{0,2000}[^\s<>.,;:!?)\]*_~'\"»”]"
+#: On the web, or for mail.
+ADDRESS = (
+    r"(?:https?://|www\.)[^\s<>]{0,2000}[^\s<>.,;:!?)\]*_~'\"»”]"
+    r"|(?<![A-Za-z0-9])[A-Za-z0-9][A-Za-z0-9._+-]{0,63}@[A-Za-z0-9.-]{1,99}\.[A-Za-z]{2,24}"
+)
 
 _MARKER = re.compile(r"\ufeff*\s*(?:(?:[-*+•–—>]|\d{1,3}[.)]|\(?[a-z]\))\s+)?")
 _SHORT = 30

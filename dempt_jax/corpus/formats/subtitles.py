@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dempt_jax.corpus.formats.inline import Atom, Gap, Node, Span, seen
+from dempt_jax.corpus.formats.inline import Atom, Gap, Node, Span, paired, seen
 from dempt_jax.corpus.formats.lines import LONGEST_LINE, Stream, too_long
 from dempt_jax.corpus.formats.pieces import Piece, Reader, Side
 from dempt_jax.corpus.formats.projection import Style, piece_of
@@ -19,7 +19,6 @@ _ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&nbsp;": "\xa0"}
 _SPEAKER = re.compile(r"\s*(?:(?:[-–—♪]|>>)\s*)?")
 _ENDED = re.compile(r"[.!?…。！？♪)\]]\W{0,3}$")
 _MOST_CUES = 4
-_DEEPEST = 10
 
 
 class _Cue(NamedTuple):
@@ -67,6 +66,8 @@ def _goes_on(earlier: Sequence[Node], later: Sequence[Node]) -> bool:
         return False
     end, start = seen(earlier).strip(), seen(later).strip()
     goes_on = end.endswith((",", "，", "、")) or start[:1].islower()
+    # A name or a German noun has a capital too. Lyrics and signs have no full stop after them.
+    goes_on |= end[-1:].islower() and len(end.split()) > 2 and start.endswith(".")
     return bool(end and start) and goes_on and not _ENDED.search(end[-4:])
 
 
@@ -111,20 +112,4 @@ def _nodes(lines: Sequence[str]) -> tuple[str, list[Node], str]:
         for i, part in enumerate(_MARKUP.split(text)):
             nodes.append(Atom(part, _ENTITIES.get(part, ""), part[0] == "&") if i % 2 else part)
         between = line[len(start) + len(text) :]
-    return opening, _paired(nodes), between
-
-
-def _paired(nodes: Sequence[Node]) -> list[Node]:
-    """A tag that is closed becomes a span."""
-    done: list[Node] = []
-    unclosed: list[tuple[str, int, str]] = []
-    for node in nodes:
-        tag = re.match(r"<(/?)([A-Za-z]+)", node.raw) if isinstance(node, Atom) else None
-        if tag and tag[1] and unclosed and unclosed[-1][0] == tag[2].lower():
-            _, start, opening = unclosed.pop()
-            done[start:] = [Span(opening, done[start + 1 :], tag.string)]
-            continue
-        if tag and not tag[1] and len(unclosed) < _DEEPEST:
-            unclosed.append((tag[2].lower(), len(done), tag.string))
-        done.append(node)
-    return done
+    return opening, paired(nodes), between
