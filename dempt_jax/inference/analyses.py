@@ -97,13 +97,18 @@ class Analyses:
     def _quality(self, options: Options) -> dict[str, float]:
         scores = self._scores(options)
         quality = {"loss": -sum(s.logprob for s in scores) / sum(s.tokens for s in scores)}
-        if self.bleu and options not in self._bleus:
+        if self.bleu:
+            quality["bleu"] = self._bleu(self.bleu, options)
+        return quality
+
+    def _bleu(self, metric: Metric, options: Options) -> float:
+        if options not in self._bleus:
             model = self._model(options)
             with self._bar("Translating") as bar:
                 results = translate_everywhere(model, self.sources, model.settings.decode, bar)
             sides = ([s for d in side for s in d] for side in (results, self.targets))
-            self._bleus[options] = corpus_score(self.bleu, *sides)
-        return quality | ({"bleu": self._bleus[options]} if self.bleu else {})
+            self._bleus[options] = corpus_score(metric, *sides)
+        return self._bleus[options]
 
     def _scores(self, options: Options) -> list[SentenceScore]:
         if options not in self._scored:

@@ -167,14 +167,18 @@ def _needs_its_quotes(stream: Stream) -> bool:
     for line in filter(str.strip, _lines(stream)):
         widths.add(line.count("\t"))
         opens = opens or line.startswith('"') or '\t"' in line
-    if len(widths) < 2 or not opens:
-        return False
-    widths.clear()
+    return len(widths) > 1 and opens and _is_a_quoted_table(stream)
+
+
+def _is_a_quoted_table(stream: Stream) -> bool:
+    widths = set()
     try:
         for _, cells in Dialect("\t", True).rows(stream):
-            if any("\t" in cell and "\n" in cell for cell in cells):  # Rather a quotation of rows.
+            if "".join(cells).strip() not in ("", BOUNDARY):
+                widths.add(len(cells))
+            quotes_rows = any("\t" in cell and "\n" in cell for cell in cells)
+            if quotes_rows or len(widths) > 1:
                 return False
-            widths.update([len(cells)] * ("".join(cells).strip() not in ("", BOUNDARY)))
     except DemptError:
         return False
     return len(widths) == 1
