@@ -12,15 +12,14 @@ import psutil
 
 from benchmarks.speed.preparation import data_folder
 from benchmarks.speed.processes import new_process
-from dempt_jax.backbones.hub import find_backbone
-from dempt_jax.config.loading import load_config
-from dempt_jax.corpus.batch import to_batch
-from dempt_jax.corpus.framing import text_framing
-from dempt_jax.corpus.reading import Reading
-from dempt_jax.corpus.tokenizer import HubTokenizer
-from dempt_jax.inference.rows import costs_of
+from dempt_jax.data.batch import to_batch
+from dempt_jax.data.builder import ExampleBuilder
+from dempt_jax.data.corpora import StoredPair
+from dempt_jax.models.llm.loading import find_backbone
+from dempt_jax.text.templates import text_framing
+from dempt_jax.text.tokenizer import HubTokenizer
 from dempt_jax.training.batches import Batches
-from dempt_jax.training.data import Files
+from dempt_jax.training.config import load_config
 
 _STEPS = 5000
 
@@ -42,10 +41,10 @@ def start(keys: dict[str, str]) -> str:
     snapshot = find_backbone(config.backbone.name)
     tokenizer = HubTokenizer.load(snapshot.folder)
     before, started = psutil.Process().memory_info().rss, time.perf_counter()
-    corpus = Files.read("data.train", config.data.train)
-    reading = Reading(config.context, text_framing(tokenizer, "fr", "en"))
+    corpus = StoredPair.read("data.train", config.data.train)
+    reading = ExampleBuilder(config.context, text_framing(tokenizer, "fr", "en"))
     examples = corpus.examples(tokenizer, reading, config.data.max_tokens)
-    batches = Batches([examples], config, costs_of(snapshot.architecture))
+    batches = Batches([examples], config, snapshot.architecture.row_costs)
     ready = time.perf_counter()
     for step in range(1, _STEPS + 1):
         to_batch(batches.rows_of(step), batches.shape, batches.rows_per_step)

@@ -14,14 +14,13 @@ import psutil
 def load(name: str, address: str, count: int, number: int) -> None:
     os.environ.update(JAX_PLATFORMS="cpu", DEMPT_COORDINATOR=address)
     os.environ.update(DEMPT_PROCESSES=str(count), DEMPT_PROCESS_ID=str(number))
-    from dempt_jax.backbones.hub import find_backbone
-    from dempt_jax.backbones.loading import abstract_backbone, load_backbone
     from dempt_jax.config.schema import MeshConfig
+    from dempt_jax.models.llm.loading import abstract_backbone, find_backbone, load_backbone
     from dempt_jax.parallel.devices import bytes_on_a_device
-    from dempt_jax.parallel.job import joined
     from dempt_jax.parallel.mesh import make_mesh
+    from dempt_jax.parallel.startup import join_job
 
-    with joined():
+    with join_job():
         snapshot = find_backbone(name)
         snapshot.weight_files()
         mesh = make_mesh(MeshConfig(fsdp=count), snapshot.architecture.dimensions)

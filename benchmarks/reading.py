@@ -12,9 +12,10 @@ import time
 from pathlib import Path
 
 from dempt_jax.config.schema import FileOptions
-from dempt_jax.corpus.formats.pieces import Side
-from dempt_jax.jobs.job import Job
-from dempt_jax.terminal import aligned
+from dempt_jax.formats.common.pieces import Side
+from dempt_jax.text.plain_table import plain_table
+from dempt_jax.translation.batching import translate_pieces
+from dempt_jax.translation.file_job import FileJob
 
 _TEXT = "Le chat dort sur la table de la cuisine depuis ce matin, et il ne bouge pas."
 _SEGMENTS = "".join(f'<seg id="{n}">{_TEXT}</seg>\n' for n in range(10))
@@ -42,8 +43,8 @@ def measure(name: str, sentences: int) -> tuple[float, float]:
         with (path := Path(folder, name)).open("w", encoding="utf-8") as file:
             file.writelines([start, *[ten] * (sentences // 10), end])
         started = time.process_time()
-        job = Job.plan(str(path), path.with_stem("output"), side)
-        job.run(list)
+        job = FileJob.plan(str(path), path.with_stem("output"), side)
+        job.write(translate_pieces(job.pieces(), list))
         assert job.sentences >= sentences
     return time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
@@ -59,7 +60,7 @@ def main() -> None:
             rows.append(
                 [name, f"{a:.2f}", f"{b:.2f}", f"{b / a:.1f}", f"{small:.0f}", f"{large:.0f}"]
             )
-    print(aligned(rows), end="")
+    print(plain_table(rows), end="")
 
 
 if __name__ == "__main__":

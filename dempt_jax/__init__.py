@@ -6,13 +6,13 @@ The names in `__all__` are the public API. Every submodule is private.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from dempt_jax.corpus.documents import Document
 from dempt_jax.errors import DemptError
+from dempt_jax.text.documents import Document
 
 if TYPE_CHECKING:
     from dempt_jax.config.presets import preset
-    from dempt_jax.corpus.parallel import read_documents
-    from dempt_jax.inference.scoring import SentenceScore
+    from dempt_jax.decoding.scoring import SentenceScore
+    from dempt_jax.formats.corpus import read_documents
     from dempt_jax.translator import Translator
 
 __all__ = ["DemptError", "Document", "SentenceScore", "Translator", "preset", "read_documents"]
@@ -20,8 +20,8 @@ __all__ = ["DemptError", "Document", "SentenceScore", "Translator", "preset", "r
 # Imported on first use, so that `--help` and `evaluate` do not wait for JAX.
 _LAZY = {
     "preset": "config.presets",
-    "read_documents": "corpus.parallel",
-    "SentenceScore": "inference.scoring",
+    "read_documents": "formats.corpus",
+    "SentenceScore": "decoding.scoring",
     "Translator": "translator",
 }
 

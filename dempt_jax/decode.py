@@ -1,66 +1,6 @@
-"""Translate a corpus, prose, Markdown, subtitles or a folder. The same command again resumes."""
+"""`python -m dempt_jax.decode`, the same as `dempt decode`."""
 
-import os
-import sys
-from pathlib import Path
-
-from dempt_jax.command import Parser, run
-from dempt_jax.config.parsing import build
-from dempt_jax.config.schema import DecodeConfig
-from dempt_jax.corpus.formats.lines import STANDARD_INPUT
-from dempt_jax.corpus.glossary import Glossary
-from dempt_jax.errors import DemptError
-from dempt_jax.file_flags import add_file_flags
-from dempt_jax.files import as_path
-from dempt_jax.jobs.job import Job
-from dempt_jax.model_flags import add_model_flags, model_options, model_side, open_translator
-from dempt_jax.parallel.job import read_job
-from dempt_jax.terminal import progress_bar
-
-_OPTIONS = {
-    "beam": "hypotheses for each sentence; 1 is greedy",
-    "batch_size": "sentences searched at one time",
-    "length_penalty": "higher favours longer translations",
-    "length_ratio": "a translation has at most this many tokens for each source token",
-    "length_margin": "and this many more",
-}
-
-
-def main(arguments: list[str]) -> None:
-    parser = Parser("decode", __doc__)
-    add_model_flags(parser)
-    parser.add_argument(
-        "--input",
-        default=STANDARD_INPUT,
-        metavar="FILE",
-        help="or a folder (default: standard input)",
-    )
-    parser.add_argument("--output", type=_file, metavar="FILE", help="default: standard output")
-    parser.add_argument("--glossary", metavar="FILE", help="a TSV of terms and their translations")
-    add_file_flags(parser)
-    search = parser.add_argument_group("search (the model folder holds the defaults)")
-    for name, meaning in _OPTIONS.items():
-        search.add_argument(f"--{name.replace('_', '-')}", metavar="N", help=meaning)
-    flags = parser.parse_args(arguments)
-    options = {name: getattr(flags, name) for name in _OPTIONS if getattr(flags, name) is not None}
-    build(DecodeConfig, options)  # Refuses a bad value before the model loads.
-    general = model_options(flags)
-    if flags.input == STANDARD_INPUT and read_job(os.environ):
-        raise DemptError("Several processes cannot share standard input. Name a file in --input.")
-    side = model_side(flags)
-    glossary = Glossary.read(flags.glossary, side) if flags.glossary else None
-    others = [*filter(None, [flags.glossary]), *(flags.examples or ())]
-    job = Job.plan(flags.input, flags.output, side, others)
-
-    with open_translator(flags, general) as (translator, _):
-        job.report()
-        with progress_bar("Translating", job.sentences) as bar:
-            translator._run(job, glossary, bar, options | general)
-
-
-def _file(name: str) -> Path | None:
-    return None if name == "-" else as_path(name)
-
+from dempt_jax.cli.main import run_and_exit
 
 if __name__ == "__main__":
-    sys.exit(run(main, sys.argv[1:]))
+    run_and_exit("decode")

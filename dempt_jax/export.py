@@ -1,32 +1,6 @@
-"""Write an mt_lora, mt_pt or cmt_pt model as a PEFT adapter."""
+"""`python -m dempt_jax.export`, the same as `dempt export`."""
 
-import sys
-
-from dempt_jax.command import Parser, run
-from dempt_jax.config.location import locate_model
-from dempt_jax.files import as_path
-
-
-def main(arguments: list[str]) -> None:
-    parser = Parser("export", __doc__)
-    parser.add_argument(
-        "--model",
-        required=True,
-        metavar="DIR",
-        help="a model folder, a work folder or a Hugging Face repo id",
-    )
-    parser.add_argument(
-        "--output", required=True, type=as_path, metavar="DIR", help="for the adapter"
-    )
-    parser.add_argument(
-        "--backbone", metavar="NAME", help="the backbone's folder or id, if it has moved"
-    )
-    flags = parser.parse_args(arguments)
-
-    from dempt_jax.inference.peft import export_peft
-
-    export_peft(locate_model(flags.model), flags.output, flags.backbone)
-
+from dempt_jax.cli.main import run_and_exit
 
 if __name__ == "__main__":
-    sys.exit(run(main, sys.argv[1:]))
+    run_and_exit("export")

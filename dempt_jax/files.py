@@ -28,7 +28,7 @@ def in_bucket(name: str | os.PathLike[str]) -> bool:
 
 
 @contextlib.contextmanager
-def attempt(action: str, path: Path, cure: str = "") -> Iterator[None]:
+def explain_errors(action: str, path: Path, cure: str = "") -> Iterator[None]:
     """Reports a failure as "Cannot `action` `path`", with its cause."""
     try:
         yield
@@ -54,7 +54,7 @@ def cache_folder(name: str) -> Path | None:
 
 def write_whole(path: Path, content: bytes) -> None:
     if in_bucket(path):
-        with attempt("write", path):
+        with explain_errors("write", path):
             path.write_bytes(content)  # An object appears only when its upload ends.
     else:
         with whole_file(path) as write:
@@ -76,7 +76,7 @@ def whole_file(path: Path) -> Iterator[Callable[[bytes], object]]:
         real = path.resolve()
         partial = real.with_name(f".{real.name}.partial")
         try:
-            with attempt("write", path), partial.open("wb") as file:
+            with explain_errors("write", path), partial.open("wb") as file:
                 yield file.write
                 file.flush()
                 os.fsync(file.fileno())
@@ -107,7 +107,7 @@ class GrowingFile:
             if time.monotonic() - self._when > _SECONDS_BETWEEN_UPLOADS:
                 self.flush()
         else:
-            with attempt("write", self._path), self._path.open("ab") as file:
+            with explain_errors("write", self._path), self._path.open("ab") as file:
                 file.write(content)
 
     def flush(self) -> None:
@@ -120,7 +120,7 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
     """Refuses, before any long work, an output that cannot be written or is also an input."""
     if in_bucket(path):
         probe = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-        with attempt("write", path):
+        with explain_errors("write", path):
             probe.write_bytes(b"")
             probe.unlink()
         is_input = path in inputs

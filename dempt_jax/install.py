@@ -1,20 +1,6 @@
-"""Set up BlonDe or COMET, each in an environment of its own."""
+"""`python -m dempt_jax.install`, the same as `dempt install`."""
 
-import sys
-
-from dempt_jax.command import Parser, emit, run
-from dempt_jax.evaluation.tools import TOOLS, install
-
-
-def main(arguments: list[str]) -> None:
-    parser = Parser("install", __doc__)
-    parser.add_argument("name", choices=TOOLS)
-    parser.add_argument(
-        "requirements", nargs="*", default=[], help="more for pip, such as a version of torch"
-    )
-    flags = parser.parse_args(arguments)
-    emit(f"{TOOLS[flags.name]} is in {install(flags.name, flags.requirements)}\n")
-
+from dempt_jax.cli.main import run_and_exit
 
 if __name__ == "__main__":
-    sys.exit(run(main, sys.argv[1:]))
+    run_and_exit("install")

@@ -1,41 +1,34 @@
 """Translation and scoring for Python programs."""
 
-import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, fields, replace
 from typing import Any, overload
 
-import jax
-
-from dempt_jax.config.location import locate_model
+from dempt_jax.artifacts.folder import load_model
+from dempt_jax.artifacts.model import Model
+from dempt_jax.artifacts.prompting import draw_shots, prompted_model
+from dempt_jax.artifacts.settings import locate_model
 from dempt_jax.config.parsing import build
 from dempt_jax.config.schema import (
     BackboneConfig,
-    ContextConfig,
     DecodeConfig,
     FileOptions,
     MeshConfig,
     Options,
 )
-from dempt_jax.corpus.documents import Document, align
-from dempt_jax.corpus.formats import text as formats
-from dempt_jax.corpus.formats.pieces import Side
-from dempt_jax.corpus.formats.prose import is_prose
-from dempt_jax.corpus.glossary import Glossary
+from dempt_jax.decoding.scoring import SentenceScore, score_documents
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path
-from dempt_jax.inference.folder import load_model
-from dempt_jax.inference.model import Model
-from dempt_jax.inference.options import adjusted
-from dempt_jax.inference.prompting import draw_shots, prompted_model
-from dempt_jax.inference.resuming import Batches, weights_digest
-from dempt_jax.inference.scoring import SentenceScore
-from dempt_jax.inference.spreading import Progress, score_everywhere
-from dempt_jax.jobs.batching import BATCH, Item, translated
-from dempt_jax.jobs.job import Job
-from dempt_jax.jobs.journal import journal_for
-from dempt_jax.parallel import hosts
+from dempt_jax.formats.common.pieces import Side
+from dempt_jax.formats.glossary_file import read_glossary
+from dempt_jax.formats.prose import is_prose
+from dempt_jax.progress import ignore
+from dempt_jax.text.documents import Document, align
+from dempt_jax.text.glossary import Glossary
+from dempt_jax.translation.documents import DocumentTranslator
+from dempt_jax.translation.file_job import FileJob
+from dempt_jax.translation.pipeline import translate_job, translate_string
 
 Documents = Iterable[Document | list[str] | tuple[str, ...]]
 #: A sentence, the sentences of one document, or several documents.
@@ -47,9 +40,8 @@ Terms = Mapping[str, str] | str | os.PathLike[str]
 class Translator:
     """A model with its backbone. Get one from `Translator.load` or `Translator.prompted`."""
 
-    def __init__(self, model: Model, context: str | None = None) -> None:
-        self._model, self._context = model.merged(), context
-        self._adapter = model.adapter  # Merging may leave none to tell the model by.
+    def __init__(self, model: Model) -> None:
+        self._model = model.merged()
 
     @classmethod
     def load(
@@ -66,7 +58,8 @@ class Translator:
         `float32`, `bfloat16`, `int8`, or `auto`: the first on a CPU, the second on an accelerator.
         `mesh` gives sizes such as `{"tensor": 4}`, for a backbone that one device cannot hold.
         """
-        return cls(load_model(locate_model(path), backbone, *_placement(dtype, mesh)))
+        dtype, sizes = build(BackboneConfig, {"dtype": dtype}).dtype, build(MeshConfig, mesh or {})
+        return cls(load_model(locate_model(path), backbone, dtype, sizes))
 
     @classmethod
     def prompted(
@@ -88,12 +81,16 @@ class Translator:
         translations, or `random`. `dtype` and `mesh` are as in `load`.
         """
         options = build(Options, {"context": context, "seed": seed})
-        chosen, kind = draw_shots(examples, shots, seed), ContextConfig(target=context == "target")
-        languages = source_lang, target_lang
         model = prompted_model(
-            os.fspath(backbone), languages, chosen, kind, *_placement(dtype, mesh)
+            os.fspath(backbone),
+            (source_lang, target_lang),
+            draw_shots(examples, shots, seed),
+            context=options.context,
+            seed=seed,
+            dtype=build(BackboneConfig, {"dtype": dtype}).dtype,
+            sizes=build(MeshConfig, mesh or {}),
         )
-        return cls(replace(model, settings=replace(model.settings, seed=seed)), options.context)
+        return cls(model)
 
     @overload
     def translate(self, text: str, **options: Any) -> str: ...
@@ -112,7 +109,7 @@ class Translator:
         *,
         format: str | None = None,
         glossary: Terms | None = None,
-        progress: Progress = lambda _: None,
+        progress: Callable[[int], None] = ignore,
         **options: Any,
     ) -> Any:
         """Translates a string, one document's sentences, or documents, keeping their form.
@@ -122,18 +119,19 @@ class Translator:
         `batch_size`, `length_penalty`, `length_ratio` and `length_margin`, and those of `score`;
         the model folder holds their defaults. `progress` is told how many more sentences are done.
         """
-        model, config = self._prepared(options, glossary)
-        batches, side = Batches(model, config, progress), _side(model, {"format": format or "text"})
+        model, config = self._configured(options)
+        translator = DocumentTranslator(
+            model, config, glossary=_glossary(model, glossary), progress=progress
+        )
+        side = _side(model, {"format": format or "text"})
         if format and not isinstance(text, str):
             raise DemptError("format is for a string. Lists already hold sentences.")
         if isinstance(text, str) and (format or is_prose(text, side.lang)):
-            pieces = formats.Text("the text", side, text.replace("\0", "").encode()).pieces()
-            results = translated((Item(0, piece) for piece in pieces), batches, math.inf)
-            result = "".join(item.piece.render(own) for item, own in results)
+            result = translate_string(text, side, translator)
         else:
             documents, restore = _as_documents(text)
-            result = restore(batches(documents))
-        batches.report()
+            result = restore(translator.translate(documents))
+        translator.report()
         return result
 
     def translate_file(
@@ -143,7 +141,7 @@ class Translator:
         *,
         glossary: Terms | None = None,
         document_ids: str | os.PathLike[str] | None = None,
-        progress: Progress = lambda _: None,
+        progress: Callable[[int], None] = ignore,
         **options: Any,
     ) -> None:
         """As the `decode` command: a file or folder of any format, whole, and resumably.
@@ -152,69 +150,48 @@ class Translator:
         `document_column`.
         """
         reading = {f.name: options.pop(f.name, None) for f in fields(FileOptions)}
-        side = _side(self._prepared(options, None)[0], reading)
-        side = replace(side, document_ids=os.fspath(document_ids) if document_ids else None)
+        model, config = self._configured(options)
+        ids = os.fspath(document_ids) if document_ids else None
+        side = replace(_side(model, reading), document_ids=ids)
         others = [os.fspath(glossary)] if isinstance(glossary, str | os.PathLike) else []
-        job = Job.plan(os.fspath(source), as_path(output), side, others)
-        self._run(job, glossary, progress, options)
-
-    def _run(
-        self,
-        job: Job,
-        glossary: Terms | Glossary | None,
-        progress: Progress,
-        options: Mapping[str, Any],
-    ) -> None:
-        model, config = self._prepared(options, glossary)
-        weights, leader = weights_digest(replace(model, adapter=self._adapter)), hosts.is_leader()
-        size = (
-            math.inf if model.settings.context.origin == "random" else BATCH * jax.process_count()
-        )
-        with journal_for(job.output if leader else None) as journal:
-            batches = Batches(model, config, progress, journal, weights)
-            job.run(batches, size, writes=leader)
-        batches.report()
+        job = FileJob.plan(os.fspath(source), as_path(output), side, others)
+        translate_job(job, model, config, _glossary(model, glossary), progress)
 
     def score(
-        self, source: Text, target: Text, *, progress: Progress = lambda _: None, **options: Any
+        self,
+        source: Text,
+        target: Text,
+        *,
+        progress: Callable[[int], None] = ignore,
+        **options: Any,
     ) -> list[SentenceScore]:
         """The log-probability of each target sentence, given its source and context, in order.
 
         `options` are `source_lang`, `target_lang`, `context`, `context_tokens`,
         `context_sentences`, `lambda_context`, `lambda_source` and `seed`.
         """
-        model = self._adjusted(options)
+        model = self._model.with_options(build(Options, options))
         sides = _as_documents(source)[0], _as_documents(target)[0]
-        return score_everywhere(model, *align(*sides, "the source", "the target"), progress)
+        sources, targets = align(*sides, "the source", "the target")
+        return score_documents(model, sources, targets, progress)
 
-    def _prepared(
-        self, options: Mapping[str, Any], glossary: Terms | Glossary | None
-    ) -> tuple[Model, DecodeConfig]:
+    def _configured(self, options: Mapping[str, Any]) -> tuple[Model, DecodeConfig]:
+        """Applies the options of `score` to the model, and the others to its search."""
         given = {name: value for name, value in options.items() if value is not None}
         general = {f.name: given.pop(f.name) for f in fields(Options) if f.name in given}
-        model = self._adjusted(general)
-        if isinstance(glossary, Mapping):
-            glossary = Glossary.of(glossary)
-        elif isinstance(glossary, str | os.PathLike):
-            glossary = Glossary.read(os.fspath(glossary), _side(model, {}))
-        config = build(DecodeConfig, asdict(model.settings.decode) | given)
-        return replace(model, glossary=glossary), config
+        model = self._model.with_options(build(Options, general))
+        return model, build(DecodeConfig, asdict(model.settings.decode) | given)
 
-    def _adjusted(self, given: Mapping[str, Any]) -> Model:
-        options = build(Options, given)
-        has_budget = options.context_tokens or options.context_sentences
-        if not options.context and not (has_budget and self._context == "none"):
-            options = build(Options, {**given, "context": self._context})
-        return replace(self._model, settings=adjusted(self._model.settings, options))
+
+def _glossary(model: Model, terms: Terms | None) -> Glossary | None:
+    if isinstance(terms, Mapping):
+        return Glossary.of(terms)
+    return None if terms is None else read_glossary(os.fspath(terms), _side(model, {}))
 
 
 def _side(model: Model, reading: Mapping[str, Any]) -> Side:
     languages = model.settings.source_lang, model.settings.target_lang
     return Side("source", *languages, build(FileOptions, reading))
-
-
-def _placement(dtype: str, mesh: Mapping[str, int] | None) -> tuple[str, MeshConfig]:
-    return build(BackboneConfig, {"dtype": dtype}).dtype, build(MeshConfig, mesh or {})
 
 
 def _as_documents(text: Text) -> tuple[list[Document], Callable[[list[Document]], Any]]:

@@ -1,6 +1,5 @@
 import importlib.metadata
 import os
-import re
 import tempfile
 from pathlib import Path
 
@@ -32,25 +31,9 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-#: Further cases of slow tests, which would take `.ci/run` past its 20 minutes on two cores.
-FURTHER = re.compile(
-    r"test_other_systems_shard_and_resume|test_sharded.*\[bloom"
-    r"|test_the_generated_task\[(mr_|g_)?transformer"
-    r"|test_two_stages_resume|test_the_optimising_compiler|test_killed_at_a_random_moment"
-    r"|test_each_system_gets_the_words.*\[(?!dempt\]|mt_pt\])"
-    r"|test_eight_devices_gather|test_a_recipe_fits"
-    r"|test_a_tiny_model_learns_its_corpus\[bloom"
-    r"|test_training_through_kills|test_hosts.*\[(one mesh|second[12])"
-    r"|test_bucket"
-    r"|test_packaging.*\[git"
-    r"|test_terms_hold.*\[(?!dempt|concat)"
-    r"|(test_candidates_that_share|test_every_systems_attention).*\[(?!dempt|many|g_trans)"
-)
-
-
 def pytest_collection_modifyitems(items):
     for item in items:
-        if FURTHER.search(item.nodeid) and not os.environ.get("DEMPT_SLOW"):
+        if item.get_closest_marker("slow") and not os.environ.get("DEMPT_SLOW"):
             item.add_marker(pytest.mark.skip(reason="set DEMPT_SLOW=1"))
 
 
@@ -88,7 +71,7 @@ def model(llama):
 
 @pytest.fixture(scope="session")
 def model_folder(model, tmp_path_factory):
-    from dempt_jax.inference.folder import save_model
+    from dempt_jax.artifacts.folder import save_model
 
     folder = tmp_path_factory.mktemp("work") / "model"
     save_model(model, folder, {"step": 0})
@@ -127,7 +110,7 @@ def keys(llama, corpus):
 @pytest.fixture
 def dempt(capsys):
     """Runs a command in this process, and gives its exit status, output and messages."""
-    from dempt_jax.__main__ import main
+    from dempt_jax.cli.main import main
 
     def run(*arguments):
         capsys.readouterr()

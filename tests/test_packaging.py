@@ -9,10 +9,11 @@ import sys
 import pytest
 
 from tests.support.commands import ROOT
+from tests.support.marks import slow
 
 
 @pytest.mark.skipif(not os.environ.get("DEMPT_DOWNLOAD"), reason="set DEMPT_DOWNLOAD=1")
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", slow("git")])
 def test_it_trains_decodes_and_reports_in_an_empty_folder(origin, tmp_path):
     pip = [sys.executable, "-m", "pip", "--quiet"]
     source, target, empty = (tmp_path / name for name in ("source", "installed", "empty"))

@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from dempt_jax.command import Parser, run, section
+from dempt_jax.cli.command import Parser, run, section
 from dempt_jax.training.allocation import keep_step_memory
 
 KEYS = {

@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.context_task.generator import Story
 from dempt_jax import Translator
-from dempt_jax.config.loading import load_config
-from dempt_jax.corpus.documents import format_documents
+from dempt_jax.text.documents import format_documents
+from dempt_jax.training.config import load_config
 from dempt_jax.training.loop import train
 
 TARGET = {"context.target": True}

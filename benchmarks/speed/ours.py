@@ -21,17 +21,18 @@ from benchmarks.speed.workload import (
     TransformerWorkload,
     Workload,
 )
-from dempt_jax.backbones.architecture import Architecture
-from dempt_jax.config.loading import load_config
+from dempt_jax.artifacts.folder import load_model
+from dempt_jax.artifacts.model import Model
 from dempt_jax.config.schema import Config, ContextConfig, DecodeConfig
-from dempt_jax.corpus.batch import group_size
-from dempt_jax.corpus.examples import Example
-from dempt_jax.corpus.packing import Rows
-from dempt_jax.inference import scheduling
-from dempt_jax.inference.folder import load_model
-from dempt_jax.inference.model import Model
-from dempt_jax.systems.rules import settle
+from dempt_jax.data.batch import group_size
+from dempt_jax.data.examples import Example
+from dempt_jax.data.packing import Rows
+from dempt_jax.decoding.engine import Engine, Request, Scheduler
+from dempt_jax.decoding.table import token_rules
+from dempt_jax.models.shape import ModelShape
+from dempt_jax.systems.rules import resolve_system
 from dempt_jax.training.allocation import keep_step_memory
+from dempt_jax.training.config import load_config
 from dempt_jax.training.setup import set_up
 from dempt_jax.training.step import make_train_step
 
@@ -65,7 +66,7 @@ def train(w: Workload, policy: str, dtype: str = "auto") -> Rounds:
 
 
 def train_transformer(w: TransformerWorkload) -> Rounds:
-    def flops(a: Architecture, rows: Rows) -> float:
+    def flops(a: ModelShape, rows: Rows) -> float:
         """Of the weights alone, at 6 a token. Each side meets half of cross attention's."""
         layer, cross = a.layer_weights, 2 * a.width**2
         source, target = (
@@ -73,11 +74,11 @@ def train_transformer(w: TransformerWorkload) -> Rounds:
         )
         return 6 * (a.layers * (layer + cross) * (source + target) + a.vocab * a.width * target)
 
-    return _training(w, settle(load_config("transformer", w.keys)), flops)
+    return _training(w, resolve_system(load_config("transformer", w.keys)), flops)
 
 
 def _training(
-    w: Workload | TransformerWorkload, config: Config, flops: Callable[[Architecture, Rows], float]
+    w: Workload | TransformerWorkload, config: Config, flops: Callable[[ModelShape, Rows], float]
 ) -> Rounds:
     keep_step_memory()
     run, state = set_up(config, Path(tempfile.mkdtemp(dir=w.folder)))
@@ -87,7 +88,7 @@ def _training(
 
     def step() -> None:
         nonlocal state
-        state, metrics = train_step(state, model.backbone, run.batch(next(numbers)))
+        state, metrics = train_step(state, model.network, run.batch(next(numbers))[0])
         jax.device_get(metrics)
 
     compiling = _compile_seconds(step)
@@ -97,13 +98,13 @@ def _training(
         yield {
             "value": len(w.train_examples) / epoch,
             "compile": compiling,
-            "flops": flops(model.backbone.architecture, batches.rows) / epoch / 1e9,
+            "flops": flops(model.network.architecture, batches.rows) / epoch / 1e9,
             "useful": batches.rows.tokens / len(batches.rows) / sum(batches.shape),
             **_device_peak(),
         }
 
 
-def useful_flops(a: Architecture, rows: Rows, w: Workload) -> float:
+def useful_flops(a: ModelShape, rows: Rows, w: Workload) -> float:
     """Forward and backward, without padding, hidden keys, recomputation or the adapter."""
 
     def pairs(tokens: int, before: int) -> float:
@@ -135,18 +136,23 @@ def decode_transformer(w: TransformerWorkload) -> Rounds:
 
 
 def _decoding(model: Model, examples: list[Example], config: DecodeConfig) -> Rounds:
-    outputs, tally = {}, scheduling.Tally()
+    outputs, shares = {}, []
 
     def translate() -> None:
-        for e, result in scheduling.search_examples(model, examples, config, tally):
-            outputs[e.document, e.sentence] = result.tokens[: result.length].tolist()
+        engine = Engine(model, config)  # A new one each time, as a command has.
+        for example in examples:
+            engine.submit(example)
+        for request, best in engine.results():
+            place = request.example.document, request.example.sentence
+            outputs[place] = best.tokens[: best.length].tolist()
+        shares.append(engine.plain.useful_steps / engine.plain.row_steps)
 
     compiling = _compile_seconds(translate)
     while True:
         yield {
             "value": len(examples) / _seconds(translate),
             "compile": compiling,
-            "useful": tally.useful / tally.run,
+            "useful": shares[-1],
             "outputs": [outputs[key] for key in sorted(outputs)],
             **_device_peak(),
         }
@@ -164,22 +170,24 @@ def greedy(w: Workload, system: str, dtype: str = "auto") -> Rounds:
     config = replace(
         w.decode, beam=1, batch_size=w.sequences, length_ratio=0, length_margin=GREEDY_OUTPUT
     )
-    sentences = list(scheduling.encode_examples(model, examples, config))
+    requests, tokens = [*map(Request, examples)], []
+    sentences = list(Scheduler(model, config).encode(requests))
     # Only the tokens that were really generated count, should one end all the same.
-    vocabulary = scheduling.make_vocabulary(model)
-    vocabulary = vocabulary.replace(ends=np.int32([model.tokenizer.bos]))
-    tally = scheduling.Tally()
+    rules = token_rules(model).replace(ends=np.int32([model.tokenizer.bos]))
 
     def generate() -> None:
-        tally.useful = 0
-        list(
-            scheduling.search_sentences(model, iter(sentences), examples, config, tally, vocabulary)
-        )
+        scheduler = Scheduler(model, config)
+        scheduler.rules, scheduler.encode = rules, lambda _: iter(sentences)
+        for request in requests:
+            scheduler.submit(request)
+        while scheduler.pending:
+            scheduler.step()
+        tokens.append(scheduler.useful_steps)
 
     compiling = _compile_seconds(generate)
     while True:
         seconds = _seconds(generate)
-        yield {"value": tally.useful / seconds, "compile": compiling, **_device_peak()}
+        yield {"value": tokens[-1] / seconds, "compile": compiling, **_device_peak()}
 
 
 def _seconds(work: Callable[[], Any]) -> float:

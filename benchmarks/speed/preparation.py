@@ -18,15 +18,15 @@ from benchmarks.speed.workload import (
     Workload,
 )
 from dempt_jax import read_documents
-from dempt_jax.backbones.hub import find_backbone
-from dempt_jax.config.loading import load_config
+from dempt_jax.artifacts.folder import load_model, save_model
 from dempt_jax.config.presets import SAMPLE
 from dempt_jax.config.schema import ContextConfig
-from dempt_jax.corpus.reading import Reading
-from dempt_jax.inference.folder import load_model, save_model
-from dempt_jax.inference.scheduling import make_vocabulary
-from dempt_jax.systems.rules import settle
-from dempt_jax.training.data import Files
+from dempt_jax.data.builder import ExampleBuilder
+from dempt_jax.data.corpora import StoredPair
+from dempt_jax.decoding.table import token_rules
+from dempt_jax.models.llm.loading import find_backbone
+from dempt_jax.systems.rules import resolve_system
+from dempt_jax.training.config import load_config
 from dempt_jax.training.setup import set_up
 
 
@@ -64,8 +64,8 @@ def prepare(args: argparse.Namespace, folder: Path) -> Workload:
 
     documents = _documents(args, platform)
     tokens, framing = [*map(model.tokenizer.encode_sentences, documents)], settings.text.framing
-    corpus = Files.read("data.train", config.data.train)
-    vocabulary = make_vocabulary(model)
+    corpus = StoredPair.read("data.train", config.data.train)
+    vocabulary = token_rules(model)
     return Workload(
         folder=folder,
         backbone=find_backbone(name, settings.backbone.revision).folder,
@@ -74,12 +74,14 @@ def prepare(args: argparse.Namespace, folder: Path) -> Workload:
         keys=keys,
         train_examples=list(
             corpus.examples(
-                model.tokenizer, Reading(config.context, framing), config.data.max_tokens
+                model.tokenizer, ExampleBuilder(config.context, framing), config.data.max_tokens
             )
         ),
         documents=documents,
         test_examples={
-            policy: Reading(ContextConfig(CONTEXT_TOKENS, policy), framing).of_documents(tokens)
+            policy: ExampleBuilder(ContextConfig(CONTEXT_TOKENS, policy), framing).from_documents(
+                tokens
+            )
             for policy in POLICIES
         },
         decode=decode,
@@ -97,19 +99,21 @@ def prepare(args: argparse.Namespace, folder: Path) -> Workload:
 
 def prepare_transformer(args: argparse.Namespace, folder: Path) -> TransformerWorkload:
     platform, keys = jax.default_backend(), _data_keys()
-    config = settle(load_config("transformer", keys))
+    config = resolve_system(load_config("transformer", keys))
     run, state = set_up(config, folder)
     model = run.model(state)
     save_model(model, folder / "model", {})
-    corpus, tokenizer = Files.read("data.train", config.data.train), model.tokenizer
+    corpus, tokenizer = StoredPair.read("data.train", config.data.train), model.tokenizer
     tokens = [*map(tokenizer.encode_sentences, _documents(args, platform))]
     return TransformerWorkload(
         folder=folder,
         model=folder / "model",
         platform=platform,
         keys=keys,
-        train_examples=list(corpus.examples(tokenizer, model.reading, config.data.max_tokens)),
-        test_examples=model.reading.of_documents(tokens),
+        train_examples=list(
+            corpus.examples(tokenizer, model.example_builder, config.data.max_tokens)
+        ),
+        test_examples=model.example_builder.from_documents(tokens),
         end_token=tokenizer.eos,
         banned_tokens=sorted(tokenizer.control),
         steps=args.steps or (1 if platform == "cpu" else 20),

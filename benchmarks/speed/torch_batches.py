@@ -1,11 +1,12 @@
-"""What the PyTorch peers share: their device, and padded batches sorted by length."""
+"""What the PyTorch peers share: their device, padded batches sorted by length, and a timer."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
-from benchmarks.speed.workload import TransformerWorkload, Workload
-from dempt_jax.corpus.examples import Example
+from benchmarks.speed.workload import Rounds, TransformerWorkload, Workload
+from dempt_jax.data.examples import Example
 
 
 def sorted_batches(examples: Sequence[Example], slots: int) -> Iterator[list[Example]]:
@@ -27,3 +28,18 @@ def torch_device(w: Workload | TransformerWorkload) -> str:
     if w.platform != "cpu" and not torch.cuda.is_available():
         raise NotImplementedError(f"PyTorch cannot use this {w.platform}")
     return "cpu" if w.platform == "cpu" else "cuda"
+
+
+def timed_training(
+    w: Workload | TransformerWorkload, batches: Sequence[Sequence[Example]], step: Callable[[], int]
+) -> Rounds:
+    """Times `step`, which trains on some of the `batches` and returns their padded slots."""
+    slots = sum(map(padded_slots, batches))
+    useful = sum(padded_slots([e]) for e in w.train_examples) / slots
+    step()
+    while True:
+        started = time.perf_counter()
+        timed = sum(step() for _ in range(w.steps))
+        # Batches differ in size, so an epoch's time follows from the time for a slot.
+        epoch = (time.perf_counter() - started) / timed * slots
+        yield {"value": len(w.train_examples) / epoch, "useful": useful}

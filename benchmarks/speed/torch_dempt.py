@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, DynamicCache
 from transformers.models.llama.modeling_llama import rotate_half
 
-from dempt_jax.corpus.examples import Example
+from dempt_jax.data.examples import Example
 
 PHASES = ("context", "source", "target")
 Mask = Bool[Tensor, "batch tokens"]

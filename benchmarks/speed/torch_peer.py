@@ -9,10 +9,15 @@ from collections.abc import Sequence
 import torch
 from torch.nn.functional import pad
 
-from benchmarks.speed.torch_batches import padded_slots, sorted_batches, torch_device
+from benchmarks.speed.torch_batches import (
+    padded_slots,
+    sorted_batches,
+    timed_training,
+    torch_device,
+)
 from benchmarks.speed.torch_dempt import Encoded, Prompts, TorchDempt, limit_of
 from benchmarks.speed.workload import BATCH_TOKENS, Rounds, Workload
-from dempt_jax.corpus.examples import Example
+from dempt_jax.data.examples import Example
 from dempt_jax.training.allocation import keep_freed_memory
 
 
@@ -37,7 +42,6 @@ def train(w: Workload) -> Rounds:
     batches = list(sorted_batches(w.train_examples, w.peer_slots))
     together = max(BATCH_TOKENS // w.peer_slots, 1)
     order = itertools.cycle(random.Random(0).sample(batches, len(batches)))
-    slots = sum(map(padded_slots, batches))
 
     def step() -> int:
         parts = list(itertools.islice(order, together))
@@ -50,14 +54,8 @@ def train(w: Workload) -> Rounds:
         loss.item()
         return sum(map(padded_slots, parts))
 
-    step()
-    while True:
-        started = time.perf_counter()
-        timed = sum(step() for _ in range(w.steps))
-        # Batches differ in size, so an epoch's time follows from the time for a slot.
-        epoch = (time.perf_counter() - started) / timed * slots
-        useful = sum(padded_slots([e]) for e in w.train_examples) / slots
-        yield {"value": len(w.train_examples) / epoch, "useful": useful, **_device_peak(model)}
+    for figures in timed_training(w, batches, step):
+        yield figures | _device_peak(model)
 
 
 def decode(w: Workload) -> Rounds:

@@ -12,9 +12,14 @@ import safetensors.numpy
 import torch
 
 from benchmarks.speed.marian import as_marian
-from benchmarks.speed.torch_batches import padded_slots, sorted_batches, torch_device
+from benchmarks.speed.torch_batches import (
+    padded_slots,
+    sorted_batches,
+    timed_training,
+    torch_device,
+)
 from benchmarks.speed.workload import BATCH_TOKENS, TRANSFORMER_OUTPUT, Rounds, TransformerWorkload
-from dempt_jax.corpus.examples import Example
+from dempt_jax.data.examples import Example
 from dempt_jax.training.allocation import keep_freed_memory
 
 
@@ -26,7 +31,6 @@ def train(w: TransformerWorkload) -> Rounds:
         [p for p in model.parameters() if p.requires_grad], 1e-5, fused=True
     )
     order = itertools.cycle(random.Random(0).sample(batches, len(batches)))
-    slots = sum(map(padded_slots, batches))
 
     def step() -> int:
         batch = next(order)
@@ -45,13 +49,7 @@ def train(w: TransformerWorkload) -> Rounds:
         loss.item()
         return padded_slots(batch)
 
-    step()
-    while True:
-        started = time.perf_counter()
-        timed = sum(step() for _ in range(w.steps))
-        epoch = (time.perf_counter() - started) / timed * slots
-        useful = sum(padded_slots([e]) for e in w.train_examples) / slots
-        yield {"value": len(w.train_examples) / epoch, "useful": useful}
+    return timed_training(w, batches, step)
 
 
 def decode(w: TransformerWorkload) -> Rounds:

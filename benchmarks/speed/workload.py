@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dempt_jax.config.schema import DecodeConfig
-from dempt_jax.corpus.examples import Example
+from dempt_jax.data.examples import Example
 
 #: A contestant yields the figures of a round each time it is asked. `value` is the main one.
 Rounds = Iterator[dict[str, Any]]

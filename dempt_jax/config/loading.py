@@ -8,20 +8,18 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from dempt_jax.config.inheritance import check_inheritance, inherited
-from dempt_jax.config.parsing import build, flatten
+from dempt_jax.config.parsing import flatten
 from dempt_jax.config.presets import PRESETS, preset
-from dempt_jax.config.schema import Config
 from dempt_jax.errors import DemptError
 
 
-def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
-    """`name` is a preset, or a Python file whose `get_config()` gives the keys it sets.
+def read_config(name: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the dotted keys that a preset, or a Python file's `get_config()`, sets.
 
     `FILE.py:NAME` also applies the keys in the file's `VARIANTS[NAME]`.
     """
     values = flatten(preset(name).to_dict()) if name in PRESETS else _read_file(name)
-    values.update(overrides or {})
+    values.update(overrides)
 
     # The sample's validation set says nothing about a model of the user's own corpus.
     def is_sample(key: str) -> bool:
@@ -32,11 +30,7 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
         values.update(dict.fromkeys(valid))
     if is_sample("data.train.target") and not is_sample("data.train.source"):
         values["data.train.target"] = None  # The user's file may hold both languages.
-    config = build(Config, values)
-    if config.train.init_from:
-        config = build(Config, values | inherited(values, overrides or {}))
-        check_inheritance(config.resolved())
-    return config.resolved()
+    return values
 
 
 def config_name(name: str) -> str:

@@ -11,10 +11,6 @@ Positive = Annotated[int, Bounds(1)]
 Amount = Annotated[float, Bounds(0)]
 Share = Annotated[float, Bounds(0, 1)]
 Seed = Annotated[int, Bounds(0, 2**32 - 1)]
-Format = Literal[
-    "lines", "blank", "sentences", "tsv", "csv", "jsonl", "extra-id", "wmt-xml", "sgml",
-    "iwslt-xml", "iwslt-tags", "tmx", "text", "markdown", "srt", "vtt",
-]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -22,6 +18,20 @@ class BackboneConfig:
     name: str | None = "HuggingFaceTB/SmolLM2-135M"
     revision: str | None = None
     dtype: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
+
+    @property
+    def chosen_name(self) -> str | None:
+        """The name, unless it is the default. An encoder-decoder takes that LLM as no backbone."""
+        return None if self.name == BackboneConfig.name else self.name
+
+
+@dataclass(frozen=True)
+class BackboneIdentity:
+    """The pretrained weights behind a model. All fields are `None` if it has none."""
+
+    name: str | None
+    revision: str | None
+    fingerprint: str | None
 
 
 @dataclass(frozen=True)
@@ -35,7 +45,8 @@ class ParallelFiles:
 class FileOptions:
     """How to read files. What is `None` is detected."""
 
-    format: Format | None = None
+    #: A name in `formats.registry`, which checks it.
+    format: str | None = None
     encoding: str | None = None
     blank_lines: Literal["boundary", "sentence", "ignore"] | None = None
     document_column: str | None = None

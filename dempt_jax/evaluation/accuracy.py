@@ -6,24 +6,24 @@ from typing import Any
 
 from scipy.stats import binomtest
 
-from dempt_jax.evaluation.contrastive_sets import Item
+from dempt_jax.evaluation.contrastive_sets import ContrastiveItem
 
 #: Says in a table how its column differs from those of the metrics.
 METHOD = "accuracy in %, with Wilson's interval and McNemar's exact test"
 
 
 def compare(
-    items: Sequence[Item], systems: Sequence[Sequence[Sequence[float]]]
+    items: Sequence[ContrastiveItem], systems: Sequence[Sequence[Sequence[float]]]
 ) -> list[dict[str, Any]]:
     """A summary of each system's losses. The later ones are tested against the first."""
     won = [wins(items, losses) for losses in systems]
     return [summarise(items, own, won[0] if number else None) for number, own in enumerate(won)]
 
 
-def wins(items: Sequence[Item], losses: Sequence[Sequence[float]]) -> list[bool]:
+def wins(items: Sequence[ContrastiveItem], losses: Sequence[Sequence[float]]) -> list[bool]:
     """The true candidate must be strictly better than all whose text differs from it."""
 
-    def won(item: Item, own: Sequence[float]) -> bool:
+    def won(item: ContrastiveItem, own: Sequence[float]) -> bool:
         pairs = zip(item.candidates, own, strict=True)
         return all(own[item.true] < x for text, x in pairs if text != item.candidates[item.true])
 
@@ -31,7 +31,7 @@ def wins(items: Sequence[Item], losses: Sequence[Sequence[float]]) -> list[bool]
 
 
 def summarise(
-    items: Sequence[Item], own: Sequence[bool], baseline: Sequence[bool] | None = None
+    items: Sequence[ContrastiveItem], own: Sequence[bool], baseline: Sequence[bool] | None = None
 ) -> dict[str, Any]:
     """In percent, with Wilson's 95% interval. Each group has the same fields as the whole.
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
+from dempt_jax.evaluation.compared_texts import Segments
 from dempt_jax.evaluation.significance import Measured
-from dempt_jax.evaluation.texts import Segments
 from dempt_jax.evaluation.tools import call, find_tool
 
 _ORDERS = 4

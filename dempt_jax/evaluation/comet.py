@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from dempt_jax.config.schema import Count
-from dempt_jax.corpus.documents import as_one_line
 from dempt_jax.errors import DemptError
+from dempt_jax.evaluation.compared_texts import Segments
 from dempt_jax.evaluation.significance import Measured
-from dempt_jax.evaluation.texts import Segments
 from dempt_jax.evaluation.tools import call, find_tool
+from dempt_jax.text.documents import as_one_line
 
 log = logging.getLogger(__name__)
 

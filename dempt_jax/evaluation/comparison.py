@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from dempt_jax.corpus.glossary import Glossary
-from dempt_jax.corpus.languages import bare_language, is_spaced
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.blonde import measure_blonde
 from dempt_jax.evaluation.comet import Comet
+from dempt_jax.evaluation.compared_texts import ComparedTexts
 from dempt_jax.evaluation.consistency import measure_consistency
 from dempt_jax.evaluation.metrics import make_metric, measure_surface
 from dempt_jax.evaluation.significance import Bootstrap, Measured, interval, p_value
-from dempt_jax.evaluation.texts import Texts
 from dempt_jax.evaluation.tools import TOOLS, find_tool
+from dempt_jax.text.glossary import Glossary
+from dempt_jax.text.languages import bare_language, is_spaced
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Comparison:
             elif name == "bleu":
                 make_metric(name, self.target_lang)
 
-    def run(self, texts: Texts, names: Sequence[str]) -> dict[str, Any]:
+    def run(self, texts: ComparedTexts, names: Sequence[str]) -> dict[str, Any]:
         """What `evaluate --json` prints."""
         systems: list[dict[str, Any]] = [
             {"name": name, "scores": {}, "p_values": {}, "intervals": {}} for name in names
@@ -67,7 +67,7 @@ class Comparison:
                     system["p_values"][metric] = p_value(gap, samples[number], samples[0])
         return {"systems": systems, "signatures": signatures, "bootstrap": vars(self.bootstrap)}
 
-    def _measure(self, metric: str, texts: Texts) -> Measured:
+    def _measure(self, metric: str, texts: ComparedTexts) -> Measured:
         if metric == "ltcr":
             return measure_consistency(texts, self.glossary)
         name, joiner = metric.removeprefix("d-"), " " * is_spaced(self.target_lang or "")

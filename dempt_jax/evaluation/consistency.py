@@ -8,10 +8,10 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 import numpy as np
 from jaxtyping import Float
 
-from dempt_jax.corpus.glossary import Glossary, occurrences
-from dempt_jax.corpus.languages import UNSPACED
+from dempt_jax.evaluation.compared_texts import ComparedTexts
 from dempt_jax.evaluation.significance import Measured
-from dempt_jax.evaluation.texts import Texts
+from dempt_jax.text.glossary import Glossary, occurrences
+from dempt_jax.text.languages import UNSPACED
 
 #: A word of the source, and how it was translated here, if at all.
 Choice = tuple[str, Hashable | None]
@@ -25,7 +25,7 @@ _DIAGONAL = 4.0
 _LONGEST = 200  # Words of a sentence that are aligned.
 
 
-def measure_consistency(texts: Texts, glossary: Glossary | None) -> Measured:
+def measure_consistency(texts: ComparedTexts, glossary: Glossary | None) -> Measured:
     assert texts.source is not None
     sources, references = (
         [s for d in side for s in d] for side in (texts.source, texts.references[0])

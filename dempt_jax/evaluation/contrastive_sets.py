@@ -6,17 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dempt_jax.corpus.documents import clean
-from dempt_jax.corpus.formats.lines import Stream
-from dempt_jax.corpus.formats.plain import clean_lines
 from dempt_jax.errors import DemptError, first_line
+from dempt_jax.formats.common.stream import Stream
+from dempt_jax.formats.plain import clean_lines
+from dempt_jax.text.documents import clean
 
 Passage = tuple[str, ...]
 
 _PHENOMENA = ("deixis", "lex_cohesion", "ellipsis_infl", "ellipsis_vp")
 
 
-class Item(NamedTuple):
+class ContrastiveItem(NamedTuple):
     """The candidates translate all of `source`, and only the last sentence is in question."""
 
     source: Passage
@@ -32,14 +32,14 @@ class Item(NamedTuple):
 
 def read_sets(
     names: Sequence[str], context: Sequence[str] | None = None, encoding: str | None = None
-) -> list[Item]:
+) -> list[ContrastiveItem]:
     """Pools the sets. `context` names ContraPro's two files, of the source and of the target."""
     items = [item for name in names for item in read_set(name, encoding)]
     return with_context(items, context[0], context[1], encoding) if context else items
 
 
-def read_set(name: str, encoding: str | None = None) -> list[Item]:
-    stream, items = Stream(name, encoding=encoding), list[Item]()
+def read_set(name: str, encoding: str | None = None) -> list[ContrastiveItem]:
+    stream, items = Stream(name, encoding=encoding), list[ContrastiveItem]()
     try:
         content = json.loads("".join(stream.blocks()).lstrip("\ufeff"))
     except (ValueError, RecursionError) as error:
@@ -63,7 +63,7 @@ def read_set(name: str, encoding: str | None = None) -> list[Item]:
     return items
 
 
-def _items(content: Any, stem: str) -> Iterator[Item]:
+def _items(content: Any, stem: str) -> Iterator[ContrastiveItem]:
     if isinstance(content, dict):
         for _, block in sorted(content.items(), key=lambda pair: int(pair[0])):
             yield from _discevalmt(block)
@@ -73,32 +73,36 @@ def _items(content: Any, stem: str) -> Iterator[Item]:
         yield _contrapro(record) if "src segment" in record else _voita(record, phenomenon)
 
 
-def _voita(record: Any, phenomenon: str) -> Item:
+def _voita(record: Any, phenomenon: str) -> ContrastiveItem:
     source, *candidates = (_passage(text.split("_eos")) for text in [record["src"], *record["dst"]])
     distance = {"distance": str(record["ctx_dist"])} if "ctx_dist" in record else {}
-    return Item(source, candidates, int(record["true_ind"]), {"phenomenon": phenomenon, **distance})
+    return ContrastiveItem(
+        source, candidates, int(record["true_ind"]), {"phenomenon": phenomenon, **distance}
+    )
 
 
-def _contrapro(record: Any) -> Item:
+def _contrapro(record: Any) -> ContrastiveItem:
     texts = [record["ref segment"], *(error["contrastive"] for error in record["errors"])]
     groups = {
         "pronoun": f"{record['src pronoun']}:{record['ref pronoun']}".lower(),
         "distance": str(n) if (n := int(record["ante distance"])) <= 3 else ">3",
         "intrasegmental": str(record.get("intrasegmental")).lower(),
     }
-    return Item(_passage([record["src segment"]]), [_passage([text]) for text in texts], 0, groups)
+    return ContrastiveItem(
+        _passage([record["src segment"]]), [_passage([text]) for text in texts], 0, groups
+    )
 
 
-def _discevalmt(block: Any) -> Iterator[Item]:
+def _discevalmt(block: Any) -> Iterator[ContrastiveItem]:
     for example in block.get("examples", ()):
         candidates = [_passage(example["trg"][key]) for key in ("correct", "incorrect")]
         groups = {"phenomenon": "lexical_choice", "type": str(block.get("type", "none"))}
-        yield Item(_passage(example["src"]), candidates, 0, groups)
+        yield ContrastiveItem(_passage(example["src"]), candidates, 0, groups)
     for pair in () if "examples" in block else block["trg"]:
         kind = "semi-correct" if "semi-correct" in pair else "correct"
         groups = {"phenomenon": "anaphora", "type": str(pair.get("type", "none")), "kind": kind}
         candidates = [_passage(pair[key]) for key in (kind, "incorrect")]
-        yield Item(_passage(block["src"]), candidates, 0, groups)
+        yield ContrastiveItem(_passage(block["src"]), candidates, 0, groups)
 
 
 def _passage(sentences: Any) -> Passage:
@@ -108,8 +112,8 @@ def _passage(sentences: Any) -> Passage:
 
 
 def with_context(
-    items: Sequence[Item], sources: str, targets: str, encoding: str | None = None
-) -> list[Item]:
+    items: Sequence[ContrastiveItem], sources: str, targets: str, encoding: str | None = None
+) -> list[ContrastiveItem]:
     """ContraPro's script writes the same number of lines before each candidate, some blank."""
     total = sum(len(item.candidates) for item in items)
     sides = [list(clean_lines(Stream(name, encoding=encoding))) for name in (sources, targets)]
@@ -131,7 +135,7 @@ def with_context(
     return results
 
 
-def read_losses(name: str, items: Sequence[Item]) -> list[list[float]]:
+def read_losses(name: str, items: Sequence[ContrastiveItem]) -> list[list[float]]:
     """One number a line, for each candidate in the set's order."""
     numbers = []
     for number, line in enumerate(clean_lines(Stream(name)), start=1):

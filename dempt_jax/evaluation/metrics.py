@@ -6,10 +6,11 @@ import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.metrics.base import Metric
 
-from dempt_jax.corpus.languages import bare_language
 from dempt_jax.errors import DemptError
+from dempt_jax.evaluation.compared_texts import Segments
 from dempt_jax.evaluation.significance import Measured
-from dempt_jax.evaluation.texts import Segments
+from dempt_jax.text.documents import Document, sentences_of
+from dempt_jax.text.languages import bare_language
 
 
 def make_metric(name: str, target_lang: str | None) -> Metric:
@@ -26,8 +27,10 @@ def make_metric(name: str, target_lang: str | None) -> Metric:
         ) from error
 
 
-def corpus_score(metric: Metric, hypotheses: Sequence[str], references: Sequence[str]) -> float:
-    return metric.corpus_score(hypotheses, [references]).score
+def corpus_score(
+    metric: Metric, hypotheses: Sequence[Document], references: Sequence[Document]
+) -> float:
+    return metric.corpus_score(sentences_of(hypotheses), [sentences_of(references)]).score
 
 
 def measure_surface(metric: Metric, segments: Segments) -> Measured:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from scipy.stats import wilcoxon
 
-from dempt_jax.corpus.formats.lines import Stream
-from dempt_jax.corpus.formats.tables import Dialect
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.sheets import KEY
+from dempt_jax.formats.common.stream import Stream
+from dempt_jax.formats.delimited import Dialect
 
 log = logging.getLogger(__name__)
 

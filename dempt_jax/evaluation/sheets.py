@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dempt_jax.corpus.formats.tables import as_cell
 from dempt_jax.errors import DemptError
-from dempt_jax.evaluation.texts import Texts
-from dempt_jax.files import attempt, write_whole
+from dempt_jax.evaluation.compared_texts import ComparedTexts
+from dempt_jax.files import explain_errors, write_whole
+from dempt_jax.formats.delimited import as_cell
 
 KEY = "key.json"
 COLUMNS = ("item", "document", "sentence", "source", "reference", "translation", "score", "error")
@@ -19,7 +19,7 @@ COLUMNS = ("item", "document", "sentence", "source", "reference", "translation",
 
 def write_sheets(
     folder: Path,
-    texts: Texts,
+    texts: ComparedTexts,
     names: Sequence[str],
     documents: int,
     sentences: int,
@@ -48,7 +48,7 @@ def write_sheets(
         csv.writer(buffer).writerows(rows)
         # Without the mark, Excel would read it in a legacy encoding.
         sheets[f"rater-{rater}.csv"] = buffer.getvalue().encode("utf-8-sig")
-    with attempt("make the folder", folder):
+    with explain_errors("make the folder", folder):
         folder.mkdir(parents=True, exist_ok=True)
     key = {"format_version": 1, "systems": names, "items": items}
     for name, content in {**sheets, KEY: json.dumps(key).encode()}.items():
@@ -56,7 +56,9 @@ def write_sheets(
     return sum(map(len, sample.values()))
 
 
-def _draw(texts: Texts, documents: int, sentences: int, rng: random.Random) -> dict[int, list[int]]:
+def _draw(
+    texts: ComparedTexts, documents: int, sentences: int, rng: random.Random
+) -> dict[int, list[int]]:
     """Each document from its start, so that raters have its context, and all about equally far."""
     filled = {
         d: [s for s, text in enumerate(own) if text] for d, own in enumerate(texts.references[0])

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import filelock
 
-from dempt_jax.corpus.download import download
+from dempt_jax.data.download import download
 from dempt_jax.errors import DemptError
 from dempt_jax.files import cache_folder
 

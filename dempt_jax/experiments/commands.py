@@ -6,15 +6,15 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from dempt_jax.config.loading import load_config
 from dempt_jax.config.parsing import build, flatten
 from dempt_jax.config.schema import Config, DecodeConfig, Options
+from dempt_jax.data.corpora import read_corpora
 from dempt_jax.errors import DemptError
 from dempt_jax.experiments.grid import PROMPTING, Cell, Keys
 from dempt_jax.experiments.steps import Step, folder_for
-from dempt_jax.files import attempt
-from dempt_jax.systems.rules import settle_for_training
-from dempt_jax.training.data import read_corpora
+from dempt_jax.files import explain_errors
+from dempt_jax.systems.rules import resolve_for_training
+from dempt_jax.training.config import load_config
 
 _DEFAULTS = flatten(asdict(Config().resolved()))
 #: A run with other values of these keys has the same result.
@@ -45,8 +45,8 @@ class Subject:
 class Commands:
     base: str
     workdir: Path
-    #: By their keys. Naming a run reads its corpus, and a waiting experiment asks again and again.
-    _runs: dict[str, Step] = field(default_factory=dict)
+    #: The digests of each corpus, which name its runs. Finding them reads the whole corpus.
+    _digests: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def config(self, keys: Keys) -> Config:
         """Refuses keys that are wrong."""
@@ -59,14 +59,9 @@ class Commands:
         base, own = keys.get("base", self.base), _training_keys(keys)
         if own.get("system") == PROMPTING:
             return load_config(base, own | {"system": "cmt_pt"})
-        return settle_for_training(load_config(base, own))
+        return resolve_for_training(load_config(base, own))
 
     def train(self, cell: Cell, keys: Keys) -> Step:
-        if (name := repr((cell.pair.name, keys))) not in self._runs:
-            self._runs[name] = self._train(cell, keys)
-        return self._runs[name]
-
-    def _train(self, cell: Cell, keys: Keys) -> Step:
         config = self.config(keys)
         values = flatten(asdict(config))
         identity = {
@@ -74,8 +69,11 @@ class Commands:
             for key, value in values.items()
             if value != _DEFAULTS.get(key) and not key.startswith(_INCIDENTAL)
         }
-        for corpus in read_corpora(config.data):
-            identity |= corpus.digests()
+        if (data := repr(config.data)) not in self._digests:
+            self._digests[data] = {
+                k: v for c in read_corpora(config.data) for k, v in c.digests().items()
+            }
+        identity |= self._digests[data]
         identity = {k: v for k, v in identity.items() if not k.endswith(".document_ids")}
         folder = folder_for(self.workdir / "runs", f"{cell.pair.name}-{config.system}", identity)
         flags = [f"--config.{key}={value}" for key, value in _training_keys(keys).items()]
@@ -137,7 +135,7 @@ def _digest(path: Path, size: int, changed: int) -> str:
 
 
 def digest(path: Path) -> str:
-    with attempt("read", path, "Check the path."):
+    with explain_errors("read", path, "Check the path."):
         status = path.stat()
     return _digest(path, status.st_size, status.st_mtime_ns)
 

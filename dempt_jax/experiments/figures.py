@@ -6,13 +6,13 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from dempt_jax.corpus.parallel import read_documents
+from dempt_jax.evaluation.compared_texts import ComparedTexts
 from dempt_jax.evaluation.comparison import METRICS
-from dempt_jax.evaluation.texts import Texts
-from dempt_jax.experiments.grid import Grid, spelt
+from dempt_jax.experiments.grid import Grid, format_keys
+from dempt_jax.experiments.report.page import Plot, browsable
 from dempt_jax.experiments.results import Row, by_pair
 from dempt_jax.experiments.running import Outcome
-from dempt_jax.report.page import Plot, browsable
+from dempt_jax.formats.corpus import read_documents
 
 _CURVES = {
     "loss": "Training loss",
@@ -40,7 +40,7 @@ def documents(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
         if done := [(outcome, outcome.decoding) for outcome in own if outcome.decoding]:
             paths = *own[0].test, *(step.product for _, step in done)
             sides = [read_documents(path, format="lines") for path in paths]
-            texts = Texts(sides[0], sides[1:2], sides[2:])
+            texts = ComparedTexts(sides[0], sides[1:2], sides[2:])
             shades: list[Any] = [
                 json.loads(o.shading.product.read_bytes())["cxmi"]["sentences"] if o.shading else []
                 for o, _ in done
@@ -88,6 +88,6 @@ def _lines(key: str, found: Iterable[tuple[str, Any, float]]) -> dict[str, list[
     """A line for each name and setting of the other keys, with the mean over seeds."""
     lines: dict[str, dict[Any, list[float]]] = collections.defaultdict(dict)
     for name, point, value in found:
-        others = spelt({k: v for k, v in point.items() if k != key})
+        others = format_keys({k: v for k, v in point.items() if k != key})
         lines[" ".join([name, *others])].setdefault(point[key], []).append(value)
     return {n: [(x, statistics.fmean(ys)) for x, ys in line.items()] for n, line in lines.items()}

@@ -10,10 +10,10 @@ from typing import Any
 from dempt_jax.config.loading import run_file
 from dempt_jax.config.parsing import flatten
 from dempt_jax.config.presets import PRESETS
-from dempt_jax.corpus.formats.text import split_name
-from dempt_jax.corpus.preparation import SPLITS
+from dempt_jax.data.preparation import SPLITS
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path
+from dempt_jax.formats.input_file import split_name
 
 Keys = Mapping[str, Any]
 #: As a `system`: the backbone, untrained.
@@ -79,14 +79,14 @@ class Grid:
         ):
             keys = {**pair.keys(), "seed": seed, **self.config, **overrides, **own, **point}
             shown = {**point, **({"seed": seed} if len(self.seeds) > 1 else {})}
-            yield Cell(pair, system, point, seed, keys, " ".join([system, *spelt(shown)]))
+            yield Cell(pair, system, point, seed, keys, " ".join([system, *format_keys(shown)]))
 
 
 def points(axes: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 
-def spelt(keys: Keys) -> list[str]:
+def format_keys(keys: Keys) -> list[str]:
     return [f"{k}={v:g}" if isinstance(v, float) else f"{k}={v}" for k, v in keys.items()]
 
 

@@ -10,16 +10,16 @@ from typing import Any
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.accuracy import METHOD, compare
 from dempt_jax.evaluation.comparison import METRICS
-from dempt_jax.evaluation.contrastive_sets import Item, read_losses, read_sets
+from dempt_jax.evaluation.contrastive_sets import ContrastiveItem, read_losses, read_sets
 from dempt_jax.evaluation.significance import Bootstrap
-from dempt_jax.experiments.grid import Grid, spelt
+from dempt_jax.experiments.grid import Grid, format_keys
 from dempt_jax.experiments.running import Experiment, Outcome, contrastive_files, training_record
 from dempt_jax.experiments.steps import Runner
 
 Row = dict[str, Any]
 
 
-def contrastive_sets(grid: Grid) -> dict[str, list[Item]]:
+def contrastive_sets(grid: Grid) -> dict[str, list[ContrastiveItem]]:
     sets = {}
     for name, paths in grid.contrastive.items():
         files, context = contrastive_files(paths)
@@ -39,7 +39,7 @@ def by_pair(outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:
 
 
 def gather(
-    experiment: Experiment, outcomes: Sequence[Outcome], sets: dict[str, list[Item]]
+    experiment: Experiment, outcomes: Sequence[Outcome], sets: dict[str, list[ContrastiveItem]]
 ) -> dict[str, Any]:
     """In the form of `evaluate --json`, with a row for each cell, and then the means of seeds."""
     results: dict[str, Any] = {"title": experiment.grid.title, "systems": []}
@@ -128,7 +128,7 @@ def _evaluate(experiment: Experiment, outcomes: Sequence[Outcome], rows: list[Ro
 
 
 def _add_accuracy(
-    name: str, items: list[Item], outcomes: Sequence[Outcome], rows: list[Row]
+    name: str, items: list[ContrastiveItem], outcomes: Sequence[Outcome], rows: list[Row]
 ) -> None:
     steps = (outcome.contrastive.get(name) for outcome in outcomes)
     done = [(row, str(step.product)) for row, step in zip(rows, steps, strict=True) if step]
@@ -145,7 +145,7 @@ def _means(rows: Sequence[Row]) -> Iterator[Row]:
     groups = collections.defaultdict(list)
     for row in rows:
         if row["scores"]:
-            groups[" ".join([row["system"], *spelt(row["point"])])].append(row)
+            groups[" ".join([row["system"], *format_keys(row["point"])])].append(row)
     for name, own in groups.items():
         if len(own) > 1:
             values = {

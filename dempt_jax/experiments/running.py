@@ -11,14 +11,14 @@ from typing import Any
 import filelock
 
 from dempt_jax.config.schema import Config
-from dempt_jax.corpus.documents import Document, format_documents
-from dempt_jax.corpus.formats.pieces import Side
-from dempt_jax.corpus.parallel import read_documents, read_parallel
 from dempt_jax.errors import DemptError
 from dempt_jax.experiments.commands import Commands, Subject
-from dempt_jax.experiments.grid import Cell, Grid, Keys, Pair, points, spelt
+from dempt_jax.experiments.grid import Cell, Grid, Keys, Pair, format_keys, points
 from dempt_jax.experiments.steps import BusyError, Runner, Step, StepError, file_name
 from dempt_jax.files import write_whole
+from dempt_jax.formats.common.pieces import Side
+from dempt_jax.formats.corpus import read_documents, read_parallel
+from dempt_jax.text.documents import Document, format_documents
 
 Files = tuple[Path, Path]
 
@@ -115,7 +115,7 @@ class Experiment:
         for point in points(self.grid.tune) if self.grid.tune else ():
             trial = self.commands.train(cell, {**cell.keys, **self.grid.trial, **point})
             try:
-                self.runner.run(trial, " ".join([_title(cell), *spelt(point)]))
+                self.runner.run(trial, " ".join([_title(cell), *format_keys(point)]))
                 outcome.trials.append((point, training_record(trial)["valid_loss"]))
             except StepError as error:
                 failure = error

@@ -58,13 +58,11 @@ def constrain(mesh: Mesh | None, tree: Any, *axes: Axis) -> Any:
     )
 
 
-def adapter_shardings(mesh: Mesh, tree: Any) -> Any:
-    """For a system's variables, their optimiser state or its adapter."""
+def trainable_shardings(mesh: Mesh, tree: Any) -> Any:
+    """Splits the last two axes of each trainable tensor, or of its optimiser state."""
 
-    def of(path: Any, x: Any) -> NamedSharding:
-        if getattr(path[-1], "key", None) in ("key", "value"):  # A prompt, as attention reads it.
-            return sharding(mesh, x.shape, None, "adapter_in", "heads")
+    def split(x: Any) -> NamedSharding:
         axes = [*[None] * x.ndim, "adapter_in", "adapter_out"]
         return sharding(mesh, x.shape, *axes[2:])
 
-    return jax.tree.map_with_path(of, tree)
+    return jax.tree.map(split, tree)

@@ -21,7 +21,7 @@ def is_leader() -> bool:
     return jax.process_index() == 0
 
 
-def anywhere(condition: bool) -> bool:
+def on_any_host(condition: bool) -> bool:
     """Whether it holds in any process. All must ask."""
     if jax.process_count() == 1:
         return condition
@@ -39,7 +39,7 @@ def gather(value: Any) -> list[Any]:
 
 
 @contextlib.contextmanager
-def agreeing() -> Iterator[None]:
+def failing_together() -> Iterator[None]:
     """For work that each process does alone. It waits for all, and an error in one stops all."""
     if jax.process_count() == 1:
         yield

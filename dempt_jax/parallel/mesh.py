@@ -15,7 +15,7 @@ from dempt_jax.parallel.axes import RULES, parts
 
 AXES = ("data", "fsdp", "tensor")
 
-Sizes = dict[str, int]
+MeshSizes = dict[str, int]
 
 _WIDEST_TENSOR = 8  # Unless it is asked for: it talks in every layer, so it wants one node.
 _WORDS = {"width": "width", "heads": "number of key and value heads", "mlp": "MLP width"}
@@ -45,9 +45,16 @@ def make_mesh(
     return Mesh(np.array(used).reshape(shape), AXES)
 
 
+def inference_mesh(config: MeshConfig, dimensions: Mapping[str, int]) -> Mesh:
+    """Gives each host a mesh of its own, and so its own copy of the model, if `config` allows."""
+    alone = config.data == -1 and jax.local_device_count() % abs(config.fsdp * config.tensor) == 0
+    devices = jax.local_devices() if alone and -1 not in (config.fsdp, config.tensor) else None
+    return make_mesh(config, dimensions, devices=devices)
+
+
 def choose_sizes(
     config: MeshConfig, devices: int, dimensions: Mapping[str, int], rows: int | None = None
-) -> Sizes:
+) -> MeshSizes:
     """Axes of size -1 share the devices that are left.
 
     `tensor` takes only those that would otherwise have no rows; then `fsdp` takes all that it can.
@@ -65,11 +72,11 @@ def choose_sizes(
         problem = _misfit(candidates[0], dimensions)
     raise DemptError(
         f"{problem}. These sizes of data x fsdp x tensor would work: "
-        f"{', '.join(map(describe, sound_sizes(devices, dimensions)))}."
+        f"{', '.join(map(describe, valid_sizes(devices, dimensions)))}."
     )
 
 
-def sound_sizes(devices: int, dimensions: Mapping[str, int]) -> list[Sizes]:
+def valid_sizes(devices: int, dimensions: Mapping[str, int]) -> list[MeshSizes]:
     """Every mesh of all the devices that divides the model."""
     return [sizes for sizes in _all_sizes(devices) if not _misfit(sizes, dimensions)]
 
@@ -82,14 +89,14 @@ def round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
 
-def _all_sizes(devices: int) -> Iterable[Sizes]:
+def _all_sizes(devices: int) -> Iterable[MeshSizes]:
     divisors = [n for n in range(1, devices + 1) if devices % n == 0]
     for tensor, fsdp in itertools.product(divisors, repeat=2):
         if devices % (fsdp * tensor) == 0:
             yield {"data": devices // (fsdp * tensor), "fsdp": fsdp, "tensor": tensor}
 
 
-def _misfit(sizes: Sizes, dimensions: Mapping[str, int]) -> str:
+def _misfit(sizes: MeshSizes, dimensions: Mapping[str, int]) -> str:
     for axis, size in dimensions.items():
         if size % parts(sizes, axis):
             return (
@@ -99,6 +106,6 @@ def _misfit(sizes: Sizes, dimensions: Mapping[str, int]) -> str:
     return ""
 
 
-def _cost(sizes: Sizes, rows: int | None) -> tuple[int, ...]:
+def _cost(sizes: MeshSizes, rows: int | None) -> tuple[int, ...]:
     padded = round_up(rows, parts(sizes, "rows")) if rows else 0
     return sizes["tensor"] > _WIDEST_TENSOR, padded, sizes["tensor"], -sizes["fsdp"]

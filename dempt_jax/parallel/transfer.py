@@ -8,8 +8,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from dempt_jax.corpus.batch import Batch, to_batch
-from dempt_jax.corpus.packing import Row, Shape
+from dempt_jax.data.batch import Batch, to_batch
+from dempt_jax.data.packing import Row, Shape
 from dempt_jax.parallel.axes import replicated, sharding
 
 

@@ -1,32 +1,27 @@
-"""Translation systems: what is trained on a backbone, and how it scores and decodes."""
+"""The systems of the papers, one to a file. `interface.py` says what each provides."""
 
-from dempt_jax.config.schema import SystemConfig
-from dempt_jax.corpus.framing import Framing
-from dempt_jax.systems.cmt_pt import CmtPt
-from dempt_jax.systems.concat import Concat
-from dempt_jax.systems.dempt import Dempt
-from dempt_jax.systems.g_transformer import GTransformer
-from dempt_jax.systems.interface import System
-from dempt_jax.systems.mpt import Mpt
-from dempt_jax.systems.mr_transformer import MrTransformer
-from dempt_jax.systems.msp import Msp
-from dempt_jax.systems.mt_lora import MtLora
-from dempt_jax.systems.mt_pt import MtPt
-from dempt_jax.systems.transformer import Transformer
+from dempt_jax.systems import (
+    cmt_pt,
+    concat,
+    dempt,
+    g_transformer,
+    mpt,
+    mr_transformer,
+    msp,
+    mt_lora,
+    mt_pt,
+    transformer,
+)
 
-SYSTEMS: dict[str, type[System]] = {
-    "dempt": Dempt,
-    "mpt": Mpt,
-    "mt_pt": MtPt,
-    "cmt_pt": CmtPt,
-    "mt_lora": MtLora,
-    "msp": Msp,
-    "transformer": Transformer,
-    "concat": Concat,
-    "mr_transformer": MrTransformer,
-    "g_transformer": GTransformer,
+SYSTEMS = {
+    "dempt": dempt.DEFINITION,
+    "mpt": mpt.DEFINITION,
+    "mt_pt": mt_pt.DEFINITION,
+    "cmt_pt": cmt_pt.DEFINITION,
+    "mt_lora": mt_lora.DEFINITION,
+    "msp": msp.DEFINITION,
+    "transformer": transformer.DEFINITION,
+    "concat": concat.DEFINITION,
+    "mr_transformer": mr_transformer.DEFINITION,
+    "g_transformer": g_transformer.DEFINITION,
 }
-
-
-def make_system(config: SystemConfig, framing: Framing) -> System:
-    return SYSTEMS[config.system].of(config, framing)

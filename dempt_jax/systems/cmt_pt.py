@@ -1,38 +1,30 @@
 """CMT-PT: one deep prompt before C, S and T, many-to-one or many-to-many."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
-from jaxtyping import Array, Float, Int
+import jax
+import numpy as np
+from jaxtyping import Array, Int
 
-from dempt_jax.backbones.architecture import Architecture
-from dempt_jax.backbones.base import Backbone
 from dempt_jax.config.schema import SystemConfig
-from dempt_jax.corpus.batch import Batch
-from dempt_jax.corpus.framing import Framing, with_separator
-from dempt_jax.corpus.tokenizer import HubTokenizer
-from dempt_jax.systems.interface import Peft, PerBeam, System, Tree
-from dempt_jax.systems.llm import State
-from dempt_jax.systems.mt_pt import MtPt
-from dempt_jax.systems.sequence import Positions
-from dempt_jax.systems.windows import WINDOW_OPTIONS, Separators
+from dempt_jax.data.batch import Batch
+from dempt_jax.models.llm.architecture import Architecture
+from dempt_jax.models.llm.backbone import Backbone
+from dempt_jax.models.llm.source import FrozenLlm
+from dempt_jax.models.source import Tree
+from dempt_jax.systems.common.llm import LlmStepper, State
+from dempt_jax.systems.common.prompts import text_prompt
+from dempt_jax.systems.common.separators import WINDOW_OPTIONS, Separators
+from dempt_jax.systems.common.sequence import Positions
+from dempt_jax.systems.interface import Definition, Peft, PerBeam, Probabilities, Stepper
+from dempt_jax.systems.mt_pt import PROMPT, MtPt
+from dempt_jax.text.framing import Framing
+from dempt_jax.text.templates import with_separator
+from dempt_jax.text.tokenizer import HubTokenizer
 
 
 @dataclass(frozen=True)
 class CmtPt(MtPt):
-    options = ("context.origin", "context.target", "context.many_to_many", *WINDOW_OPTIONS)
-    fixed_context: ClassVar = {}
-
-    @classmethod
-    def of(cls, config: SystemConfig, framing: Framing) -> System:
-        if config.context.many_to_many:
-            return ManyToMany(config.prompt, Separators.of(config.context, framing))
-        return cls(config.prompt)
-
-    @classmethod
-    def frame(cls, framing: Framing, config: SystemConfig, tokenizer: HubTokenizer) -> Framing:
-        return with_separator(framing, tokenizer) if config.context.many_to_many else framing
-
     @property
     def keeps_context(self) -> bool:
         return True
@@ -54,6 +46,16 @@ class ManyToMany(MtPt):
     def peft(self, architecture: Architecture, adapter: Tree) -> Peft | None:
         return None if self.separators.shift else super().peft(architecture, adapter)
 
+    def stepper(self) -> Stepper[Backbone]:
+        return ManyToManyStepper(self, self.separators)
+
+
+@dataclass(frozen=True)
+class ManyToManyStepper(LlmStepper):
+    """Also counts each hypothesis's separators, to shift its positions and to end it in time."""
+
+    separators: Separators
+
     def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
         summary = self.separators.summary(batch.source)
         return super().encode(backbone, adapter, batch) | {"summary": summary}
@@ -64,7 +66,30 @@ class ManyToMany(MtPt):
 
     def step(
         self, backbone: Backbone, adapter: Tree, state: State, tokens: PerBeam, parents: PerBeam
-    ) -> tuple[Float[Array, "batch beam vocab"], State]:
+    ) -> tuple[Probabilities, State]:
         probabilities, state = super().step(backbone, adapter, state, tokens, parents)
         count, jumps = self.separators.advance(state.summary, tokens, parents)
         return self.separators.close(probabilities, count), State(state.cache.skip(jumps), count)
+
+
+def prompting_adapter(backbone: Backbone, text: Int[np.ndarray, " q"]) -> Tree:
+    """Few-shot prompting is CMT-PT whose prompt is the backbone's own KV for the `text`."""
+    return {"prompts": {PROMPT: jax.jit(text_prompt)(backbone, text)}}
+
+
+def _build(config: SystemConfig, framing: Framing) -> MtPt:
+    if config.context.many_to_many:
+        return ManyToMany(config.prompt, Separators.of(config.context, framing))
+    return CmtPt(config.prompt)
+
+
+def _frame(framing: Framing, config: SystemConfig, tokenizer: HubTokenizer) -> Framing:
+    return with_separator(framing, tokenizer) if config.context.many_to_many else framing
+
+
+DEFINITION = Definition(
+    source=FrozenLlm,
+    build=_build,
+    options=("context.origin", "context.target", "context.many_to_many", *WINDOW_OPTIONS),
+    frame=_frame,
+)

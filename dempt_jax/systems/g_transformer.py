@@ -3,81 +3,42 @@
 import itertools
 import math
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import jax.numpy as jnp
 
-from dempt_jax.config.schema import BackboneConfig, Config, SystemConfig
-from dempt_jax.corpus.examples import Example
-from dempt_jax.corpus.framing import Framing
-from dempt_jax.corpus.reading import Cut
-from dempt_jax.corpus.tokenizer import Tokenizer
-from dempt_jax.corpus.vocabulary import SEPARATOR
+from dempt_jax.config.schema import Config, SystemConfig
+from dempt_jax.data.examples import Example
 from dempt_jax.errors import DemptError
-from dempt_jax.systems.transformer import Probabilities, State, Transformer
+from dempt_jax.models.seq2seq.network import EncoderDecoder
+from dempt_jax.models.seq2seq.vocabulary import SEPARATOR
+from dempt_jax.systems import transformer
+from dempt_jax.systems.common.seq2seq import Seq2SeqStepper, Seq2SeqSystem, State
+from dempt_jax.systems.interface import Probabilities, RateGroup, Stepper
+from dempt_jax.text.framing import Framing
+from dempt_jax.text.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
-class GTransformer(Transformer):
-    options = (
-        "transformer.global_layers",
-        "transformer.sentence_stage",
-        "transformer.loaded_rate_factor",
-    )
-    fixed_context: ClassVar = {"policy": "sliding", "many_to_many": True}
+class GTransformer(Seq2SeqSystem):
     grouped = True
 
-    @classmethod
-    def cut(cls, config: SystemConfig, training: bool) -> Cut:
-        return "chunks"
+    def rate_groups(self, config: Config) -> list[RateGroup]:
+        """Loaded weights, from the first stage or mBART, have another rate than the new ones."""
+        factor = config.transformer.loaded_rate_factor
+        assert factor is not None
+        return [RateGroup(factor, lambda path: not any(n.startswith("global_") for n in path))]
 
-    @classmethod
-    def frame(cls, framing: Framing, config: SystemConfig, tokenizer: Tokenizer) -> Framing:
-        """Every sentence is `<s> ... </s>`."""
-        bos, stand_in = tokenizer.bos, tokenizer.find(SEPARATOR) or tokenizer.find("<pad>")
-        if framing.target_start == tokenizer.eos and not framing.target_before:
-            framing = replace(framing, target_start=bos)
-        else:  # A language's tag comes first.
-            framing = replace(framing, target_before=(*framing.target_before, bos))
-        opened = replace(framing, source_before=(*framing.source_before, bos), reopen=(bos,))
-        return replace(opened, separator=tokenizer.eos, stand_in=stand_in)
+    def stepper(self) -> Stepper[EncoderDecoder]:
+        return GTransformerStepper(self)
 
-    @classmethod
-    def stages(cls, config: Config) -> tuple[Config | None, Config]:
-        """Sentences first, unless there is a model to start from."""
-        shape, train = config.transformer, config.train
-        pretrained = bool(train.init_from) or config.backbone.name not in (
-            None,
-            BackboneConfig.name,
-        )
-        if pretrained and shape.sentence_stage:
-            raise DemptError(
-                "transformer.sentence_stage makes no sense with a model to start from, in "
-                "train.init_from or backbone.name."
-            )
-        share = float(not pretrained) if shape.sentence_stage is None else shape.sentence_stage
-        defaults: dict[str, Any] = {
-            "word_dropout": 0.1 if share or pretrained else 0.3,
-            "loaded_rate_factor": 0.2 if share else 1.0,
-        }
-        unset = {key: value for key, value in defaults.items() if getattr(shape, key) is None}
-        second = replace(config, transformer=replace(shape, **unset))
-        if not share:
-            return None, second
-        first = replace(
-            config,
-            context=replace(config.context, tokens=0),
-            transformer=replace(shape, global_layers=0, word_dropout=0.0, loaded_rate_factor=1.0),
-            train=replace(
-                train,
-                epochs=share * train.epochs,
-                steps=train.steps and math.ceil(share * train.steps),
-            ),
-        )
-        return first, second
+
+@dataclass(frozen=True)
+class GTransformerStepper(Seq2SeqStepper):
+    """Writes exactly one sentence for each source sentence, each within a limit of its own."""
 
     def sentence_limits(self, example: Example) -> list[int]:
-        f = self.framing
+        f = self.system.framing
         edges = (
             len(f.source_before) - 2,
             *example.source_breaks,
@@ -87,7 +48,7 @@ class GTransformer(Transformer):
 
     def constrain(self, probabilities: Probabilities, state: State) -> Probabilities:
         """A sentence has from one token to its limit, and the last of them ends the search."""
-        f, left = self.framing, state.count.left
+        f, left = self.system.framing, state.count.left
         group = state.separators - left
         own = state.source.seen & (state.source.positions[:, None] == group[..., None])
         before = jnp.where(group == 0, len(f.source_before), 1)
@@ -96,11 +57,68 @@ class GTransformer(Transformer):
 
         ids = jnp.arange(probabilities.shape[-1])
         ending = jnp.maximum(probabilities[..., f.target_end], 1e-30) * (state.written > 0)
-        closer = jnp.where(left > 0, self.separators.token, f.target_end)
-        is_word = (ids != f.target_end) & (ids != self.separators.token) & ~full[..., None]
+        closer = jnp.where(left > 0, self.system.separators.token, f.target_end)
+        is_word = (ids != f.target_end) & (ids != self.system.separators.token) & ~full[..., None]
         return jnp.where(ids == closer[..., None], ending[..., None], probabilities * is_word)
 
 
 def _limit(tokens: Any) -> Any:
     """`floor(1.2 (m - 1) + 10)`, in whole numbers."""
     return 6 * (tokens - 1) // 5 + 10
+
+
+def _frame(framing: Framing, config: SystemConfig, tokenizer: Tokenizer) -> Framing:
+    """Every sentence is `<s> ... </s>`."""
+    bos, stand_in = tokenizer.bos, tokenizer.find(SEPARATOR) or tokenizer.find("<pad>")
+    if framing.target_start == tokenizer.eos and not framing.target_before:
+        framing = replace(framing, target_start=bos)
+    else:  # A language's tag comes first.
+        framing = replace(framing, target_before=(*framing.target_before, bos))
+    opened = replace(framing, source_before=(*framing.source_before, bos), reopen=(bos,))
+    return replace(opened, separator=tokenizer.eos, stand_in=stand_in)
+
+
+def _stages(config: Config) -> tuple[Config | None, Config]:
+    """Sentences first, unless there is a model to start from."""
+    shape, train = config.transformer, config.train
+    pretrained = bool(train.init_from or config.backbone.chosen_name)
+    if pretrained and shape.sentence_stage:
+        raise DemptError(
+            "transformer.sentence_stage makes no sense with a model to start from, in "
+            "train.init_from or backbone.name."
+        )
+    share = float(not pretrained) if shape.sentence_stage is None else shape.sentence_stage
+    defaults: dict[str, Any] = {
+        "word_dropout": 0.1 if share or pretrained else 0.3,
+        "loaded_rate_factor": 0.2 if share else 1.0,
+    }
+    unset = {key: value for key, value in defaults.items() if getattr(shape, key) is None}
+    second = replace(config, transformer=replace(shape, **unset))
+    if not share:
+        return None, second
+    first = replace(
+        config,
+        context=replace(config.context, tokens=0),
+        transformer=replace(shape, global_layers=0, word_dropout=0.0, loaded_rate_factor=1.0),
+        train=replace(
+            train,
+            epochs=share * train.epochs,
+            steps=train.steps and math.ceil(share * train.steps),
+        ),
+    )
+    return first, second
+
+
+DEFINITION = replace(
+    transformer.DEFINITION,
+    build=GTransformer.of,
+    options=(
+        "transformer.global_layers",
+        "transformer.sentence_stage",
+        "transformer.loaded_rate_factor",
+    ),
+    fixed_context={"policy": "sliding", "many_to_many": True},
+    grouping=lambda *_: "chunks",
+    frame=_frame,
+    stages=_stages,
+)

@@ -1,139 +1,173 @@
-"""What the trainer, the scorer and the decoder ask of a system."""
+"""The three parts of a system: what it is, what it computes, and how it searches.
+
+`System` and `Stepper` are frozen dataclasses of pure functions, so that `jit` can take them as
+static arguments. They keep only the keys that they read, so that no other causes a compilation.
+"""
 
 import abc
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
+from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from dempt_jax.backbones.architecture import Architecture
-from dempt_jax.backbones.base import Backbone
 from dempt_jax.config.schema import Config, SystemConfig
-from dempt_jax.corpus.batch import Batch
-from dempt_jax.corpus.examples import Example
-from dempt_jax.corpus.framing import Framing
-from dempt_jax.corpus.reading import Cut, Reading
+from dempt_jax.data.batch import Batch
+from dempt_jax.data.builder import ExampleBuilder
+from dempt_jax.data.examples import Example, Grouping
+from dempt_jax.models.llm.architecture import Architecture
+from dempt_jax.models.source import ModelSource, Network, Start, Tree
+from dempt_jax.parallel.axes import trainable_shardings
+from dempt_jax.text.framing import Framing
 
-Tree = Any
 PerBeam = Int[Array, "batch beam"]
+Probabilities = Float[Array, "batch beam vocab"]
+Logprobs = Float[Array, "rows target_slots"]
+N = TypeVar("N", bound=Network)
 
 
-class Start(NamedTuple):
-    """What training starts from: an earlier adapter, or else a text for the prompts, or neither."""
+class RateGroup(NamedTuple):
+    """Parameters whose learning rate is multiplied by `factor`, chosen by their path."""
 
-    instruction: Int[Any, " q"] | None = None
-    adapter: Tree = None
-
-
-class Peft(NamedTuple):
-    """The system's part of `adapter_config.json`, and the tensors that go with it."""
-
-    config: dict[str, Any]
-    tensors: dict[str, Any]
+    factor: float
+    includes: Callable[[list[str]], bool]
 
 
-class System(abc.ABC):
-    """Pure functions on a frozen dataclass, so that `jit` can take it as a static argument.
+class Stepper(abc.ABC, Generic[N]):
+    """How a system searches: it encodes a source, starts a state, and steps it token by token."""
+
+    @property
+    def keeps_context(self) -> bool:
+        """Whether T attends to C, whose keys and values the search must then keep."""
+        return False
+
+    @abc.abstractmethod
+    def encode(self, network: N, adapter: Tree, batch: Batch, /) -> Tree:
+        """Computes what the search needs of each input token, as arrays `[rows, slots, ...]`.
+
+        The slots are those of S, after those of C if it `keeps_context`.
+        """
+
+    @abc.abstractmethod
+    def start(self, encoded: Tree, lengths: Int[Array, " batch"], beam: int, slots: int) -> Tree:
+        """Makes the first state from `encode`'s arrays, with one sentence in each row.
+
+        The state's arrays have the rows first, or second in a `KV`. Padding them with zeros to the
+        shapes of more `slots` must change no result, and nor must cutting them to `slots_needed`.
+        """
+
+    @abc.abstractmethod
+    def step(
+        self, network: N, adapter: Tree, state: Tree, tokens: PerBeam, parents: PerBeam, /
+    ) -> tuple[Probabilities, Tree]:
+        """Extends hypothesis `parents[b, k]` by `tokens[b, k]`, and predicts the next token."""
+
+    @abc.abstractmethod
+    def slots_needed(self, state: Tree, tokens: int) -> Int[Array, " batch"]:
+        """The KV slots that each row needs in order to take in `tokens` more."""
+
+    def slots_to_start(self, length: int) -> int:
+        """The KV slots that `start` needs for a sentence that `encode` gave `length` slots."""
+        return length
+
+    def sentence_limits(self, example: Example) -> list[int] | None:
+        """The token limit of each target sentence, if the system has a rule of its own for it."""
+        return None
+
+
+class System(abc.ABC, Generic[N]):
+    """What a system computes.
 
     *Variables* are what training holds: `params`, which it updates, and `constants`. The *adapter*
     is what they fold into: the tensors of the model folder, and all that running the model needs.
     """
 
-    #: The keys that switch on something that this system can do and another cannot.
-    options: ClassVar[tuple[str, ...]] = ()
-    #: The values of `context` keys that are part of the system's definition.
-    fixed_context: ClassVar[Mapping[str, Any]] = {}
-    #: Those that it takes for `context` keys that are not set.
-    default_context: ClassVar[Mapping[str, Any]] = {"many_to_many": False}
-    #: Whether it is an adapter on a frozen backbone. If not, the backbone is only its settings.
-    frozen: ClassVar[bool] = True
-
-    @classmethod
     @abc.abstractmethod
-    def of(cls, config: SystemConfig, framing: Framing) -> "System":
-        """Keeps only what it reads, so that other keys cause no compilation."""
-
-    @classmethod
-    def reading(cls, config: SystemConfig, framing: Framing, training: bool = False) -> Reading:
-        """How documents become its examples."""
-        cut: Cut = "windows" if config.context.many_to_many else "context"
-        return Reading(config.context, framing, config.seed, cut)
-
-    @classmethod
-    def frame(cls, framing: Framing, config: SystemConfig, tokenizer: Any) -> Framing:
-        """Its framing, given the one that the backbone has for a single sentence."""
-        return framing
-
-    @classmethod
-    def stages(cls, config: Config) -> tuple[Config | None, Config]:
-        """A run whose model this one must continue, if any, and this one."""
-        return None, config
-
-    def sentence_limits(self, example: Example) -> list[int] | None:
-        """The most tokens of each sentence of its translation, if it has a rule of its own."""
-        return None
-
-    @property
-    def keeps_context(self) -> bool:
-        """Whether T attends to C, whose slots decoding must then keep."""
-        return False
+    def init(self, network: N, key: PRNGKeyArray, start: Start, /) -> Tree:
+        """Initialises the variables."""
 
     @abc.abstractmethod
-    def init(self, backbone: Backbone, key: PRNGKeyArray, start: Start) -> Tree:
-        """The variables."""
-
-    @abc.abstractmethod
-    def fold(self, backbone: Backbone, variables: Tree) -> Tree:
-        """The adapter."""
-
-    def merge(self, backbone: Backbone, adapter: Tree) -> tuple[Backbone, Tree]:
-        """A backbone and an adapter that give the same results faster. Called outside `jit`."""
-        return backbone, adapter
-
-    def peft(self, architecture: Architecture, adapter: Tree) -> Peft | None:
-        """The adapter as PEFT has it, if PEFT can run the system."""
-        return None
+    def fold(self, network: N, variables: Tree, /) -> Tree:
+        """Computes the adapter from the variables."""
 
     @abc.abstractmethod
     def logprobs(
-        self, backbone: Backbone, adapter: Tree, batch: Batch, smoothing: float = 0.0
-    ) -> Float[Array, "rows target_slots"]:
-        """Each label's log-probability, label-smoothed if asked, and 0 in unused slots."""
+        self, network: N, adapter: Tree, batch: Batch, /, smoothing: float = 0.0
+    ) -> Logprobs:
+        """Scores each label, with label smoothing if asked. Unused slots get 0."""
 
     @abc.abstractmethod
+    def stepper(self) -> Stepper[N]: ...
+
+    def rate_groups(self, config: Config) -> list[RateGroup]:
+        return []
+
+    def shardings(self, mesh: Mesh, adapter: Tree) -> Tree:
+        """Says how the adapter is split over the devices."""
+        return trainable_shardings(mesh, adapter)
+
+    def merge(self, network: N, adapter: Tree, /) -> tuple[N, Tree]:
+        """Returns a network and an adapter that compute the same faster. It runs outside `jit`."""
+        return network, adapter
+
+
+def _usual_grouping(config: SystemConfig, training: bool) -> Grouping:
+    return "windows" if config.context.many_to_many else "context"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Definition:
+    """What a system is: the facts that are needed before it has any arrays."""
+
+    source: type[ModelSource]
+    build: Callable[[SystemConfig, Framing], System[Any]]
+    #: The config keys that switch on something that it can do and another system cannot.
+    options: tuple[str, ...] = ()
+    #: The `context` keys that are part of its definition, and its defaults for unset ones.
+    fixed_context: Mapping[str, Any] = field(default_factory=dict)
+    default_context: Mapping[str, Any] = field(default_factory=lambda: {"many_to_many": False})
+    #: Which of `heads`, `lora` and `transformer` its `model.json` has.
+    sections: tuple[str, ...] = ()
+    #: How often it runs the LM head for one label.
+    lm_heads: int = 1
+    #: Its grouping of sentences, given the config and whether the examples are for training.
+    grouping: Callable[[SystemConfig, bool], Grouping] = _usual_grouping
+    #: Adds its own cues to the source's framing of a single sentence.
+    frame: Callable[[Framing, SystemConfig, Any], Framing] = lambda framing, *_: framing
+    #: Gives the config of a first stage of training, if it has one, and that of the main stage.
+    stages: Callable[[Config], tuple[Config | None, Config]] = lambda config: (None, config)
+    #: Fills in the keys that `model.json` leaves to the shapes of the adapter's tensors.
+    sized_by: Callable[[SystemConfig, Tree], SystemConfig] = lambda config, _: config
+
+    def example_builder(
+        self, config: SystemConfig, framing: Framing, training: bool = False
+    ) -> ExampleBuilder:
+        grouping, positions = self.grouping(config, training), self.source.max_positions(config)
+        return ExampleBuilder(config.context, framing, config.seed, grouping, positions)
+
+
+class Peft(NamedTuple):
+    """A system's part of `adapter_config.json`, and the tensors that go with it."""
+
+    config: dict[str, Any]
+    tensors: dict[str, Any]
+
+
+@runtime_checkable
+class ExportsPeft(Protocol):
+    """Optional: a system on a frozen LLM that the PEFT library can run."""
+
+    def peft(self, architecture: Architecture, adapter: Tree) -> Peft | None:
+        """Converts the adapter, or returns `None` if PEFT cannot run this variant."""
+
+
+@runtime_checkable
+class ListsAttention(Protocol):
+    """Optional: a system whose attention `dempt analyze` can measure."""
+
     def attention_sites(self) -> list[tuple[str, str]]:
-        """For each attention that `logprobs` traces, in order: the phases of its queries and keys.
+        """Names the phases of the queries and keys of each attention that `logprobs` traces.
 
         `("S", "CS")` says that S attends to any prompt, then to C and to itself.
-        """
-
-    @abc.abstractmethod
-    def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
-        """What decoding needs of each token, as arrays `[rows, slots, ...]`.
-
-        The slots are those of S, after those of C if the system `keeps_context`.
-        """
-
-    @abc.abstractmethod
-    def start(self, encoded: Tree, lengths: Int[Array, " batch"], beam: int, slots: int) -> Tree:
-        """The first decoding state, from `encode`'s arrays with one sentence a row.
-
-        Its arrays have the rows first, or second in a `KV`. Padding them with zeros to the shapes
-        that more `slots` would give changes no result, and nor does cutting them to the `extent`.
-        """
-
-    @abc.abstractmethod
-    def extent(self, state: Tree) -> Int[Array, " batch"]:
-        """The cache slots that each row takes up. A step adds at most one for each beam."""
-
-    def first_extent(self, length: int) -> int:
-        """The slots that `start` needs for a sentence of which `encode` gave so many."""
-        return length
-
-    @abc.abstractmethod
-    def step(
-        self, backbone: Backbone, adapter: Tree, state: Tree, tokens: PerBeam, parents: PerBeam
-    ) -> tuple[Float[Array, "batch beam vocab"], Tree]:
-        """Extends hypothesis `parents[b, k]` by `tokens[b, k]`, and gives the next
-        token's probabilities.
         """

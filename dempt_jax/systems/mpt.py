@@ -1,21 +1,21 @@
 """MPT (Lyu et al. 2024): three phases of a frozen backbone, each after a prompt of its own."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
-from dempt_jax.backbones.attention import KV, Segment, View
-from dempt_jax.backbones.base import Backbone, Hidden
-from dempt_jax.config.schema import PromptConfig, SystemConfig
-from dempt_jax.corpus.batch import Batch, Phase
-from dempt_jax.corpus.framing import Framing
-from dempt_jax.systems.interface import Start, System, Tree
-from dempt_jax.systems.llm import LlmSystem, encoded
-from dempt_jax.systems.masks import causal, own_context, same_example
-from dempt_jax.systems.prompts import PhasePrompts, Prompts, prompt_segment
+from dempt_jax.config.schema import Config, PromptConfig
+from dempt_jax.data.batch import Batch, Phase
+from dempt_jax.models.attention import KV, Hidden, Segment, View
+from dempt_jax.models.llm.backbone import Backbone
+from dempt_jax.models.llm.source import FrozenLlm
+from dempt_jax.models.source import Start, Tree
+from dempt_jax.systems.common.llm import LlmSystem, encoded
+from dempt_jax.systems.common.masks import causal, own_context, same_example
+from dempt_jax.systems.common.prompts import PhasePrompts, Prompts, prompt_segment
+from dempt_jax.systems.interface import Definition, Logprobs, RateGroup
 
 PHASES = ("context", "source", "target")
 PHASE_OPTIONS = ("context.origin", "context.target", "prompt.transfer", "prompt.type_embedding")
@@ -27,12 +27,6 @@ class Mpt(LlmSystem):
 
     prompt: PromptConfig
     merged: bool = False
-
-    options: ClassVar[tuple[str, ...]] = (*PHASE_OPTIONS, "context.merged")
-
-    @classmethod
-    def of(cls, config: SystemConfig, framing: Framing) -> System:
-        return cls(config.prompt, config.context.merged)
 
     @property
     def keeps_context(self) -> bool:
@@ -47,9 +41,14 @@ class Mpt(LlmSystem):
     def fold(self, backbone: Backbone, variables: Tree) -> Tree:
         return self.prompts(backbone).fold(variables)
 
+    def rate_groups(self, config: Config) -> list[RateGroup]:
+        """The raw prompts learn faster than the layers that transform them."""
+        assert config.train.prompt_rate_factor is not None
+        return [RateGroup(config.train.prompt_rate_factor, lambda path: path[-1] == "prompts")]
+
     def logprobs(
         self, backbone: Backbone, adapter: Tree, batch: Batch, smoothing: float = 0.0
-    ) -> Float[Array, "rows target_slots"]:
+    ) -> Logprobs:
         c, s, t = batch.context, batch.source, batch.target
         context, source, kv = self._encode(backbone, adapter, batch)
         visible, before = same_example(t, s), t.source_lengths
@@ -107,3 +106,10 @@ class Mpt(LlmSystem):
     def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
         context, source, kv = self._encode(backbone, adapter, batch)
         return encoded(kv, self._kept(batch), self.summarise(batch.source, batch, context, source))
+
+
+DEFINITION = Definition(
+    source=FrozenLlm,
+    build=lambda config, _: Mpt(config.prompt, config.context.merged),
+    options=(*PHASE_OPTIONS, "context.merged"),
+)

@@ -1,20 +1,21 @@
 """Multi-resolution training (Sun et al. 2022): Doc2Sent, or Doc2Doc with `context.many_to_many`."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import replace
 
 from dempt_jax.config.schema import SystemConfig
-from dempt_jax.corpus.reading import Cut
-from dempt_jax.systems.concat import Concat
+from dempt_jax.data.examples import Grouping
+from dempt_jax.systems import concat
 
 
-@dataclass(frozen=True)
-class MrTransformer(Concat):
-    options = ("context.many_to_many",)
-    default_context: ClassVar = {"many_to_many": False}
+def _grouping(config: SystemConfig, training: bool) -> Grouping:
+    if training:
+        return "resolutions"
+    return "chunks" if config.context.many_to_many else "windows"
 
-    @classmethod
-    def cut(cls, config: SystemConfig, training: bool) -> Cut:
-        if training:
-            return "resolutions"
-        return "chunks" if config.context.many_to_many else "windows"
+
+DEFINITION = replace(
+    concat.DEFINITION,
+    options=("context.many_to_many",),
+    default_context={"many_to_many": False},
+    grouping=_grouping,
+)

@@ -1,17 +1,22 @@
 """MSP (Tan et al. 2022): S is encoded, encoded again over the first pass, and then translated."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
-from dempt_jax.backbones.base import Backbone
+from dempt_jax.models.llm.backbone import Backbone
+from dempt_jax.models.llm.source import FrozenLlm
+from dempt_jax.systems.common.prompts import Prompts, ScaledPrompts
+from dempt_jax.systems.interface import Definition
 from dempt_jax.systems.mpt import PHASES, Mpt
-from dempt_jax.systems.prompts import Prompts, ScaledPrompts
 
 
 @dataclass(frozen=True)
 class Msp(Mpt):
-    options = ()
-    fixed_context: ClassVar = {"origin": "sentence"}
-
     def prompts(self, backbone: Backbone) -> Prompts:
         return ScaledPrompts(backbone.architecture, self.prompt, PHASES)
+
+
+DEFINITION = Definition(
+    source=FrozenLlm,
+    build=lambda config, _: Msp(config.prompt),
+    fixed_context={"origin": "sentence"},
+)

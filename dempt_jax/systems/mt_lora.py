@@ -2,38 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, PRNGKeyArray
 
-from dempt_jax.backbones.architecture import Architecture
-from dempt_jax.backbones.base import Backbone
-from dempt_jax.backbones.linear import UPDATE, Update
-from dempt_jax.backbones.loading import FAMILIES
 from dempt_jax.config.schema import LoraConfig, SystemConfig
-from dempt_jax.corpus.framing import Framing
-from dempt_jax.corpus.tokenizer import HubTokenizer
-from dempt_jax.systems.interface import Peft, Start, System, Tree
-from dempt_jax.systems.sequence import OneSequence
+from dempt_jax.models.llm.architecture import Architecture
+from dempt_jax.models.llm.backbone import Backbone
+from dempt_jax.models.llm.linear import UPDATE, Update
+from dempt_jax.models.llm.loading import FAMILIES
+from dempt_jax.models.llm.source import FrozenLlm
+from dempt_jax.models.source import Start, Tree
+from dempt_jax.systems.common.sequence import OneSequence
+from dempt_jax.systems.interface import Definition, Peft
+from dempt_jax.text.framing import Framing
+from dempt_jax.text.tokenizer import HubTokenizer
 
 
 @dataclass(frozen=True)
 class MtLora(OneSequence):
     lora: LoraConfig
-
-    fixed_context: ClassVar = {"tokens": 0}
-
-    @classmethod
-    def of(cls, config: SystemConfig, framing: Framing) -> System:
-        return cls(config.lora)
-
-    @classmethod
-    def frame(cls, framing: Framing, config: SystemConfig, tokenizer: HubTokenizer) -> Framing:
-        """With no prompt before it, S opens the backbone's text."""
-        return replace(framing, source_before=tokenizer.opening + framing.source_before)
 
     def init(self, backbone: Backbone, key: PRNGKeyArray, start: Start) -> Tree:
         a, rank = backbone.architecture, self.lora.rank
@@ -62,7 +52,7 @@ class MtLora(OneSequence):
         def add(kernel: Array, update: Update) -> dict[str, Array]:
             return {"kernel": jax.jit(_sum, out_shardings=kernel.sharding)(kernel, update)}
 
-        if not adapter or backbone.head.multiplier is not None:  # int8 would round the update away.
+        if not adapter or not backbone.quantizable:  # int8 would round the update away.
             return backbone, adapter
         return _edited(backbone, adapter, add), {}
 
@@ -96,3 +86,17 @@ def _edited(backbone: Backbone, adapter: Tree, edit: Callable[[Array, Update], T
         for name, value in edit(weights[*module, "kernel"], update).items():
             weights[*module, name] = value
     return Backbone(decoder, unflatten_dict(weights))
+
+
+def _frame(framing: Framing, config: SystemConfig, tokenizer: HubTokenizer) -> Framing:
+    """With no prompt before it, S has to begin with the backbone's start token."""
+    return replace(framing, source_before=tokenizer.opening + framing.source_before)
+
+
+DEFINITION = Definition(
+    source=FrozenLlm,
+    build=lambda config, _: MtLora(config.lora),
+    fixed_context={"tokens": 0},
+    sections=("lora",),
+    frame=_frame,
+)

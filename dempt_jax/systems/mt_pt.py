@@ -1,19 +1,19 @@
 """MT-PT: one deep prompt before S and T."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from dempt_jax.backbones.architecture import Architecture
-from dempt_jax.backbones.attention import Segment
-from dempt_jax.backbones.base import Backbone
-from dempt_jax.config.schema import PromptConfig, SystemConfig
-from dempt_jax.corpus.framing import Framing
-from dempt_jax.systems.interface import Peft, Start, System, Tree
-from dempt_jax.systems.prompts import MlpPrompt, prompt_segment
-from dempt_jax.systems.sequence import OneSequence
+from dempt_jax.config.schema import PromptConfig
+from dempt_jax.models.attention import Segment
+from dempt_jax.models.llm.architecture import Architecture
+from dempt_jax.models.llm.backbone import Backbone
+from dempt_jax.models.llm.source import FrozenLlm
+from dempt_jax.models.source import Start, Tree
+from dempt_jax.systems.common.prompts import MlpPrompt, prompt_segment
+from dempt_jax.systems.common.sequence import OneSequence
+from dempt_jax.systems.interface import Definition, Peft
 
 PROMPT = "sequence"
 
@@ -21,12 +21,6 @@ PROMPT = "sequence"
 @dataclass(frozen=True)
 class MtPt(OneSequence):
     prompt: PromptConfig
-
-    fixed_context: ClassVar = {"tokens": 0}
-
-    @classmethod
-    def of(cls, config: SystemConfig, framing: Framing) -> System:
-        return cls(config.prompt)
 
     def init(self, backbone: Backbone, key: PRNGKeyArray, start: Start) -> Tree:
         return self._module(backbone).variables_from(backbone, key, start)
@@ -53,3 +47,8 @@ class MtPt(OneSequence):
 
     def _module(self, backbone: Backbone) -> MlpPrompt:
         return MlpPrompt(backbone.architecture, self.prompt, (PROMPT,))
+
+
+DEFINITION = Definition(
+    source=FrozenLlm, build=lambda config, _: MtPt(config.prompt), fixed_context={"tokens": 0}
+)

@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 from dempt_jax.config.parsing import flatten
 from dempt_jax.config.schema import SystemConfig
-from dempt_jax.corpus.framing import Framing
 from dempt_jax.errors import DemptError
 from dempt_jax.systems import SYSTEMS
 
@@ -21,7 +20,7 @@ _CLASHES = (
 _NEED_CONTEXT = ("context.target", "context.merged", "context.many_to_many")
 
 
-def settle(config: C) -> C:
+def resolve_system(config: C) -> C:
     """The config as its system reads it.
 
     Sizes that a system does not use, such as `heads.width`, are no error, so that one config
@@ -44,7 +43,7 @@ def settle(config: C) -> C:
             raise DemptError(
                 f"{first}={chosen[first]} makes no sense with {second}={chosen[second]}: {reason}."
             )
-    if system.reading(config, Framing(0, 0)).cut != "context":
+    if system.grouping(config, False) != "context":
         if config.context.origin == "sentence":
             raise DemptError(
                 "context.origin=sentence makes no sense with context.many_to_many or system=concat."
@@ -58,9 +57,9 @@ def settle(config: C) -> C:
     return config
 
 
-def settle_for_training(config: C) -> C:
+def resolve_for_training(config: C) -> C:
     """A trained model may be run without its context, but none can learn to use it so."""
-    settled, chosen = settle(config), _chosen(config)
+    settled, chosen = resolve_system(config), _chosen(config)
     keys = [key for key in _NEED_CONTEXT if key in chosen]
     keys += ["context.origin"] * (config.context.origin == "random")
     keys = [key for key in keys if key in SYSTEMS[config.system].options]

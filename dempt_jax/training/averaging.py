@@ -5,15 +5,14 @@ from pathlib import Path
 import jax
 from flax.traverse_util import flatten_dict
 
-from dempt_jax.inference.folder import read_adapter, write_tensors
-from dempt_jax.inference.model import Model
+from dempt_jax.artifacts.folder import read_tensors, write_tensors
+from dempt_jax.artifacts.model import Model
+from dempt_jax.models.source import Tree
 from dempt_jax.parallel import hosts
-from dempt_jax.parallel.axes import adapter_shardings
-from dempt_jax.parallel.transfer import fetch, place
-from dempt_jax.systems.interface import Tree
+from dempt_jax.parallel.transfer import fetch
 
 
-class Candidates:
+class ValidatedModels:
     """The validated models that may yet be among the `count` nearest to the best."""
 
     def __init__(self, folder: Path, count: int) -> None:
@@ -22,7 +21,7 @@ class Candidates:
     def add(self, model: Model, step: int, best: int) -> None:
         """Every host must call it."""
         adapter = fetch(model.mesh, model.adapter)
-        with hosts.agreeing():
+        with hosts.failing_together():
             if hosts.is_leader():
                 self._folder.mkdir(exist_ok=True)
                 write_tensors(self._path(step), flatten_dict(adapter, sep="."))
@@ -37,14 +36,15 @@ class Candidates:
         first = max(min(middle - self._count // 2, len(steps) - self._count), 0)
         return steps[first : first + self._count]
 
-    def mean(self, steps: list[int], mesh: jax.sharding.Mesh) -> Tree:
+    def mean(
+        self,
+        steps: list[int],
+    ) -> Tree:
         total = None
         for step in steps:
-            share = jax.tree.map(
-                lambda x: x / len(steps), read_adapter(self._folder, self._path(step).name)
-            )
+            share = jax.tree.map(lambda x: x / len(steps), read_tensors(self._path(step)))
             total = share if total is None else jax.tree.map(lambda a, b: a + b, total, share)
-        return place(total, adapter_shardings(mesh, total))
+        return total
 
     def _path(self, step: int) -> Path:
         return self._folder / f"{step}.safetensors"

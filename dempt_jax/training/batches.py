@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Int
 
 from dempt_jax.config.schema import Config
-from dempt_jax.corpus.cache import Arrays, cached
-from dempt_jax.corpus.examples import Example, Examples, Sizes
-from dempt_jax.corpus.packing import Arrangement, Rows, Shape, arrange
-from dempt_jax.corpus.shapes import Costs, choose_shape
+from dempt_jax.data.cache import Arrays, cached
+from dempt_jax.data.examples import Example, Examples, ExampleSizes
+from dempt_jax.data.packing import Packing, Rows, Shape, arrange
+from dempt_jax.data.shapes import RowCosts, choose_shape
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +26,11 @@ class Batches:
     play no part.
     """
 
-    def __init__(self, corpora: Sequence[Examples], config: Config, costs: Costs) -> None:
+    def __init__(self, corpora: Sequence[Examples], config: Config, costs: RowCosts) -> None:
         train, sizes, examples = config.train, [c.sizes() for c in corpora], _Joined(corpora)
 
         def packed() -> Iterator[Arrays]:
-            shape = choose_shape(Sizes.join(sizes), costs, train.batch_tokens)
+            shape = choose_shape(ExampleSizes.join(sizes), costs, train.batch_tokens)
             yield {"shape": np.array(shape), "starts": np.zeros(1, np.int64)}
             groups = 0
             for own, first in zip(sizes, examples.firsts.tolist(), strict=False):
@@ -47,7 +47,7 @@ class Batches:
         arrays = dict(cached("rows", key, packed))
         self.shape = Shape(*arrays.pop("shape").tolist())
         self._counts = counts = arrays.pop("counts")
-        self.pairs, self.rows = len(examples), Rows(examples, Arrangement(**arrays))
+        self.pairs, self.rows = len(examples), Rows(examples, Packing(**arrays))
         # A corpus of n pairs supplies pairs in proportion to n ** (1 / temperature).
         rounds = np.diff(examples.firsts) ** (1 / config.data.temperature - 1)
         quotas = rounds * counts / (rounds * counts).sum() * len(self.rows)

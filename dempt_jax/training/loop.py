@@ -11,20 +11,21 @@ from pathlib import Path
 import jax
 import optax
 
+from dempt_jax.artifacts.folder import save_model
+from dempt_jax.artifacts.model import Model
 from dempt_jax.config.schema import Config, TrainConfig
 from dempt_jax.files import write_whole
-from dempt_jax.inference.folder import save_model
 from dempt_jax.parallel import hosts
+from dempt_jax.progress import progress_bar
 from dempt_jax.systems import SYSTEMS
-from dempt_jax.systems.rules import settle_for_training
-from dempt_jax.terminal import progress_bar
+from dempt_jax.systems.rules import resolve_for_training
 from dempt_jax.training import preemption
 from dempt_jax.training import workdir as workdirs
-from dempt_jax.training.averaging import Candidates
+from dempt_jax.training.averaging import ValidatedModels
 from dempt_jax.training.checkpoints import Checkpoints
-from dempt_jax.training.curves import Curves
+from dempt_jax.training.metrics_log import MetricsLog
 from dempt_jax.training.optimizer import make_schedule
-from dempt_jax.training.setup import Run, advising, set_up
+from dempt_jax.training.setup import Run, set_up, with_memory_advice
 from dempt_jax.training.step import TrainState, make_train_step
 from dempt_jax.training.validation import describe_scores
 
@@ -34,7 +35,7 @@ _norm = jax.jit(optax.tree.norm)
 
 
 @dataclass
-class Kept:
+class BestModel:
     """The model in the work folder: its step, its validation scores, and a few translations."""
 
     step: int | None = None
@@ -42,9 +43,9 @@ class Kept:
     samples: list[list[str]] = field(default_factory=list)
 
 
-def train(config: Config, workdir: Path) -> Kept | None:
+def train(config: Config, workdir: Path) -> BestModel | None:
     """Trains, or resumes, until the last step. After SIGTERM it saves, and gives `None`."""
-    config = settle_for_training(config)  # It refuses before the folder is made.
+    config = resolve_for_training(config)  # It refuses before the folder is made.
     first, config = SYSTEMS[config.system].stages(config)
     if config.train.patience and not any(
         c.valid.source for c in (config.data, *config.data.corpora.values())
@@ -63,11 +64,11 @@ def train(config: Config, workdir: Path) -> Kept | None:
         return _train(config, workdir)
 
 
-def _train(config: Config, workdir: Path) -> Kept | None:
+def _train(config: Config, workdir: Path) -> BestModel | None:
     with contextlib.ExitStack() as stack:
         run, state = set_up(config, workdir)
         check = stack.enter_context(preemption.watch())
-        stack.enter_context(advising(run.layout))
+        stack.enter_context(with_memory_advice(run.layout))
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(workdir / "checkpoints")))
         done, state, record = checkpoints.restore(state) or (0, state, {})
         if done:
@@ -75,23 +76,18 @@ def _train(config: Config, workdir: Path) -> Kept | None:
         if hosts.is_leader() and done < run.batches.steps and (workdir / "finished").exists():
             (workdir / "finished").unlink()  # Its run's checkpoints were taken away.
         unvalidated = record.pop("unvalidated", None)
-        curves = Curves(workdir, done - bool(unvalidated)) if hosts.is_leader() else None
+        metrics_log = MetricsLog(workdir, done - bool(unvalidated)) if hosts.is_leader() else None
         folder = workdir / "model"
-        sizes = {
-            "trainable_parameters": optax.tree.size(state.variables["params"]),
-            "frozen_parameters": optax.tree.size(run.base.backbone.weights),
-        }
-        kept = Kept(**record)
-        trainer = _Trainer(config.train, run, folder, checkpoints, curves, kept, check, sizes)
+        trainer = _Trainer(run, folder, checkpoints, metrics_log, BestModel(**record), check)
         try:
             if unvalidated:
                 trainer.conclude(state, done, unvalidated)
             state, done = trainer.advance(state, done)
             # There were no steps, or the folder was taken away.
-            if hosts.anywhere(hosts.is_leader() and not (folder / "model.json").exists()):
-                trainer.kept = Kept()
+            if hosts.on_any_host(hosts.is_leader() and not (folder / "model.json").exists()):
+                trainer.best = BestModel()
                 trainer.validate(state, done)
-            trainer.average()
+            trainer.average(state)
         except preemption.Preempted:
             checkpoints.wait()
             log.info("Stopped by SIGTERM, with all steps saved. The same command again resumes.")
@@ -99,21 +95,22 @@ def _train(config: Config, workdir: Path) -> Kept | None:
         checkpoints.wait()
         if hosts.is_leader():
             write_whole(workdir / "finished", b"")
-        return trainer.kept
+        return trainer.best
 
 
 @dataclass
 class _Trainer:
-    config: TrainConfig
     run: Run
     model_folder: Path
     checkpoints: Checkpoints
     #: Only one host has them.
-    curves: Curves | None
-    kept: Kept
+    metrics_log: MetricsLog | None
+    best: BestModel
     check_preemption: Callable[[], None]
-    #: The numbers of trainable and of frozen parameters.
-    sizes: dict[str, int]
+
+    @property
+    def config(self) -> TrainConfig:
+        return self.run.config.train
 
     def advance(self, state: TrainState, done: int) -> tuple[TrainState, int]:
         """The last state, and its step."""
@@ -124,23 +121,23 @@ class _Trainer:
         with progress_bar("Training", batches.steps, done) as bar:
             for step in range(done + 1, batches.steps + 1):
                 if self._out_of_patience(step - 1):
-                    log.info(f"Stopping early: no model since step {self.kept.step} was better.")
+                    log.info(f"Stopping early: no model since step {self.best.step} was better.")
                     return state, step - 1
                 started = time.perf_counter()
-                rows = batches.rows_of(step)
-                state, results = train_step(state, model.backbone, self.run.batch(step))
+                batch, tokens = self.run.batch(step)
+                state, results = train_step(state, model.network, batch)
                 metrics = {name: float(x) for name, x in jax.device_get(results).items()}
                 _check_finite(metrics, step)
-                rate = rows.tokens / (time.perf_counter() - started)
+                rate = tokens / (time.perf_counter() - started)
                 bar(1, f"loss {metrics['loss']:.3f}  {rate:,.0f} tokens/s")
                 self.conclude(state, step, metrics | {"tokens_per_second": round(rate, 1)})
         return state, batches.steps
 
     def _out_of_patience(self, step: int) -> bool:
         patience, every = self.config.patience, self.config.valid_every
-        if not patience or not self.kept.scores or self.kept.step is None:
+        if not patience or not self.best.scores or self.best.step is None:
             return False
-        return step % every == 0 and step - self.kept.step >= patience * every
+        return step % every == 0 and step - self.best.step >= patience * every
 
     def conclude(self, state: TrainState, step: int, metrics: dict[str, float]) -> None:
         """Validates, logs and saves, as far as they are due after this step."""
@@ -154,10 +151,10 @@ class _Trainer:
         except preemption.Preempted:  # It could outlast the notice, so the next start does it.
             self._save(state, step, unvalidated=metrics)
             raise
-        if self.curves and (validating or step % config.log_every == 0):
+        if self.metrics_log and (validating or step % config.log_every == 0):
             rate = float(make_schedule(config, batches.steps)(step - 1))
             epoch = step / batches.per_epoch
-            self.curves.write(step, metrics | {"learning_rate": rate, "epoch": epoch})
+            self.metrics_log.write(step, metrics | {"learning_rate": rate, "epoch": epoch})
         if saving or self._out_of_patience(step):
             self._save(state, step)
         try:
@@ -175,29 +172,33 @@ class _Trainer:
         _check_finite(scores, step)
         if scores:
             log.info(f"Step {step}: {describe_scores(scores)}.")
-        if not self.kept.scores or self._merit(scores) > self._merit(self.kept.scores):
-            save_model(model, self.model_folder, {"step": step, **scores, **self.sizes})
-            self.kept = Kept(step, scores, samples)
+        if not self.best.scores or self._merit(scores) > self._merit(self.best.scores):
+            self._save_model(model, state, {"step": step, **scores})
+            self.best = BestModel(step, scores, samples)
         if self.config.average > 1:
-            self._candidates.add(model, step, self.kept.step or 0)
+            self._candidates.add(model, step, self.best.step or 0)
         return scores
 
     @property
-    def _candidates(self) -> Candidates:
-        return Candidates(self.model_folder.parent / "candidates", self.config.average)
+    def _candidates(self) -> ValidatedModels:
+        return ValidatedModels(self.model_folder.parent / "candidates", self.config.average)
 
-    def average(self) -> None:
+    def average(self, state: TrainState) -> None:
         """Replaces the best model by the mean of those around it."""
-        steps = self._candidates.around(self.kept.step or 0) if self.config.average > 1 else []
+        steps = self._candidates.around(self.best.step or 0) if self.config.average > 1 else []
         if len(steps) < 2:
             return
         base, validation = self.run.base, self.run.validation
-        model = replace(base, adapter=self._candidates.mean(steps, base.mesh))
+        model = replace(base, adapter=base.place(self._candidates.mean(steps)))
         scores, samples = validation.run(model, self.check_preemption) if validation else ({}, [])
         log.info(f"The model is the mean of those of steps {', '.join(map(str, steps))}.")
-        record = {"step": self.kept.step, "averaged": steps, **scores, **self.sizes}
-        save_model(model, self.model_folder, record)
-        self.kept = Kept(self.kept.step, scores, samples)
+        self._save_model(model, state, {"step": self.best.step, "averaged": steps, **scores})
+        self.best = BestModel(self.best.step, scores, samples)
+
+    def _save_model(self, model: Model, state: TrainState, record: dict[str, object]) -> None:
+        trainable, frozen = state.count_parameters(model.network)
+        sizes = {"trainable_parameters": trainable, "frozen_parameters": frozen}
+        save_model(model, self.model_folder, record | sizes)
 
     def _merit(self, scores: dict[str, float]) -> tuple[float, float]:
         bleu = scores.get("valid_bleu", 0.0) if self.config.keep_best == "bleu" else 0.0
@@ -205,9 +206,9 @@ class _Trainer:
 
     def _save(self, state: TrainState, step: int, **more: object) -> None:
         _check_weights(state, step)
-        if self.curves:
-            self.curves.flush()
-        self.checkpoints.save(step, state, asdict(self.kept) | more)
+        if self.metrics_log:
+            self.metrics_log.flush()
+        self.checkpoints.save(step, state, asdict(self.best) | more)
 
 
 def _check_weights(state: TrainState, step: int) -> None:

@@ -1,6 +1,6 @@
 """AdamW and its learning-rate schedule."""
 
-from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,8 @@ import optax
 from jaxtyping import Array, ArrayLike, Float
 
 from dempt_jax.config.schema import Config, TrainConfig
-from dempt_jax.systems.interface import Tree
+from dempt_jax.models.source import Tree
+from dempt_jax.systems.interface import RateGroup, System
 
 
 def make_schedule(config: TrainConfig, steps: int) -> optax.Schedule:
@@ -26,20 +27,18 @@ def make_schedule(config: TrainConfig, steps: int) -> optax.Schedule:
     return schedule
 
 
-def make_optimizer(config: Config, steps: int) -> optax.GradientTransformation:
-    def scale(factor: float, chosen: Callable[[list[str]], bool]) -> optax.GradientTransformation:
+def make_optimizer(config: Config, system: System[Any], steps: int) -> optax.GradientTransformation:
+    def scale(group: RateGroup) -> optax.GradientTransformation:
         def mask(params: Tree) -> Tree:
-            return jax.tree.map_with_path(lambda path, _: chosen([p.key for p in path]), params)
+            return jax.tree.map_with_path(
+                lambda path, _: group.includes([p.key for p in path]), params
+            )
 
-        return optax.masked(optax.scale(factor), mask)
+        return optax.masked(optax.scale(group.factor), mask)
 
-    train, loaded = config.train, config.transformer.loaded_rate_factor
-    assert train.prompt_rate_factor is not None
-    parts = [
+    train = config.train
+    return optax.chain(
         optax.clip_by_global_norm(train.clip_norm) if train.clip_norm else optax.identity(),
         optax.adamw(make_schedule(train, steps), 0.9, train.beta2, weight_decay=train.weight_decay),
-        scale(train.prompt_rate_factor, lambda path: path[-1] == "prompts"),
-    ]
-    if loaded is not None:
-        parts.append(scale(loaded, lambda path: not any(n.startswith("global_") for n in path)))
-    return optax.chain(*parts)
+        *map(scale, system.rate_groups(config)),
+    )

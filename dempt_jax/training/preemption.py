@@ -18,7 +18,7 @@ def watch() -> Iterator[Callable[[], None]]:
     received: list[int] = []
 
     def check() -> None:
-        if hosts.anywhere(bool(received)):
+        if hosts.on_any_host(bool(received)):
             raise Preempted
 
     with contextlib.ExitStack() as stack:

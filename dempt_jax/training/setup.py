@@ -2,7 +2,8 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -10,34 +11,29 @@ import jax
 import numpy as np
 import optax
 
-from dempt_jax.config.schema import Config, SystemConfig
-from dempt_jax.config.settings import (
-    BackboneIdentity,
-    Settings,
-    TextSettings,
-)
-from dempt_jax.corpus.batch import Batch
-from dempt_jax.corpus.examples import Examples
-from dempt_jax.corpus.framing import Framing
+from dempt_jax.artifacts.folder import SavedModel
+from dempt_jax.artifacts.model import Model, digest_of
+from dempt_jax.artifacts.settings import Pair, Settings, TextSettings
+from dempt_jax.config.schema import BackboneIdentity, Config, SystemConfig
+from dempt_jax.data.batch import Batch
+from dempt_jax.data.corpora import Corpus, read_corpora
+from dempt_jax.data.examples import Examples
 from dempt_jax.errors import DemptError
-from dempt_jax.inference.model import Model
-from dempt_jax.inference.rows import costs_of
+from dempt_jax.files import as_path
+from dempt_jax.models.shape import ModelShape
+from dempt_jax.models.source import ModelSource, Start
 from dempt_jax.parallel import hosts
-from dempt_jax.parallel.axes import adapter_shardings
-from dempt_jax.parallel.devices import device_of, is_out_of_memory
+from dempt_jax.parallel.devices import is_out_of_memory
 from dempt_jax.parallel.mesh import describe, make_mesh
-from dempt_jax.parallel.transfer import place
 from dempt_jax.systems import SYSTEMS
-from dempt_jax.systems.interface import Start
-from dempt_jax.training import languages
+from dempt_jax.text.framing import Framing
+from dempt_jax.text.languages import Languages
+from dempt_jax.text.tokenizer import Tokenizer
 from dempt_jax.training import workdir as workdirs
 from dempt_jax.training.batches import Batches
-from dempt_jax.training.data import Corpus, read_corpora
-from dempt_jax.training.earlier import Earlier
-from dempt_jax.training.foundations import Foundation, find_foundation
-from dempt_jax.training.layout import Layout, lay_out
 from dempt_jax.training.optimizer import make_optimizer
 from dempt_jax.training.step import TrainState, first_state, fold
+from dempt_jax.training.step_layout import StepLayout, choose_layout
 from dempt_jax.training.validation import Validation
 
 log = logging.getLogger(__name__)
@@ -52,21 +48,23 @@ class Run:
     config: Config
     base: Model
     batches: Batches
-    layout: Layout
+    layout: StepLayout
     optimizer: optax.GradientTransformation
     validation: Validation | None
 
-    def batch(self, step: int) -> Batch:
+    def batch(self, step: int) -> tuple[Batch, int]:
+        """Returns the step's arrays on the devices, and the number of real tokens in them."""
+        rows = self.batches.rows_of(step)
         noise = np.random.default_rng([self.config.seed, step, 2]).integers(1 << 32)
-        return self.layout.arrays(self.batches.rows_of(step), int(noise))
+        return self.layout.arrays(rows, int(noise)), rows.tokens
 
     def model(self, state: TrainState) -> Model:
-        adapter = _fold(self.base.system, self.base.backbone, state.variables)
+        adapter = _fold(self.base.system, self.base.network, state.variables)
         return replace(self.base, adapter=adapter)
 
 
 @contextlib.contextmanager
-def advising(layout: Layout) -> Iterator[None]:
+def with_memory_advice(layout: StepLayout) -> Iterator[None]:
     """Turns a lack of memory into the advice that `plan` gives."""
     try:
         yield
@@ -80,68 +78,72 @@ def advising(layout: Layout) -> Iterator[None]:
 
 def set_up(config: Config, workdir: Path) -> tuple[Run, TrainState]:
     """The run of a settled config, and its state before the first step."""
-    with hosts.agreeing():
+    with hosts.failing_together():
         run, start, digests = _load(config, workdir)
     workdirs.record(workdir, config, digests)
 
     model, batches = run.base, run.batches
-    with advising(run.layout):
-        start = Start(
-            start.instruction, place(start.adapter, adapter_shardings(model.mesh, start.adapter))
-        )
-        first = first_state(model.system, run.optimizer, model.backbone, config.seed, start)
-        state = jax.block_until_ready(first(model.backbone, start))
+    with with_memory_advice(run.layout):
+        start = start._replace(adapter=start.adapter and model.place(start.adapter))
+        first = first_state(model.system, run.optimizer, model.network, config.seed, start)
+        state = jax.block_until_ready(first(model.network, start))
 
+    trainable, frozen = state.count_parameters(model.network)
     filled = batches.rows.tokens / (len(batches.rows) * sum(batches.shape))
     log.info(
         f"{batches.pairs:,} pairs in {len(batches.rows):,} rows of "
         f"{' + '.join(map(str, batches.shape))} slots, {filled:.0%} full; "
         f"{batches.per_epoch:,} steps an epoch. "
-        f"{optax.tree.size(state.variables['params']):,} trainable parameters, "
-        f"{optax.tree.size(model.backbone.weights):,} frozen; "
+        f"{trainable:,} trainable parameters, {frozen:,} frozen; "
         f"{model.mesh.size} {jax.default_backend()} device(s) as {describe(model.mesh.shape)}."
     )
     return run, state
 
 
+def fit_config(config: Config, architecture: ModelShape, mean_length: Callable[[], int]) -> Config:
+    """Fills in the keys that depend on the model's shape and on the text's mean sentence length."""
+    if config.context.shift == "corpus":
+        config = replace(config, context=replace(config.context, shift=mean_length()))
+    return architecture.fit(config)
+
+
 def _load(config: Config, workdir: Path) -> tuple[Run, Start, dict[str, str]]:
-    """The part that each host does alone."""
-    corpora = read_corpora(config.data)
+    """Reads the data and the weights, which each host does alone. It also returns their digests."""
+    corpora, definition = read_corpora(config.data), SYSTEMS[config.system]
     digests = {key: digest for corpus in corpora for key, digest in corpus.digests().items()}
-    earlier = Earlier.read(config.train.init_from) if config.train.init_from else None
-    if earlier:
-        digests["train.init_from"] = earlier.digest
+    saved = SavedModel.read(as_path(config.train.init_from)) if config.train.init_from else None
+    if saved:
+        digests["train.init_from"] = f"adapter {digest_of(jax.tree.leaves(saved.adapter))[:12]}"
     workdirs.check(workdir, config, digests)
 
-    foundation = find_foundation(config, corpora, earlier)
-    architecture, tokenizer = foundation.architecture, foundation.tokenizer
+    source = definition.source.for_training(config, corpora, saved.source if saved else None)
+    architecture, tokenizer = source.architecture, source.tokenizer
     make_mesh(config.mesh, architecture.dimensions)  # Refuses bad sizes before the data is packed.
     for corpus in corpora:
         corpus.train.source.text.report()
         corpus.train.target.text.report()
-    recorded, config = config, _fitted(config, foundation, corpora)
-    system, framings = SYSTEMS[config.system], _framings(config, foundation, corpora, earlier)
-    readings, for_training = (
-        [system.reading(config, f, t) for f in framings] for t in (False, True)
+    recorded, config = (
+        config,
+        fit_config(config, architecture, lambda: _mean_length(corpora, tokenizer)),
     )
+    framings = _framings(config, source, corpora, saved)
+    builders = [definition.example_builder(config, framing, training=True) for framing in framings]
     examples = [
-        corpus.train.examples(tokenizer, reading, config.data.max_tokens, corpus.sentences)
-        for corpus, reading in zip(corpora, for_training, strict=True)
+        corpus.train.examples(tokenizer, builder, config.data.max_tokens, corpus.sentences)
+        for corpus, builder in zip(corpora, builders, strict=True)
     ]
-    batches = Batches(examples, config, costs_of(architecture))
+    batches = Batches(examples, config, architecture.row_costs)
     if len(corpora) > 1:
         rounds = (f"{c.name} {n:.2f} times" for c, n in zip(corpora, batches.rounds, strict=True))
         log.info(f"An epoch goes through {', '.join(rounds)}.")
-    validation = Validation.of(corpora, readings, tokenizer, config)
+    builders = [definition.example_builder(config, framing) for framing in framings]
+    validation = Validation.of(corpora, builders, tokenizer, config)
     if not validation:
         log.warning("There is no validation set (data.valid), so the latest model is kept.")
 
-    rows = batches.rows_per_step
-    mesh = make_mesh(config.mesh, architecture.dimensions, rows)
-    layout = lay_out(config, architecture, mesh, device_of(mesh), batches.shape, rows)
-    with advising(layout):
-        backbone, identity = foundation.load(mesh)
-    backbone = backbone.configured(remat=layout.backbone.decoder.remat)
+    layout = choose_layout(config, architecture, None, batches.shape, batches.rows_per_step)
+    with with_memory_advice(layout):
+        network, identity = source.load(config.backbone.dtype, layout.mesh)
     if identity.fingerprint:
         digests["backbone.name"] = f"weights {identity.fingerprint[:12]}"
     else:
@@ -149,49 +151,54 @@ def _load(config: Config, workdir: Path) -> tuple[Run, Start, dict[str, str]]:
     workdirs.check(workdir, recorded, digests)
 
     settings = _settings(config, identity, corpora, examples)
-    start = earlier.start(identity, backbone) if earlier else foundation.start(settings, examples)
-    base = Model(settings, backbone, None, tokenizer, mesh)
-    optimizer = make_optimizer(config, batches.steps)
+    if saved:
+        saved.check(network, identity, "backbone.name, or change train.init_from")
+    languages = [(pair.source_lang, pair.target_lang) for pair in settings.pairs]
+    start = Start(adapter=saved.adapter) if saved else source.start(config, languages, examples)
+    base = Model(settings, source, network.configured(remat=layout.remat), None, layout.mesh)
+    optimizer = make_optimizer(config, base.system, batches.steps)
     return Run(config, base, batches, layout, optimizer, validation), start, digests
 
 
-def _fitted(config: Config, foundation: Foundation, corpora: list[Corpus]) -> Config:
-    """With the numbers that only the backbone and the text can tell."""
-    if config.context.shift == "corpus":
-        sources = [corpus.train.source.tokenised(foundation.tokenizer) for corpus in corpora]
-        config = replace(
-            config, context=replace(config.context, shift=languages.mean_sentence(sources))
-        )
-    if not (shape := foundation.architecture.transformer):
-        return config
-    data = config.data
-    if shape.positions == "learned":  # Four of them may go to cues.
-        data = replace(data, max_tokens=min(data.max_tokens, shape.max_positions - 4))
-    return replace(config, data=data, transformer=shape.trained_as(config.transformer))
+def _mean_length(corpora: list[Corpus], tokenizer: Tokenizer) -> int:
+    lengths = np.concatenate(
+        [np.diff(c.train.source.tokenised(tokenizer).offsets) for c in corpora]
+    )
+    return math.ceil(lengths.sum() / np.count_nonzero(lengths))
 
 
 def _framings(
-    config: Config, foundation: Foundation, corpora: list[Corpus], earlier: Earlier | None
+    config: Config, source: ModelSource, corpora: list[Corpus], saved: SavedModel | None
 ) -> list[Framing]:
-    """The target languages of an `earlier` model count too, so that it keeps its cues."""
-    known = {pair.target_lang for pair in earlier.settings.pairs} if earlier else set()
+    """Each corpus's cues. A `saved` model's target languages count too, so its cues stay."""
+    known = {pair.target_lang for pair in saved.settings.pairs} if saved else set()
     several = len(known | {corpus.languages[1] for corpus in corpora}) > 1
-    plain = (foundation.framing(*corpus.languages, several) for corpus in corpora)
-    return [SYSTEMS[config.system].frame(f, config, foundation.tokenizer) for f in plain]
+    plain = (source.framing(config, corpus.languages, several) for corpus in corpora)
+    return [SYSTEMS[config.system].frame(framing, config, source.tokenizer) for framing in plain]
 
 
 def _settings(
     config: Config, backbone: BackboneIdentity, corpora: list[Corpus], examples: list[Examples]
 ) -> Settings:
-    by_pair: dict[languages.Languages, list[Examples]] = {}
+    by_pair: dict[Languages, list[Examples]] = {}
     for corpus, own in zip(corpora, examples, strict=True):
         by_pair.setdefault(corpus.languages, []).append(own)
-    first, *others = (languages.describe_pair(*item, config) for item in by_pair.items())
-    sections = {field.name: getattr(config, field.name) for field in fields(SystemConfig)}
+    first, *others = (_describe_pair(languages, own, config) for languages, own in by_pair.items())
     return Settings(
-        *(backbone, first.source_lang, first.target_lang),
-        TextSettings(config.data.max_tokens, first.framing),
-        replace(config.decode, length_ratio=first.length_ratio),
-        tuple(others),
-        **sections,
+        backbone=backbone,
+        source_lang=first.source_lang,
+        target_lang=first.target_lang,
+        text=TextSettings(config.data.max_tokens, first.framing),
+        decode=replace(config.decode, length_ratio=first.length_ratio),
+        other_pairs=tuple(others),
+        **{field.name: getattr(config, field.name) for field in fields(SystemConfig)},
     )
+
+
+def _describe_pair(languages: Languages, corpora: Sequence[Examples], config: Config) -> Pair:
+    """Unless it is set, the length ratio is 1.5 times that of the pair's `corpora`."""
+    ratio = config.decode.length_ratio
+    if ratio is None:
+        source, target = sum(examples.lengths().sum(1) for examples in corpora).tolist()  # type: ignore
+        ratio = round(1.5 * target / source, 2)
+    return Pair(*languages, corpora[0].framing, ratio)

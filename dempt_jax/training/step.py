@@ -10,11 +10,11 @@ from flax import struct
 from jax.sharding import Mesh
 from jaxtyping import Array, Float
 
-from dempt_jax.backbones.base import Backbone
 from dempt_jax.config.schema import Config
-from dempt_jax.corpus.batch import Batch
-from dempt_jax.parallel.axes import adapter_shardings, replicated
-from dempt_jax.systems.interface import Start, System, Tree
+from dempt_jax.data.batch import Batch
+from dempt_jax.models.source import Network, Start, Tree
+from dempt_jax.parallel.axes import replicated, trainable_shardings
+from dempt_jax.systems.interface import System
 
 
 @struct.dataclass
@@ -24,40 +24,44 @@ class TrainState:
     variables: Tree
     optimizer: optax.OptState
 
+    def count_parameters(self, network: Network) -> tuple[int, int]:
+        """Returns the numbers of trainable and of frozen parameters."""
+        return optax.tree.size(self.variables["params"]), optax.tree.size(network)
+
 
 Metrics = dict[str, Float[Array, ""]]
-TrainStep = Callable[[TrainState, Backbone, Batch], tuple[TrainState, Metrics]]
+TrainStep = Callable[[TrainState, Network, Batch], tuple[TrainState, Metrics]]
 
 
-def fold(system: System, backbone: Backbone, variables: Tree) -> Tree:
+def fold(system: System[Any], network: Network, variables: Tree) -> Tree:
     """The adapter, sharded."""
-    adapter, mesh = system.fold(backbone, variables), backbone.decoder.mesh
+    adapter, mesh = system.fold(network, variables), network.mesh
     if mesh is None:
         return adapter
-    return jax.lax.with_sharding_constraint(adapter, adapter_shardings(mesh, adapter))
+    return jax.lax.with_sharding_constraint(adapter, system.shardings(mesh, adapter))
 
 
 def first_state(
-    system: System,
+    system: System[Any],
     optimizer: optax.GradientTransformation,
-    backbone: Backbone,
+    network: Network,
     seed: int,
     start: Start,
 ) -> Any:
     """A jitted function from the backbone and the start to the first state, sharded."""
 
-    def first(backbone: Backbone, start: Start) -> TrainState:
-        variables = system.init(backbone, jax.random.key(seed), start)
+    def first(network: Network, start: Start) -> TrainState:
+        variables = system.init(network, jax.random.key(seed), start)
         return TrainState(variables, optimizer.init(variables["params"]))
 
-    assert backbone.decoder.mesh
-    shardings = adapter_shardings(backbone.decoder.mesh, jax.eval_shape(first, backbone, start))
+    assert network.mesh
+    shardings = trainable_shardings(network.mesh, jax.eval_shape(first, network, start))
     return jax.jit(first, out_shardings=shardings)
 
 
 def loss_and_gradients(
-    system: System,
-    backbone: Backbone,
+    system: System[Any],
+    network: Network,
     variables: Tree,
     batches: Batch,
     smoothing: float = 0.0,
@@ -70,12 +74,12 @@ def loss_and_gradients(
     labels = jnp.maximum(jnp.count_nonzero(batches.target.segments), 1)
     # Folding is the same for every micro-batch, so it and its gradient run once.
     adapter, unfold = jax.vjp(
-        lambda params: fold(system, backbone, {**variables, "params": params}), variables["params"]
+        lambda params: fold(system, network, {**variables, "params": params}), variables["params"]
     )
 
     def share_of_loss(adapter: Tree, batch: Batch) -> Float[Array, ""]:
         weights = jnp.where(batch.earlier, discount, 1.0)
-        return -(weights * system.logprobs(backbone, adapter, batch, smoothing)).sum() / labels
+        return -(weights * system.logprobs(network, adapter, batch, smoothing)).sum() / labels
 
     def accumulate(total: Tree, batch: Batch) -> tuple[Tree, None]:
         return optax.tree.add(total, jax.value_and_grad(share_of_loss)(adapter, batch)), None
@@ -86,7 +90,7 @@ def loss_and_gradients(
 
 
 def make_train_step(
-    system: System,
+    system: System[Any],
     optimizer: optax.GradientTransformation,
     config: Config,
     mesh: Mesh,
@@ -95,15 +99,17 @@ def make_train_step(
     """The jitted step. It takes over the buffers of the state that it is given."""
 
     def train_step(
-        state: TrainState, backbone: Backbone, batches: Batch
+        state: TrainState, network: Network, batches: Batch
     ) -> tuple[TrainState, Metrics]:
         params = state.variables["params"]
-        objective = config.train.label_smoothing, config.context.discount
-        loss, gradients = loss_and_gradients(system, backbone, state.variables, batches, *objective)
+        smoothing, discount = config.train.label_smoothing, config.context.discount
+        loss, gradients = loss_and_gradients(
+            system, network, state.variables, batches, smoothing, discount
+        )
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
         variables = {**state.variables, "params": optax.apply_updates(params, updates)}
         metrics = {"loss": loss, "gradient_norm": optax.tree.norm(gradients)}
         return TrainState(variables, optimizer_state), metrics
 
-    shardings = adapter_shardings(mesh, like), replicated(mesh)
+    shardings = trainable_shardings(mesh, like), replicated(mesh)
     return jax.jit(train_step, donate_argnums=0, out_shardings=shardings)

@@ -7,18 +7,17 @@ from dataclasses import dataclass, replace
 
 from sacrebleu.metrics.base import Metric
 
+from dempt_jax.artifacts.model import Model
 from dempt_jax.config.schema import Config, Options
-from dempt_jax.corpus.documents import Document
-from dempt_jax.corpus.examples import Example
-from dempt_jax.corpus.reading import Reading
-from dempt_jax.corpus.tokenizer import Tokenizer
+from dempt_jax.data.builder import ExampleBuilder
+from dempt_jax.data.corpora import Corpus
+from dempt_jax.data.examples import Example
+from dempt_jax.decoding.scoring import label_scores
 from dempt_jax.evaluation.metrics import corpus_score, make_metric
-from dempt_jax.inference.decoding import translate_documents
-from dempt_jax.inference.model import Model
-from dempt_jax.inference.options import adjusted
-from dempt_jax.inference.scoring import label_scores
-from dempt_jax.terminal import progress_bar
-from dempt_jax.training.data import Corpus
+from dempt_jax.progress import progress_bar
+from dempt_jax.text.documents import Document, sentences_of
+from dempt_jax.text.tokenizer import Tokenizer
+from dempt_jax.translation.documents import DocumentTranslator
 
 _SHOWN = 6
 
@@ -41,7 +40,7 @@ class _Set:
     bleu: Metric | None
 
     def run(self, model: Model, advance: Callable[[int], None]) -> Outcome:
-        model = replace(model, settings=adjusted(model.settings, Options(*self.corpus.languages)))
+        model = model.with_options(Options(*self.corpus.languages))
         earlier, current = [], []
         for example, logprobs in label_scores(model, self.examples, advance):
             earlier += logprobs[: example.earlier_labels]
@@ -51,14 +50,11 @@ class _Set:
             metrics["valid_context_loss"] = -statistics.fmean(earlier)
         if not self.bleu:
             return metrics, []
-        documents = translate_documents(model, self.sources, model.settings.decode, advance)
-        sources, translations, references = (
-            [s for document in side for s in document]
-            for side in (self.sources, documents, self.targets)
-        )
-        metrics["valid_bleu"] = corpus_score(self.bleu, translations, references)
-        triples = zip(sources[:_SHOWN], translations, references, strict=False)
-        return metrics, [list(triple) for triple in triples]
+        translator = DocumentTranslator(model, model.settings.decode, progress=advance)
+        documents = translator.translate(self.sources)
+        metrics["valid_bleu"] = corpus_score(self.bleu, documents, self.targets)
+        triples = zip(*map(sentences_of, (self.sources, documents, self.targets)), strict=True)
+        return metrics, [list(triple) for triple in triples][:_SHOWN]
 
 
 @dataclass(frozen=True)
@@ -69,18 +65,18 @@ class Validation:
     def of(
         cls,
         corpora: Sequence[Corpus],
-        readings: Sequence[Reading],
+        builders: Sequence[ExampleBuilder],
         tokenizer: Tokenizer,
         config: Config,
     ) -> "Validation | None":
         count, sets = config.train.valid_sentences, []
-        for corpus, reading in zip(corpora, readings, strict=True):
+        for corpus, builder in zip(corpora, builders, strict=True):
             if files := corpus.valid:
                 sides = files.source.documents(), files.target.documents()
                 sources, targets = (_first(side, count) for side in sides)
-                if reading.context.origin == "random":  # Too few documents are refused at once.
-                    reading.of_documents([[(0,) for s in d if s] for d in sources])
-                examples = list(files.examples(tokenizer, reading, config.data.max_tokens, count))
+                if builder.context.origin == "random":  # Too few documents are refused at once.
+                    builder.from_documents([[(0,) for s in d if s] for d in sources])
+                examples = list(files.examples(tokenizer, builder, config.data.max_tokens, count))
                 bleu = make_metric("bleu", corpus.languages[1]) if config.train.valid_bleu else None
                 sets.append(_Set(corpus, sources, targets, examples, bleu))
         return cls(sets) if sets else None

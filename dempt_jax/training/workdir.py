@@ -12,9 +12,9 @@ import filelock
 from dempt_jax.config.parsing import flatten
 from dempt_jax.config.schema import Config
 from dempt_jax.errors import DemptError
-from dempt_jax.files import attempt, check_output, in_bucket, write_whole
+from dempt_jax.files import check_output, explain_errors, in_bucket, write_whole
 from dempt_jax.parallel import hosts
-from dempt_jax.systems.rules import settle
+from dempt_jax.systems.rules import resolve_system
 
 FORMAT_VERSION = 1
 
@@ -42,7 +42,7 @@ def is_free(key: str) -> bool:
 def lock(workdir: Path) -> Iterator[None]:
     """A bucket has no locks."""
     with contextlib.ExitStack() as stack:
-        with hosts.agreeing(), attempt("use the work folder", workdir):
+        with hosts.failing_together(), explain_errors("use the work folder", workdir):
             if in_bucket(workdir):
                 check_output(workdir / "run.json", [])
             elif hosts.is_leader():
@@ -74,7 +74,7 @@ def check(workdir: Path, config: Config, digests: Mapping[str, str]) -> None:
     if version != FORMAT_VERSION:
         raise DemptError(f"{workdir} has the format version {version}. Upgrade dempt_jax.")
     # A key that the folder does not know yet had its default value.
-    before = _values(settle(Config().resolved())) | before
+    before = _values(resolve_system(Config().resolved())) | before
     dropped = dict.fromkeys(key for key in before if key.startswith("data.corpora."))
     differences = [
         f"{key} was {before.get(key)} and is now {value}"
@@ -95,10 +95,10 @@ def record(workdir: Path, config: Config, digests: Mapping[str, str]) -> None:
     first, *others = hosts.gather({**_values(config), **digests})
     if keys := [key for key in first if any(other.get(key) != first[key] for other in others)]:
         raise hosts.SharedError(f"The processes of this job differ in {', '.join(keys)}.")
-    with hosts.agreeing():
+    with hosts.failing_together():
         if hosts.is_leader():
             write_whole(workdir / "run.json", f"{json.dumps(run, indent=2)}\n".encode())
-    if hosts.anywhere(not _appears(workdir / "run.json")):
+    if hosts.on_any_host(not _appears(workdir / "run.json")):
         raise hosts.SharedError(
             f"Not every host sees {workdir}. Choose a --workdir on a shared file system or in a "
             "bucket (gs://...)."

@@ -9,8 +9,9 @@ import torch
 
 from benchmarks.speed.torch_dempt import TorchDempt
 from benchmarks.speed.torch_peer import translate
-from dempt_jax.inference.scheduling import Tally, encode_examples, make_vocabulary, search_sentences
-from dempt_jax.inference.scoring import score_examples
+from dempt_jax.decoding.engine import Engine
+from dempt_jax.decoding.scoring import score_examples
+from dempt_jax.decoding.table import token_rules
 from tests.support.tiny import examples_of
 
 
@@ -32,16 +33,18 @@ def test_its_loss_is_ours_and_reaches_every_prompt(model, peer):
 def test_its_translations_are_ours(model, peer, beam):
     examples, config = examples_of(model), replace(model.settings.decode, beam=beam, length_ratio=1)
     # With this many end tokens, some searches end of themselves and some at the limit.
-    vocabulary = make_vocabulary(model).replace(ends=np.arange(200, 206))
-    sentences = encode_examples(model, examples, config)
-    ours = dict(search_sentences(model, sentences, examples, config, Tally(), vocabulary))
+    engine = Engine(model, config)
+    rules = engine.plain.rules = token_rules(model).replace(ends=np.arange(200, 206))
+    for example in examples:
+        engine.submit(example)
+    ours = {request.example: hypothesis for request, hypothesis in engine.results()}
     assert 0 < sum(result.cut for result in ours.values()) < len(examples)
     workload = SimpleNamespace(
         decode=config,
         peer_batch=4,
-        start_token=int(vocabulary.start),
-        end_tokens=vocabulary.ends.tolist(),
-        banned_tokens=np.flatnonzero(vocabulary.banned).tolist(),
+        start_token=int(rules.start),
+        end_tokens=rules.ends.tolist(),
+        banned_tokens=np.flatnonzero(rules.banned).tolist(),
     )
     expected = [ours[e].tokens[: ours[e].length].tolist() for e in examples]
     assert translate(peer, examples, workload) == expected

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from dempt_jax import DemptError
-from dempt_jax.config.loading import load_config
 from dempt_jax.config.parsing import flatten
 from dempt_jax.config.schema import Config
-from dempt_jax.systems.rules import settle_for_training
-from dempt_jax.training.data import Files
+from dempt_jax.data.corpora import StoredPair
+from dempt_jax.systems.rules import resolve_for_training
+from dempt_jax.training.config import load_config
 
 ROOT = Path(__file__).parents[2]
 
@@ -58,7 +58,8 @@ def test_flags_override_a_file(tmp_path):
 def test_the_sample_is_readable_and_never_validates_another_corpus():
     data = load_config(str(ROOT / "configs/dempt.py")).data
     assert all(
-        len(Files.read("x", files).source.documents()) > 1 for files in (data.train, data.valid)
+        len(StoredPair.read("x", files).source.documents()) > 1
+        for files in (data.train, data.valid)
     )
     assert load_config("dempt", {"data.train.source": "mine.de"}).data.valid.source is None
 
@@ -85,7 +86,7 @@ def test_the_papers_recipe(path):
 def test_every_variant_of_the_paper_is_a_sound_config_of_its_own(name):
     path = str(ROOT / f"configs/{name}.py")
     variants = runpy.run_path(path)["VARIANTS"]
-    configs = {repr(settle_for_training(load_config(f"{path}:{v}"))) for v in variants}
+    configs = {repr(resolve_for_training(load_config(f"{path}:{v}"))) for v in variants}
     shared = 2 if "sweeps" in name else 0  # Two sweeps pass through the main table's setting.
     assert len(configs) + shared == len(variants) > 5
     with pytest.raises(DemptError, match=f"no variant other. It has: {next(iter(variants))}"):

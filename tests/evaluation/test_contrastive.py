@@ -5,12 +5,13 @@ from dataclasses import replace
 import pytest
 
 from dempt_jax import Document, Translator
+from dempt_jax.decoding.scoring import label_scores
+from dempt_jax.evaluation import candidates
 from dempt_jax.evaluation.accuracy import wins
-from dempt_jax.evaluation.contrastive_sets import Item, read_set, with_context
-from dempt_jax.inference import candidates
-from dempt_jax.inference.scoring import label_scores
+from dempt_jax.evaluation.contrastive_sets import ContrastiveItem, read_set, with_context
 from tests.support.commands import assert_refused, real_data
 from tests.support.files import SAVED
+from tests.support.marks import slow_but
 from tests.support.systems import SYSTEMS, tiny_model
 
 # Model-written, in each set's form.
@@ -143,13 +144,13 @@ def test_refusals(dempt, path_of, tmp_path):
 
 
 ITEMS = [
-    Item(
+    ContrastiveItem(
         ("Le chat dort.", "Il a faim."),
         [("The cat sleeps.", x) for x in (_IT, _HE, "Hello.")],
         0,
         {},
     ),
-    Item(
+    ContrastiveItem(
         ("Marie lit.", "Il est long.", "Elle sort."),
         [("Marie reads.", _IT, x) for x in (_HE, "She goes out.")],
         1,
@@ -158,7 +159,7 @@ ITEMS = [
 ]
 
 
-@pytest.mark.parametrize("system", SYSTEMS)
+@pytest.mark.parametrize("system", slow_but(SYSTEMS, "dempt", "many-to-many", "g_transformer"))
 def test_candidates_that_share_a_pass_score_as_they_do_alone(system, llama, keys, monkeypatch):
     model, passes = tiny_model(system, llama, keys), []
     monkeypatch.setattr(
@@ -169,7 +170,7 @@ def test_candidates_that_share_a_pass_score_as_they_do_alone(system, llama, keys
     sides = [(Document(item.source), Document(own)) for item in ITEMS for own in item.candidates]
     if model.settings.context.many_to_many:
         a, b = ([*map(model.tokenizer.encode_sentences, side)] for side in zip(*sides, strict=True))
-        windows = {e.document: e for e in model.reading.of_documents(a, b)}
+        windows = {e.document: e for e in model.example_builder.from_documents(a, b)}
         means = {
             e.document: -sum(x) / len(x) for e, x in label_scores(model, [*windows.values()], int)
         }

@@ -10,7 +10,7 @@ import pytest
 from dempt_jax import Document, read_documents
 from dempt_jax.config.presets import SAMPLE
 from dempt_jax.evaluation.blonde import measure_blonde
-from dempt_jax.evaluation.texts import Segments
+from dempt_jax.evaluation.compared_texts import Segments
 from dempt_jax.evaluation.tools import find_tool
 from tests.support.commands import assert_refused, real_data, write_documents
 from tests.support.scored import damaged, flat

@@ -8,10 +8,10 @@ import filelock
 import pytest
 
 from dempt_jax import DemptError
-from dempt_jax.__main__ import main
+from dempt_jax.cli.main import main
 from dempt_jax.config.presets import SAMPLE
-from dempt_jax.evaluation import tables
-from dempt_jax.evaluation.contrastive_sets import Item
+from dempt_jax.evaluation import result_tables as tables
+from dempt_jax.evaluation.contrastive_sets import ContrastiveItem
 from dempt_jax.experiments import results, running, steps
 from dempt_jax.experiments.commands import Commands
 from dempt_jax.experiments.grid import read_grid
@@ -118,7 +118,7 @@ def test_each_column_and_pair_is_signed_with_its_own_method(write_grid, started,
         grid, pairs=[replace(grid.pairs[0], name=f"fr-{x}", target_lang=x) for x in ("en", "zh")]
     )
     grid = replace(grid, systems={"a": {}, "b": {}}, metrics=["bleu"])
-    items = [Item(("Oui.",), [("Yes.",), ("No.",)], 0, {})] * 6
+    items = [ContrastiveItem(("Oui.",), [("Yes.",), ("No.",)], 0, {})] * 6
     scores = {}
     for name, losses in (("a", "1\n0\n"), ("b", "0\n1\n")):
         (tmp_path / name).write_text(losses * len(items))

@@ -11,18 +11,17 @@ import jax
 import numpy as np
 
 from dempt_jax import Translator, read_documents
-from dempt_jax.backbones.hub import find_backbone
-from dempt_jax.backbones.loading import load_backbone
-from dempt_jax.config.loading import load_config
 from dempt_jax.config.schema import MeshConfig
-from dempt_jax.inference.table import Table
+from dempt_jax.decoding.table import SearchTable
+from dempt_jax.models.llm.loading import find_backbone, load_backbone
 from dempt_jax.parallel.devices import bytes_on_a_device
 from dempt_jax.parallel.mesh import make_mesh
 from dempt_jax.training import loop
+from dempt_jax.training.config import load_config
 
 keys, folder = json.loads(sys.argv[1]), Path(sys.argv[2])
 sides = [read_documents(keys[f"data.train.{side}"]) for side in ("source", "target")]
-conclude, advance = loop._Trainer.conclude, Table.run
+conclude, advance = loop._Trainer.conclude, SearchTable.run
 
 
 def sizes_of(name):
@@ -37,7 +36,7 @@ def train(name, workdir, stop=None):
     shares = {}
 
     def watched(trainer, state, step, metrics):
-        shares["backbone"] = share(trainer.run.base.backbone.weights)
+        shares["backbone"] = share(trainer.run.base.network)
         shares["adapter"], shares["optimizer"] = share(state.variables), share(state.optimizer)
         if step == stop:
             os.kill(os.getpid(), signal.SIGTERM)
@@ -59,7 +58,7 @@ def on_mesh(name):
         return advance(table, *arguments, **options)
 
     translator = Translator.load(folder / name, mesh=sizes_of(name))
-    with mock.patch.object(Table, "run", watched):
+    with mock.patch.object(SearchTable, "run", watched):
         translations = [d.sentences for d in translator.translate(sides[0], batch_size=4)]
     scores = [score.logprob / score.tokens for score in translator.score(*sides)]
     return result | {"translations": translations, "scores": scores}

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import pytest
 import transformers
 
-from dempt_jax.backbones.architecture import read_architecture
-from dempt_jax.backbones.hub import find_architecture
+from dempt_jax.models.llm.architecture import read_architecture
+from dempt_jax.models.llm.source import find_architecture
 from dempt_jax.training import loop
 from tests.support.commands import flags, in_subprocess
 from tests.support.lowering import CALLS
+from tests.support.marks import slow
 
 LLAMA, BLOOM = "configs/paper/llama2_7b.py", "configs/paper/bloomz_7b1_mt.py"
 #: All weights, as the models' makers count them, and those of a layer's matrices.
@@ -28,7 +29,7 @@ def plan(*arguments):
 
 @pytest.mark.parametrize(
     ("recipe", "changes"),
-    [(LLAMA, {"mesh.tensor": 1, "train.remat": "none"}), (BLOOM, {})],
+    [(LLAMA, {"mesh.tensor": 1, "train.remat": "none"}), slow(BLOOM, {})],
     ids=["llama", "bloom"],
 )
 def test_eight_devices_gather_a_layer_at_a_time_and_lower(recipe, changes):
@@ -49,7 +50,9 @@ def test_eight_devices_gather_a_layer_at_a_time_and_lower(recipe, changes):
         assert any(name.startswith(call) for name in report["calls"][platform])
 
 
-@pytest.mark.parametrize(("recipe", "device", "count"), [(LLAMA, "v5e", 16), (BLOOM, "h100", 4)])
+@pytest.mark.parametrize(
+    ("recipe", "device", "count"), [(LLAMA, "v5e", 16), slow(BLOOM, "h100", 4)]
+)
 def test_a_recipe_fits(recipe, device, count):
     report = json.loads(plan("--config", recipe, "--device", device, "--count", count, "--json"))
     assert report["fits"] and report["frozen"] == WEIGHTS[recipe][0]

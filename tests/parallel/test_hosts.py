@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from dempt_jax.corpus.documents import Document
-from dempt_jax.inference.spreading import assign
-from dempt_jax.parallel.job import LOST
+from dempt_jax.decoding.multihost import assign
+from dempt_jax.parallel.startup import LOST
+from dempt_jax.text.documents import Document
 from tests.support.commands import flags, json_lines
+from tests.support.marks import slow
 from tests.support.processes import checkpoints, finished, losses, started, wait_for
 
 LOCAL = Path(__file__).parents[2] / "launch/local.sh"
@@ -76,7 +77,7 @@ def test_training_through_kills_and_sigterm_matches_an_unbroken_process(command,
         np.testing.assert_allclose(ours[name], theirs[name], 0, 1e-3)
 
 
-@pytest.mark.parametrize("mesh", [[], ["--mesh.tensor=2"]], ids=["copies", "one mesh"])
+@pytest.mark.parametrize("mesh", [[], slow(["--mesh.tensor=2"])], ids=["copies", "one mesh"])
 def test_decoding_writes_one_file_in_order(dempt, model_folder, corpus, tmp_path, mesh):
     arguments = ["decode", "--model", model_folder, "--input", corpus[0], "--dtype=float32"]
     _, expected, warnings = dempt(*arguments)
@@ -103,8 +104,8 @@ def test_scoring(dempt, model_folder, corpus):
     ("second", "words"),
     [
         ({"data.train.source": "absent"}, "In process 1: Cannot read absent"),
-        ({"seed": 1}, "differ in seed"),
-        ({}, "Not every host sees"),
+        slow({"seed": 1}, "differ in seed"),
+        slow({}, "Not every host sees"),
     ],
 )
 def test_a_fault_of_one_host_stops_both_with_its_message(command, tmp_path, second, words):

@@ -7,20 +7,21 @@ import numpy as np
 import optax
 import pytest
 
-from dempt_jax.backbones.hub import find_architecture
-from dempt_jax.backbones.kernels.chunked import chunked_attention
-from dempt_jax.backbones.kernels.fused import Cudnn, Splash
-from dempt_jax.backbones.loading import abstract_backbone
-from dempt_jax.config.loading import load_config
 from dempt_jax.config.schema import MeshConfig
-from dempt_jax.corpus.batch import to_batch
-from dempt_jax.corpus.framing import Framing
-from dempt_jax.corpus.packing import Shape
-from dempt_jax.inference import table
+from dempt_jax.data.batch import to_batch
+from dempt_jax.data.packing import Shape
+from dempt_jax.decoding import table
+from dempt_jax.decoding.beam import Guide, TokenRules
+from dempt_jax.decoding.sizes import TableSize
+from dempt_jax.models.kernels.chunked import chunked_attention
+from dempt_jax.models.kernels.fused import Cudnn, Splash
+from dempt_jax.models.llm.loading import abstract_backbone
+from dempt_jax.models.llm.source import find_architecture
+from dempt_jax.models.source import Start
 from dempt_jax.parallel.mesh import make_mesh
-from dempt_jax.search.beam import Vocabulary
-from dempt_jax.systems import make_system
-from dempt_jax.systems.interface import Start
+from dempt_jax.systems import SYSTEMS
+from dempt_jax.text.framing import Framing
+from dempt_jax.training.config import load_config
 from dempt_jax.training.step import TrainState, make_train_step
 from tests.support import lowering
 from tests.support.lowering import CALLS
@@ -39,7 +40,7 @@ NAMES = {"llama": "meta-llama/Llama-2-7b-hf", "bloom": "bigscience/bloomz-7b1-mt
 )
 def test_training_encoding_and_search(platform, family, remat):
     config = load_config("paper")
-    mesh, system = make_mesh(MeshConfig(1)), make_system(config, Framing(0, 1))
+    mesh, system = make_mesh(MeshConfig(1)), SYSTEMS[config.system].build(config, Framing(0, 1))
     backbone = abstract_backbone(find_architecture(NAMES[family]), "bfloat16").configured(
         kernel=Cudnn() if platform == "cuda" else Splash(), remat=remat
     )
@@ -56,10 +57,11 @@ def test_training_encoding_and_search(platform, family, remat):
     adapter = jax.eval_shape(system.fold, backbone, variables)
     assert CALLS[platform] in lower(jax.jit(system.encode), backbone, adapter, batch)
 
-    plan, rows = table.Plan(system, mesh, 4, 64), np.ones(4, np.int32)
-    vocabulary = Vocabulary(rows[0], rows[:1], np.zeros(backbone.architecture.vocab, bool))
+    program, rows = table.Program(system.stepper(), mesh, 4), np.ones(4, np.int32)
+    rules = TokenRules(rows[0], rows[:1], np.zeros(backbone.architecture.vocab, bool))
     portable = backbone.configured(kernel=chunked_attention)
     sentence = table.Sentence(jax.eval_shape(system.encode, portable, adapter, batch), rows, rows)
-    search = jax.eval_shape(functools.partial(plan.start, slots=256), vocabulary, sentence)
-    run = jax.jit(functools.partial(table._run, plan))
-    assert "stablehlo.while" in lower(run, backbone, adapter, vocabulary, search, 1.0, 0, 248)
+    start = functools.partial(program.start, TableSize(rows=4, slots=256, steps=64))
+    search = jax.eval_shape(start, rules, sentence, Guide())
+    run = jax.jit(functools.partial(table._run, program))
+    assert "stablehlo.while" in lower(run, backbone, adapter, rules, search, 1.0, 0, 256)

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.support.marks import slow, slow_but
 from tests.support.seq2seq import FROM_SCRATCH, ONE_LAYER
 from tests.support.tiny import save_backbone
 
@@ -38,7 +39,7 @@ def on_meshes(folder, family, keys, *meshes, system=None):
     return json.loads(result.stdout)
 
 
-@pytest.fixture(scope="module", params=WIDTHS)
+@pytest.fixture(scope="module", params=slow_but(WIDTHS, "llama"))
 def results(request, keys, tmp_path_factory):
     return on_meshes(tmp_path_factory.mktemp("meshes"), request.param, keys, *MESHES)
 
@@ -59,7 +60,9 @@ def test_losses_scores_and_translations(results, mesh):
     ("family", "system"),
     [
         ("bloom", {"system": "mt_lora"}),
-        ("llama", {"system": "cmt_pt", "context.many_to_many": True, "context.shift": "corpus"}),
+        slow(
+            "llama", {"system": "cmt_pt", "context.many_to_many": True, "context.shift": "corpus"}
+        ),
         ("llama", FROM_SCRATCH | ONE_LAYER | {"system": "concat", "context.shift": 3}),
     ],
     ids=["mt_lora", "many-to-many", "concat"],

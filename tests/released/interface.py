@@ -7,7 +7,7 @@ import inspect
 from unittest import mock
 
 import dempt_jax
-from dempt_jax.__main__ import COMMANDS, main
+from dempt_jax.cli.main import COMMANDS, main
 from dempt_jax.config.parsing import flatten
 from dempt_jax.config.presets import PRESETS
 from dempt_jax.config.schema import CorpusConfig, DecodeConfig, Options

@@ -14,7 +14,7 @@ from pathlib import Path
 from unittest import mock
 
 from dempt_jax import Translator
-from dempt_jax.__main__ import main
+from dempt_jax.cli.main import main
 from dempt_jax.training.batches import Batches
 from tests.released.interface import public_interface
 from tests.support.commands import flags, json_lines, write_documents

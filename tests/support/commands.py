@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from dempt_jax.corpus.documents import format_documents
+from dempt_jax.text.documents import format_documents
 
 AS_USERS_COMPILE = {"XLA_FLAGS": "", "JAX_DISABLE_MOST_OPTIMIZATIONS": "0"}
 

@@ -5,9 +5,9 @@ import unicodedata
 from dataclasses import replace
 
 from dempt_jax.config.schema import FileOptions
-from dempt_jax.corpus.formats.pieces import Side
-from dempt_jax.corpus.formats.text import Text
-from dempt_jax.jobs.batching import Item, translated
+from dempt_jax.formats.common.pieces import Side
+from dempt_jax.formats.input_file import InputFile
+from dempt_jax.translation.batching import BATCH, FilePiece, translate_pieces
 
 #: Ways to save a text that must not change what is read.
 SAVED = {
@@ -30,7 +30,7 @@ def side(**options):
 
 def parse(content, format="lines", name="file"):
     content = content if isinstance(content, bytes) else content.encode()
-    return Text(name, side(format=format), content).documents()
+    return InputFile(name, side(format=format), content).documents()
 
 
 def by_sentence(function):
@@ -38,5 +38,10 @@ def by_sentence(function):
 
 
 def rewritten(text, format, function=str):
-    items = (Item(0, piece) for piece in Text("x", side(format=format), text.encode()).pieces())
-    return "".join(item.piece.render(own) for item, own in translated(items, by_sentence(function)))
+    items = (FilePiece(0, p) for p in InputFile("x", side(format=format), text.encode()).pieces())
+    results = translate_pieces(items, by_sentence(function))
+    return "".join(item.piece.render(own) for item, own in results)
+
+
+def run_job(job, translate, size=BATCH):
+    job.write(translate_pieces(job.pieces(), translate, size))

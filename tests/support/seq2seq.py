@@ -11,9 +11,9 @@ import sentencepiece
 import torch
 import transformers
 
-from dempt_jax.config.loading import load_config
 from dempt_jax.systems import SYSTEMS
-from dempt_jax.systems.rules import settle
+from dempt_jax.systems.rules import resolve_system
+from dempt_jax.training.config import load_config
 from dempt_jax.training.setup import set_up
 from tests.support.tiny import TEXT
 
@@ -31,7 +31,7 @@ FROM_SCRATCH = SHAPE | {"backbone.name": None, "context.tokens": 64}
 
 def model_of(keys, noise=0.3):
     """As `train` starts it, with every weight moved as if by training."""
-    config = settle(load_config("base", keys | {"train.batch_tokens": 256}))
+    config = resolve_system(load_config("base", keys | {"train.batch_tokens": 256}))
     with tempfile.TemporaryDirectory() as folder:
         run, state = set_up(SYSTEMS[config.system].stages(config)[1], Path(folder))
     model, rng = run.model(state), np.random.default_rng(0)

@@ -9,19 +9,17 @@ import tokenizers
 import torch
 import transformers
 
-from dempt_jax.backbones.hub import find_backbone
-from dempt_jax.backbones.loading import load_backbone
-from dempt_jax.config.loading import load_config
-from dempt_jax.config.schema import SystemConfig
-from dempt_jax.config.settings import BackboneIdentity, Settings, TextSettings
-from dempt_jax.corpus.documents import Document
-from dempt_jax.corpus.tokenizer import HubTokenizer
-from dempt_jax.inference.model import Model
+from dempt_jax.artifacts.model import Model
+from dempt_jax.artifacts.settings import Settings, TextSettings
+from dempt_jax.config.schema import BackboneIdentity, SystemConfig
+from dempt_jax.models.llm.loading import load_backbone
+from dempt_jax.models.llm.source import FrozenLlm
+from dempt_jax.models.source import Start
 from dempt_jax.parallel.mesh import make_mesh
 from dempt_jax.systems import SYSTEMS
-from dempt_jax.systems.interface import Start
-from dempt_jax.systems.rules import settle
-from dempt_jax.training.foundations import Frozen
+from dempt_jax.systems.rules import resolve_system
+from dempt_jax.text.documents import Document
+from dempt_jax.training.config import load_config
 
 VOCAB = 400
 
@@ -100,24 +98,28 @@ def edit_json(path, drop=(), **changes):
 
 def examples_of(model):
     sides = ([model.tokenizer.encode_sentences(d) for d in side] for side in (SOURCES, TARGETS))
-    return model.reading.of_documents(*sides)
+    return model.example_builder.from_documents(*sides)
 
 
 def adapted(folder, overrides=None, noise=0.2):
     """A model and its variables, with every parameter moved from its start as if by training."""
     keys = {"prompt.length": 5, "context.tokens": 12, "decode.length_margin": 4}
-    config = settle(load_config("base", {"backbone.dtype": "float32"} | keys | (overrides or {})))
-    snapshot = find_backbone(str(folder))
-    backbone, fingerprint = load_backbone(snapshot, config.backbone.dtype)
-    tokenizer = HubTokenizer.load(folder)
-    plain = Frozen(config, snapshot).framing("fr", "en", several_targets=False)
-    framing = SYSTEMS[config.system].frame(plain, config, tokenizer)
+    config = resolve_system(
+        load_config("base", {"backbone.dtype": "float32"} | keys | (overrides or {}))
+    )
+    source, mesh = FrozenLlm(str(folder)), make_mesh(config.mesh)
+    backbone, fingerprint = load_backbone(source.snapshot, config.backbone.dtype)
+    plain = source.framing(config, ("fr", "en"), several_targets=False)
+    framing = SYSTEMS[config.system].frame(plain, config, source.tokenizer)
     settings = Settings(
-        *(BackboneIdentity(snapshot.name, None, fingerprint), "fr", "en"),
-        *(TextSettings(config.data.max_tokens, framing), config.decode),
+        backbone=BackboneIdentity(source.snapshot.name, None, fingerprint),
+        source_lang="fr",
+        target_lang="en",
+        text=TextSettings(config.data.max_tokens, framing),
+        decode=config.decode,
         **{field.name: getattr(config, field.name) for field in fields(SystemConfig)},
     )
-    model = Model(settings, backbone, None, tokenizer, make_mesh(config.mesh))
+    model = Model(settings, source, backbone, None, mesh)
     text = np.arange(20, 20 + config.prompt.length) if config.prompt.init == "text" else None
     variables = jax.jit(model.system.init)(backbone, jax.random.key(0), Start(text))
     rng = np.random.default_rng(0)

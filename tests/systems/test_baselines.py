@@ -12,16 +12,16 @@ import torch
 import transformers
 
 from dempt_jax import Translator
-from dempt_jax.backbones.hub import find_architecture
-from dempt_jax.backbones.loading import abstract_backbone
-from dempt_jax.config.loading import load_config
-from dempt_jax.corpus.batch import to_batch
-from dempt_jax.corpus.framing import Framing
-from dempt_jax.corpus.packing import Shape, pack
-from dempt_jax.inference.folder import save_model
-from dempt_jax.inference.scoring import score_examples
-from dempt_jax.systems import make_system
-from dempt_jax.systems.interface import Start
+from dempt_jax.artifacts.folder import save_model
+from dempt_jax.data.batch import to_batch
+from dempt_jax.data.packing import Shape, pack
+from dempt_jax.decoding.scoring import score_examples
+from dempt_jax.models.llm.loading import abstract_backbone
+from dempt_jax.models.llm.source import find_architecture
+from dempt_jax.models.source import Start
+from dempt_jax.systems import SYSTEMS
+from dempt_jax.text.framing import Framing
+from dempt_jax.training.config import load_config
 from dempt_jax.training.step import loss_and_gradients
 from tests.support import reference
 from tests.support.tiny import SOURCES, TARGETS, adapted, examples_of
@@ -62,7 +62,7 @@ def test_peft_loads_the_export_and_scores_alike(dempt, backbones, tmp_path, fami
     theirs = peft.PeftModel.from_pretrained(base, tmp_path / "peft")
     assert sum(bool(s.context_ids) for s in scores) == (7 if keys["system"] == "cmt_pt" else 0)
     # As in training: LoRA's factors are not merged into the weights.
-    unmerged = score_examples(model, examples_of(model)) if "lora.rank" in keys else []
+    unmerged = [*score_examples(model, examples_of(model))] if "lora.rank" in keys else []
     for s in [*scores, *unmerged]:
         ids = torch.tensor([[*s.context_ids, *s.source_ids, *s.target_input_ids]])
         assert_scored(s, theirs(input_ids=ids, attention_mask=torch.ones_like(ids)).logits[0])
@@ -74,7 +74,7 @@ def test_peft_loads_the_export_and_scores_alike(dempt, backbones, tmp_path, fami
 def test_lora_leaves_the_keys_of_blooms_fused_matrix_alone(backbones):
     model, _ = adapted(backbones["bloom"][0], {"system": "mt_lora"})
     before, after = (
-        m.backbone.weights["h"]["self_attention"]["query_key_value"]["kernel"]
+        m.network.weights["h"]["self_attention"]["query_key_value"]["kernel"]
         for m in (model, model.merged())
     )
     changes = np.abs(after - before).reshape(2, 36, 6, 3, 6).max((0, 1, 2, 4))
@@ -148,7 +148,7 @@ def test_focused_concatenation(backbones, family, shift, init):
     rows = pack(examples, shape)
     batches = jax.tree.map(lambda x: x[None], to_batch(rows, shape, len(rows)))
     ours = jax.jit(lambda b: loss_and_gradients(model.system, b, variables, batches, 0.0, 0.1)[0])
-    assert float(ours(model.backbone)) == pytest.approx(loss.item() / count, abs=1e-4)
+    assert float(ours(model.network)) == pytest.approx(loss.item() / count, abs=1e-4)
 
 
 def mlp(p):
@@ -185,7 +185,7 @@ def test_the_formulas_of_the_prompts(llama, keys, formula):
 )
 def test_the_trainable_share_of_llama_2_7b(system, share):
     backbone = abstract_backbone(find_architecture("meta-llama/Llama-2-7b-hf"), "bfloat16")
-    init = make_system(load_config("paper", {"system": system}), Framing(0, 1)).init
+    init = SYSTEMS[system].build(load_config("paper", {"system": system}), Framing(0, 1)).init
     params = jax.eval_shape(init, backbone, jax.random.key(0), Start())["params"]
     trainable, frozen = (
         sum(x.size for x in jax.tree.leaves(t)) for t in (params, backbone.weights)

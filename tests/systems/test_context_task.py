@@ -9,6 +9,7 @@ import transformers
 
 from benchmarks.context_task.generator import generate
 from benchmarks.context_task.measures import ROWS, nouns, pronouns, trained
+from tests.support.marks import slow_but
 
 SETS = generate(seed=1, train=1000, held_out=200)
 KEYS = {
@@ -54,6 +55,7 @@ def pretrain(folder):
     padded = torch.nn.utils.rnn.pad_sequence([*map(torch.tensor, rows)], batch_first=True)
 
     torch.manual_seed(0)
+    torch.set_num_threads(1)  # Its threads would spin while other tests have the cores.
     sizes = {"hidden_size": 48, "intermediate_size": 64, "num_attention_heads": 4}
     config = transformers.LlamaConfig(
         vocab_size=backend.get_vocab_size(), num_hidden_layers=2, initializer_range=0.1, **sizes
@@ -87,7 +89,7 @@ def test_held_out_documents_are_unseen_balanced_and_one_to_three_back():
     assert generate(1, 1000, 200) == SETS != generate(2, 1000, 200)
 
 
-@pytest.mark.parametrize("name", ROWS)
+@pytest.mark.parametrize("name", slow_but(ROWS, "dempt", "mt_pt"))
 def test_each_system_gets_the_words_that_it_can_see(backbone, tmp_path, name):
     translator = trained(SETS["train"], KEYS | ROWS[name] | {"backbone.name": backbone}, tmp_path)
     test = SETS["test"]

@@ -5,21 +5,25 @@ import numpy as np
 import pytest
 
 from dempt_jax import Translator
-from dempt_jax.corpus.batch import to_batch
-from dempt_jax.corpus.examples import Example
-from dempt_jax.corpus.packing import Shape
-from dempt_jax.inference.folder import save_model
-from dempt_jax.inference.scoring import score_examples
+from dempt_jax.artifacts.folder import save_model
+from dempt_jax.data.batch import to_batch
+from dempt_jax.data.examples import Example
+from dempt_jax.data.packing import Shape
+from dempt_jax.decoding.scoring import score_examples
 from dempt_jax.systems import dempt
 from dempt_jax.training.step import loss_and_gradients
 from tests.support.tiny import SOURCES, TARGETS, adapted, examples_of
 
 
+def in_order(model, examples):
+    return sorted(score_examples(model, examples), key=lambda s: (s.document, s.sentence))
+
+
 def test_packing_and_batch_mates_change_no_score(model):
     examples = examples_of(model)
     shape, logprobs = Shape(32, 32, 32), jax.jit(model.system.logprobs)
-    for example, packed in zip(examples, score_examples(model, examples), strict=True):
-        alone = logprobs(model.backbone, model.adapter, to_batch([[[example]]], shape, 1))[0]
+    for example, packed in zip(examples, in_order(model, examples), strict=True):
+        alone = logprobs(model.network, model.adapter, to_batch([[[example]]], shape, 1))[0]
         np.testing.assert_allclose(packed.token_logprobs, alone[: packed.tokens], 0, 1e-4)
         assert not alone[packed.tokens :].any()
 
@@ -29,7 +33,7 @@ def test_a_shared_window_equals_separate_contexts(llama):
     shared = examples_of(model)
     assert any(0 < e.context_length < len(e.window) for e in shared)
     separate = [replace(e, window=e.context) for e in shared]
-    ours, theirs = ([s.logprob for s in score_examples(model, x)] for x in (shared, separate))
+    ours, theirs = ([s.logprob for s in in_order(model, x)] for x in (shared, separate))
     np.testing.assert_allclose(ours, theirs, 0, 1e-4)
 
 
@@ -45,7 +49,7 @@ def test_t_depends_on_c_only_through_s_and_the_context_head(
 
     def difference():
         first, second = jax.jit(lambda b: model.system.logprobs(b, model.adapter, batch))(
-            model.backbone
+            model.network
         )
         return np.abs(first - second).max()
 
@@ -65,7 +69,7 @@ def test_folding_the_prompts_changes_nothing(llama, tmp_path, init):
     model, variables = adapted(llama, {"prompt.init": init})
     batch = to_batch([[[e]] for e in examples_of(model)], Shape(32, 32, 32), 10)
     unfolded, _ = jax.jit(loss_and_gradients, static_argnums=0)(
-        model.system, model.backbone, variables, jax.tree.map(lambda x: x[None], batch)
+        model.system, model.network, variables, jax.tree.map(lambda x: x[None], batch)
     )
     save_model(model, tmp_path, {})
     scores = Translator.load(tmp_path, dtype="float32").score(SOURCES, TARGETS)

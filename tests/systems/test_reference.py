@@ -11,9 +11,9 @@ import safetensors.torch
 import torch
 
 from dempt_jax import Translator
-from dempt_jax.corpus.batch import to_batch
-from dempt_jax.corpus.packing import Shape, pack
-from dempt_jax.inference.folder import save_model
+from dempt_jax.artifacts.folder import save_model
+from dempt_jax.data.batch import to_batch
+from dempt_jax.data.packing import Shape, pack
 from dempt_jax.training.step import loss_and_gradients
 from tests.support import reference
 from tests.support.tiny import SOURCES, TARGETS, adapted, examples_of
@@ -67,15 +67,15 @@ def test_loss_and_gradients_of_the_unfolded_parameters(backbones, family, keys, 
     assert 1 < len(rows) < 6
     batches = jax.tree.map(lambda x: x.reshape(3, 2, -1), to_batch(rows, shape, 6))
     ours = jax.jit(functools.partial(loss_and_gradients, model.system, smoothing=smoothing))
-    loss, gradients = ours(model.backbone, variables, batches)
+    loss, gradients = ours(model.network, variables, batches)
 
     theirs = jax.tree.map(lambda x: torch.tensor(np.asarray(x), requires_grad=True), variables)
     params = theirs["params"]
     prompts = reference.make_prompts(params["prompts"], theirs["constants"].get("scale"))
+    options = asdict(model.settings.heads)
     logprobs = [
         reference.distribution(
-            *(hf, prompts, params.get("heads"), asdict(model.settings.heads)),
-            *(e.context, e.source, e.target_inputs),
+            hf, prompts, params.get("heads"), options, e.context, e.source, e.target_inputs
         )
         for e in examples
     ]

@@ -4,12 +4,12 @@ from dataclasses import replace
 import pytest
 
 from dempt_jax import DemptError
-from dempt_jax.config.loading import load_config
+from dempt_jax.artifacts.options import apply_options
 from dempt_jax.config.parsing import build
 from dempt_jax.config.schema import Options
-from dempt_jax.inference.options import adjusted
 from dempt_jax.systems import SYSTEMS
-from dempt_jax.systems.rules import settle_for_training
+from dempt_jax.systems.rules import resolve_for_training
+from dempt_jax.training.config import load_config
 from tests.support.commands import flags
 
 MANY = {"system": "cmt_pt", "context.many_to_many": True}
@@ -49,10 +49,10 @@ def test_train_names_both_keys_and_makes_nothing(dempt, tmp_path, keys):
 
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_one_config_serves_every_system(system):
-    settled = settle_for_training(
+    settled = resolve_for_training(
         load_config("dempt", {"system": system, "context.policy": "shared"})
     )
-    assert settle_for_training(settled) == settled
+    assert resolve_for_training(settled) == settled
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_one_config_serves_every_system(system):
     ids=str,
 )
 def test_options_that_do_not_suit_the_model(model, keys, options, words):
-    config = settle_for_training(load_config("base", keys))
+    config = resolve_for_training(load_config("base", keys))
     sections = {name: getattr(config, name) for name in ("system", "context", "heads")}
     with pytest.raises(DemptError, match=re.escape(words)):
-        adjusted(replace(model.settings, **sections), build(Options, options))
+        apply_options(replace(model.settings, **sections), build(Options, options))

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 from dempt_jax import DemptError, Translator
-from dempt_jax.config.loading import load_config
+from dempt_jax.artifacts.folder import save_model
 from dempt_jax.config.schema import ContextConfig
-from dempt_jax.corpus.batch import placements
-from dempt_jax.corpus.framing import Framing
-from dempt_jax.corpus.reading import Reading
-from dempt_jax.corpus.shapes import Costs
-from dempt_jax.corpus.texts import TokenText
-from dempt_jax.inference.folder import save_model
-from dempt_jax.systems.rules import settle
+from dempt_jax.data.batch import placements
+from dempt_jax.data.builder import ExampleBuilder
+from dempt_jax.data.shapes import RowCosts
+from dempt_jax.data.token_text import TokenText
+from dempt_jax.systems.rules import resolve_system
+from dempt_jax.text.framing import Framing
 from dempt_jax.training.batches import Batches
+from dempt_jax.training.config import load_config
 from dempt_jax.training.setup import set_up
 from tests.support.commands import flags, json_lines
 from tests.support.tiny import SOURCES, TARGETS, adapted
@@ -27,10 +27,10 @@ def test_a_corpus_supplies_pairs_by_its_size_and_the_temperature(temperature):
     sizes, corpora = np.array([1600, 100]), []
     for number, (size, length) in enumerate(zip(sizes, (3, 9), strict=True)):
         text = TokenText.of([[(number,) * length] * size])
-        reading = Reading(ContextConfig(0), Framing(1, 2))
+        reading = ExampleBuilder(ContextConfig(0), Framing(1, 2))
         corpora.append(reading.examples(text, text, np.arange(size)))
     config = load_config("base", {"data.temperature": temperature, "train.batch_tokens": 128})
-    batches = Batches(corpora, config, Costs(1e-3, 0.7))
+    batches = Batches(corpora, config, RowCosts(1e-3, 0.7))
     rows = [row for step in range(batches.steps) for row in batches.rows_of(step + 1)]
     seen = collections.Counter(
         (e.source[0], e.sentence) for row in rows for e, *_ in placements(row)
@@ -81,9 +81,12 @@ def test_a_run_continues_from_exactly_the_earlier_model(llama, corpus, tmp_path,
     save_model(model, tmp_path / "earlier", {})
     keys = {"data.train.source": corpus[0], "data.train.target": corpus[1]}
     keys |= {"train.init_from": tmp_path / "earlier", "backbone.dtype": "float32"}
-    run, state = set_up(settle(load_config("base", keys)), tmp_path)
+    run, state = set_up(resolve_system(load_config("base", keys)), tmp_path)
     first = run.model(state)
-    assert (first.reading, first.settings.system) == (model.reading, model.settings.system)
+    assert (first.example_builder, first.settings.system) == (
+        model.example_builder,
+        model.settings.system,
+    )
     assert first.settings.heads.lambda_context == model.settings.heads.lambda_context
     jax.tree.map(
         lambda a, b: np.testing.assert_allclose(a, b, 1e-5, 1e-6), first.adapter, model.adapter

@@ -8,6 +8,7 @@ from tensorboardX.proto.event_pb2 import Event
 from dempt_jax import Translator
 from dempt_jax.training.validation import Validation
 from tests.support.commands import flags, json_lines
+from tests.support.marks import slow
 from tests.support.tiny import SOURCES, TARGETS
 
 
@@ -25,7 +26,7 @@ def read_events(path):
         content = content[16 + length :]
 
 
-@pytest.mark.parametrize(("family", "init"), [("llama", "text"), ("bloom", "random")])
+@pytest.mark.parametrize(("family", "init"), [("llama", "text"), slow("bloom", "random")])
 def test_a_tiny_model_learns_its_corpus(
     dempt, validated, backbones, corpus, tmp_path, family, init
 ):

@@ -10,10 +10,10 @@ import jax
 import numpy as np
 import pytest
 
-from dempt_jax.config.loading import load_config
 from dempt_jax.training import loop
 from dempt_jax.training.batches import Batches
-from dempt_jax.training.curves import Curves
+from dempt_jax.training.config import load_config
+from dempt_jax.training.metrics_log import MetricsLog
 from dempt_jax.training.step import make_train_step
 from tests.support.commands import flags, in_subprocess, json_lines
 from tests.support.processes import checkpoints
@@ -137,7 +137,7 @@ def test_no_room_for_the_metrics(work, keys, dempt, monkeypatch, assert_resumes)
 
     last = checkpoints(work)[-1]
     with monkeypatch.context() as patch:
-        patch.setattr(Curves, "write", full)
+        patch.setattr(MetricsLog, "write", full)
         status, _, messages = dempt("train", *flags(keys), "--workdir", work)
     assert status == 2 and os.strerror(errno.ENOSPC) in messages
     assert_resumes(work, last)

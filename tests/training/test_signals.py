@@ -7,9 +7,10 @@ import time
 
 import pytest
 
-from dempt_jax.config.loading import load_config
 from dempt_jax.training import loop, validation
+from dempt_jax.training.config import load_config
 from tests.support.commands import flags, json_lines
+from tests.support.marks import slow_but
 from tests.support.processes import checkpoints, finished, losses, started, wait_for
 
 STEPS = 24
@@ -34,7 +35,7 @@ def unbroken(keys, tmp_path_factory):
     return outcome(workdir)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DEMPT_KILLS", 2))))
+@pytest.mark.parametrize("seed", slow_but(range(int(os.environ.get("DEMPT_KILLS", 2))), 0))
 def test_killed_at_a_random_moment(keys, unbroken, tmp_path, seed):
     command, rng = ["train", *flags(keys), "--workdir", tmp_path], random.Random(seed)
     step = rng.randrange(STEPS - 6)

@@ -3,9 +3,9 @@ import numpy as np
 import optax
 import pytest
 
-from dempt_jax.config.loading import load_config
 from dempt_jax.config.schema import TrainConfig
-from dempt_jax.corpus.batch import placements
+from dempt_jax.data.batch import placements
+from dempt_jax.training.config import load_config
 from dempt_jax.training.optimizer import make_schedule
 from dempt_jax.training.setup import set_up
 from dempt_jax.training.step import loss_and_gradients, make_train_step
@@ -21,13 +21,13 @@ def test_steps_compile_once_and_move_all_but_the_backbone(keys, tmp_path):
 
     counting = optax.GradientTransformation(run.optimizer.init, update)
     step = make_train_step(model.system, counting, run.config, model.mesh, state)
-    weights, params = jax.tree.map(np.array, (model.backbone.weights, state.variables["params"]))
+    weights, params = jax.tree.map(np.array, (model.network.weights, state.variables["params"]))
     for number in range(1, run.batches.steps + 1):
-        batch = run.batch(number)
+        batch, _ = run.batch(number)
         with jax.transfer_guard("disallow"):
-            state, _ = step(state, model.backbone, batch)
+            state, _ = step(state, model.network, batch)
     assert len(traces) == step._cache_size() == 1
-    assert jax.tree.all(jax.tree.map(np.array_equal, weights, model.backbone.weights))
+    assert jax.tree.all(jax.tree.map(np.array_equal, weights, model.network.weights))
     assert not any(jax.tree.leaves(jax.tree.map(np.array_equal, params, state.variables["params"])))
 
 
@@ -37,10 +37,10 @@ def test_accumulation_and_remat_change_no_gradient(keys, tmp_path):
         changes = {"train.accumulation": accumulation, "train.remat": remat}
         config = load_config("base", keys | changes | {"train.batch_tokens": 1000})
         run, state = set_up(config, tmp_path)
-        batch = run.batch(1)
+        batch, _ = run.batch(1)
         assert (len(batch.labels) > 1) == (accumulation > 1)
         compute = jax.jit(loss_and_gradients, static_argnums=0)
-        results.append(compute(run.base.system, run.base.backbone, state.variables, batch))
+        results.append(compute(run.base.system, run.base.network, state.variables, batch))
     for result in results[1:]:
         jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-5), result, results[0])
 

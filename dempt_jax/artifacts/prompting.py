@@ -1,0 +1,77 @@
+"""An untrained backbone, prompted with an order and a few translated examples."""
+
+import random
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from dempt_jax.artifacts.model import Model
+from dempt_jax.artifacts.settings import Settings, TextSettings
+from dempt_jax.config.schema import (
+    ContextConfig,
+    DataConfig,
+    DecodeConfig,
+    MeshConfig,
+    PromptConfig,
+)
+from dempt_jax.errors import DemptError
+from dempt_jax.models.llm.source import FrozenLlm
+from dempt_jax.parallel.mesh import inference_mesh
+from dempt_jax.systems.cmt_pt import prompting_adapter
+from dempt_jax.text.documents import clean
+from dempt_jax.text.languages import Languages
+from dempt_jax.text.templates import task_line, text_framing
+
+TextPair = tuple[str, str]
+
+_SHOTS = 2
+_LONGEST_SHOT = 1000  # Characters on a side.
+_LENGTH_RATIO = 2.0  # Without examples to tell it by.
+
+
+def draw_shots(examples: Iterable[TextPair], count: int | None, seed: int) -> list[TextPair]:
+    """`count` of the pairs, of 10 to 30 words if there are enough such."""
+    pairs = [(clean(source), clean(target)) for source, target in examples]
+    usable = [pair for pair in pairs if all(0 < len(side) <= _LONGEST_SHOT for side in pair)]
+    count = min(_SHOTS, len(usable)) if count is None else count
+    if not 0 <= count <= len(usable):
+        raise DemptError(
+            f"--shots is {count}; it must be from 0 to the number of usable pairs in --examples, "
+            f"{len(usable)}."
+        )
+    ordinary = [pair for pair in usable if all(10 <= len(side.split()) <= 30 for side in pair)]
+    return random.Random(seed).sample(ordinary if len(ordinary) >= count else usable, count)
+
+
+def prompted_model(
+    name: str,
+    languages: Languages,
+    shots: Sequence[TextPair],
+    *,
+    context: str | None,
+    seed: int,
+    dtype: str,
+    sizes: MeshConfig,
+) -> Model:
+    """Makes a model that translates by few-shot prompting, by default with this `context`."""
+    llm = FrozenLlm(name)
+    framing = text_framing(llm.tokenizer, *languages)
+    pairs = [llm.tokenizer.encode_sentences(shot) for shot in shots]
+    tokens = sum((framing.pair(*pair) for pair in pairs), task_line(llm.tokenizer, [languages]))
+    source, target = (sum(len(pair[side]) for pair in pairs) for side in (0, 1))
+
+    mesh = inference_mesh(sizes, llm.architecture.dimensions)
+    backbone, identity = llm.load(dtype, mesh)
+    settings = Settings(
+        backbone=identity,
+        source_lang=languages[0],
+        target_lang=languages[1],
+        text=TextSettings(DataConfig.max_tokens, framing),
+        decode=DecodeConfig(length_ratio=1.5 * target / source if pairs else _LENGTH_RATIO),
+        system="cmt_pt",
+        seed=seed,
+        context=ContextConfig(target=context == "target"),
+        prompt=PromptConfig(len(tokens)),
+    )
+    adapter = prompting_adapter(backbone, np.array(tokens))
+    return Model(settings, llm, backbone, adapter, mesh, default_context=context)

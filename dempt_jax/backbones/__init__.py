@@ -1,1 +1,0 @@
-"""Frozen language models that run tokens after a list of KV segments."""

@@ -1,0 +1,89 @@
+"""Measure how a model uses context: attention, window sizes, random context, and each token."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from dempt_jax.cli.command import Parser, in_job, split_list, write_output
+from dempt_jax.cli.file_flags import add_file_flags
+from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
+from dempt_jax.errors import DemptError
+from dempt_jax.evaluation.metrics import corpus_score, make_metric
+from dempt_jax.formats.corpus import read_parallel
+from dempt_jax.progress import Advance
+from dempt_jax.text.plain_table import plain_table
+
+ANALYSES = ("attention", "window", "random", "cxmi")
+
+_SHOWN = 10
+
+
+def main(arguments: list[str]) -> None:
+    parser = Parser("analyze", __doc__)
+    add_model_flags(parser)
+    parser.add_argument("--source", required=True, metavar="FILE", help="source documents")
+    parser.add_argument("--target", metavar="FILE", help="their translations, unless it has them")
+    parser.add_argument(
+        "--analyses",
+        nargs="+",
+        metavar="LIST",
+        help=f"of {','.join(ANALYSES)} (default: those that suit the model)",
+    )
+    parser.add_argument(
+        "--windows",
+        nargs="+",
+        default=["0,1,2,4,8"],
+        metavar="LIST",
+        help="numbers of earlier sentences (default: 0,1,2,4,8)",
+    )
+    parser.add_argument("--bleu", action="store_true", help="also translate with each context")
+    parser.add_argument("--json", action="store_true", help="print JSON, with every token")
+    add_file_flags(parser)
+    flags = parser.parse_args(arguments)
+    choice = ModelChoice(flags)
+    names = split_list(flags.analyses or ANALYSES, "analysis", ANALYSES)
+    if not all(size.isdecimal() for size in split_list(flags.windows)):
+        raise DemptError("--windows takes whole numbers, as in --windows 0,1,3.")
+    sources, targets = read_parallel(flags.source, flags.target, choice.side)
+    if not any(map(any, targets)):
+        raise DemptError(f"{flags.target or flags.source} has no sentences.")
+    metric = make_metric("bleu", choice.side.target_lang) if flags.bleu else None
+
+    with in_job() as leader, choice.open() as model:
+        from dempt_jax.evaluation.analyses import Analyses
+        from dempt_jax.translation.documents import DocumentTranslator
+
+        def bleu(variant: Any, progress: Advance) -> float:
+            assert metric
+            translator = DocumentTranslator(variant, variant.settings.decode, progress=progress)
+            return corpus_score(metric, translator.translate(sources), targets)
+
+        sizes = [*map(int, split_list(flags.windows))]
+        analyses = Analyses(model, sources, targets, sizes, bleu if metric else None)
+        results = analyses.run(names, strict=bool(flags.analyses))
+    if leader:
+        write_output(json.dumps(results) + "\n" if flags.json else "\n".join(_tables(results)))
+
+
+def _tables(results: dict[str, Any]) -> Iterator[str]:
+    def table(title: str, rows: dict[Any, dict[str, float]]) -> str:
+        names = [name for name in next(iter(rows.values())) if name != "sentences"]
+        cells = [[str(key), *(f"{row[name]:.3f}" for name in names)] for key, row in rows.items()]
+        return plain_table([[title, *names], *cells])
+
+    if "attention" in results:
+        yield table("Attention", results["attention"])
+    if "window" in results:
+        yield table("Earlier sentences", {row["sentences"]: row for row in results["window"]})
+    if "random" in results:
+        yield table("Context", results["random"])
+    if "cxmi" in results:
+        tokens = [
+            (gain, f"{s['document'] + 1}:{s['sentence'] + 1}", text.strip())
+            for s in results["cxmi"]["sentences"]
+            for text, gain in s["tokens"]
+        ]
+        best = sorted((t for t in tokens if t[2].isprintable() and t[2]), reverse=True)[:_SHOWN]
+        rows = [[text, place, f"{gain:+.2f}"] for gain, place, text in best]
+        yield f"Context adds {results['cxmi']['mean']:.4f} nats to the mean token (CXMI).\n"
+        yield plain_table([["Token", "Document:sentence", "Gain"], *rows], left=2)

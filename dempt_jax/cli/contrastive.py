@@ -1,0 +1,82 @@
+"""Test on a contrastive set: does the true translation score above the false ones?"""
+
+import argparse
+import json
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from dempt_jax.cli.command import Parser, in_job, write_output
+from dempt_jax.cli.file_flags import file_options
+from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
+from dempt_jax.errors import DemptError
+from dempt_jax.evaluation.contrastive_sets import ContrastiveItem, read_losses, read_sets
+from dempt_jax.files import as_path, check_output
+from dempt_jax.progress import progress_bar
+from dempt_jax.text.plain_table import plain_table
+
+log = logging.getLogger("dempt_jax.contrastive")
+
+
+def main(arguments: list[str]) -> None:
+    parser = Parser("contrastive", __doc__)
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "FILE"}
+    parser.add_argument("--set", required=True, help="several are pooled", **several)
+    add_model_flags(parser, several=True)
+    parser.add_argument("--scores", help="instead of a model: a loss for each candidate", **several)
+    parser.add_argument(
+        "--context-files", nargs=2, metavar=("SOURCE", "TARGET"), help="ContraPro's context"
+    )
+    parser.add_argument("--save-scores", type=as_path, metavar="FILE", help="of the last system")
+    parser.add_argument("--encoding", metavar="NAME", help="of a set that is not UTF-8")
+    parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    flags = parser.parse_args(arguments)
+    if not (flags.model or flags.scores or flags.backbone):
+        raise DemptError("Give --model, --scores, or a --backbone to prompt.")
+    folders = flags.model or [None] * bool(flags.backbone)
+    choices = [ModelChoice(argparse.Namespace(**vars(flags) | {"model": m})) for m in folders]
+    items = read_sets(flags.set, flags.context_files, file_options(flags).encoding)
+    if choices and not flags.context_files and all(len(item.source) == 1 for item in items):
+        log.warning("The set has no earlier sentences. For ContraPro's, give --context-files.")
+    if alike := sum(not item.has_rival for item in items):
+        log.warning(f"{alike} example(s) are left out, as all their candidates are the same text.")
+    if flags.save_scores:
+        inputs = [*flags.set, *(flags.scores or ()), *(flags.context_files or ())]
+        check_output(flags.save_scores, map(as_path, [*inputs, *(flags.examples or ())]))
+
+    systems = [(name, read_losses(name, items)) for name in flags.scores or ()]
+    with in_job() as leader:
+        systems += [(choice.name, _losses(choice, items)) for choice in choices]
+    if not leader:
+        return
+    from dempt_jax.evaluation.accuracy import compare
+
+    summaries = compare(items, [losses for _, losses in systems])
+    results = [{"name": name, **own} for (name, _), own in zip(systems, summaries, strict=True)]
+    if flags.save_scores:
+        write_output(
+            "".join(f"{loss!r}\n" for own in systems[-1][1] for loss in own), flags.save_scores
+        )
+    whole = summaries[0] | {"systems": results}
+    write_output(json.dumps(whole, indent=2) + "\n" if flags.json else _table(results))
+
+
+def _losses(choice: ModelChoice, items: Sequence[ContrastiveItem]) -> list[list[float]]:
+    with choice.open() as model, progress_bar("Scoring, %", 100) as bar:
+        from dempt_jax.evaluation.candidates import candidate_losses
+
+        return candidate_losses(model, items, lambda done: bar(100 * done))
+
+
+def _table(results: Sequence[dict[str, Any]]) -> str:
+    def row(label: str, parts: Sequence[dict[str, Any]]) -> list[str]:
+        tests = ("" if "p_value" not in p else f" (p = {p['p_value']:.3f})" for p in parts)
+        cells = (f"{p['accuracy']:.1f}{test}" for p, test in zip(parts, tests, strict=True))
+        return [label, str(parts[0]["examples"]), *cells]
+
+    rows = [["Accuracy, %", "Examples", *(own["name"] for own in results)], row("all", results)]
+    for name, values in results[0]["breakdowns"].items():
+        rows += [
+            row(f"{name} {v}", [own["breakdowns"][name][v] for own in results]) for v in values
+        ]
+    return plain_table(rows)

@@ -1,0 +1,41 @@
+"""Train an adapter on parallel documents. The same command again resumes."""
+
+from pathlib import Path
+
+from dempt_jax.cli.command import Parser, in_job, section, write_output
+from dempt_jax.cli.file_flags import add_file_flags, given_options
+from dempt_jax.config.loading import config_name
+from dempt_jax.files import as_path
+from dempt_jax.training.allocation import keep_step_memory
+from dempt_jax.training.config import load_config
+
+
+def main(arguments: list[str]) -> None:
+    parser = Parser("train", __doc__)
+    parser.add_config_flags(arguments)
+    parser.add_argument(
+        "--workdir", type=as_path, metavar="DIR", help="for all results (default: runs/CONFIG_NAME)"
+    )
+    add_file_flags(parser)
+    flags = parser.parse_args(arguments)
+    reading = {f"data.{key}": value for key, value in given_options(flags).items()}
+    reading |= {"data.train.document_ids": flags.document_ids} if flags.document_ids else {}
+    config = load_config(flags.config, section(flags, "config") | reading)
+    workdir = flags.workdir or Path("runs", config_name(flags.config))
+
+    with in_job() as leader:
+        from dempt_jax.training.loop import train
+        from dempt_jax.training.validation import describe_scores
+
+        keep_step_memory()
+        best = train(config, workdir)
+    if best is None or not leader:
+        return
+    lines = [
+        f"source       {source}\ntranslation  {translation}\nreference    {reference}\n"
+        for source, translation, reference in best.samples
+    ]
+    summary = f"The model of step {best.step} is in {workdir / 'model'}"
+    if best.scores:
+        summary += f": {describe_scores(best.scores)}"
+    write_output("\n".join([*lines, f"{summary}.\n"]))

@@ -1,1 +1,0 @@
-"""Documents, files, tokens, context windows and packing. Nothing here imports JAX."""

@@ -1,0 +1,71 @@
+"""Turns tokenised documents into the examples of a system."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from dempt_jax.data.examples import Example, Examples, ExampleSettings, TokenDocuments
+from dempt_jax.data.token_text import PairText, TokenText
+from dempt_jax.data.windows import Chunks, Windows
+from dempt_jax.text.tokenizer import Tokens
+
+
+class ExampleBuilder(ExampleSettings):
+    """Builds a system's examples from tokenised text."""
+
+    def examples(
+        self,
+        sources: TokenText,
+        targets: TokenText | None,
+        numbers: Int[np.ndarray, " examples"],
+        unusable: Bool[np.ndarray, " sentences"] | None = None,
+        translations: TokenText | None = None,
+    ) -> Examples:
+        """The examples of the sentences `numbers`. All others still serve as context.
+
+        Only `unusable` ones never join a window. Target context is made of `translations`, or else
+        of `targets`.
+        """
+        if self.grouping == "context":
+            return Examples(self, sources, targets, numbers, translations or targets)
+        return (Windows if self.grouping == "windows" else Chunks)(
+            self, sources, targets, numbers, unusable
+        )
+
+    def from_documents(
+        self,
+        sources: TokenDocuments,
+        targets: TokenDocuments | None = None,
+        only: Collection[int] | None = None,
+    ) -> list[Example]:
+        """Those of all sentences in order, in all documents or `only` some."""
+        text = TokenText.of(sources)
+        wanted = [only is None or d in only for d in range(len(sources))]
+        numbers = np.flatnonzero(np.repeat(wanted, np.diff(text.documents)))
+        return list(self.examples(text, TokenText.of(targets) if targets else None, numbers))
+
+
+@dataclass
+class GrowingDocument:
+    """Builds examples with target context one at a time, as the translations become known.
+
+    It forgets the pairs before the last context's start, so a long document takes linear time.
+    """
+
+    builder: ExampleBuilder
+    #: Each earlier sentence and its translation.
+    pairs: list[tuple[Tokens, Tokens]] = field(default_factory=list)
+
+    def next_example(self, source: Tokens) -> Example:
+        sources, targets = (
+            TokenText.of([side]) for side in zip(*self.pairs, (source, ()), strict=True)
+        )
+        example = self.builder.examples(
+            sources, None, np.array([len(self.pairs)]), translations=targets
+        )[0]
+        starts = PairText(sources, targets, self.builder.framing).offsets.tolist()
+        if (start := starts[-1] - example.context_length) in starts:  # Else it is within a pair.
+            del self.pairs[: starts.index(start)]
+        return example

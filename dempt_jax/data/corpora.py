@@ -1,0 +1,111 @@
+"""The corpora of a run, from files to examples."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dempt_jax.config.schema import CorpusConfig, DataConfig, ParallelFiles
+from dempt_jax.data.builder import ExampleBuilder
+from dempt_jax.data.examples import Examples
+from dempt_jax.data.store import StoredText
+from dempt_jax.errors import DemptError
+from dempt_jax.formats.common.pieces import Side
+from dempt_jax.formats.corpus import open_pair
+from dempt_jax.formats.outlines import align_outlines
+from dempt_jax.text.tokenizer import Tokenizer
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class StoredPair:
+    """Aligned files. `name` is their config key, such as `data.train`."""
+
+    name: str
+    source: StoredText
+    target: StoredText
+
+    @classmethod
+    def read(cls, name: str, files: ParallelFiles, side: Side | None = None) -> "StoredPair":
+        if not files.source:
+            raise DemptError(f"Set both {name}.source and {name}.target to files.")
+        try:
+            side = replace(side or Side(), document_ids=files.document_ids)
+            texts = open_pair(files.source, files.target, side)
+            both = cls(name, *map(StoredText, texts))
+            outlines = both.source.outline, both.target.outline
+            both.source.selection, both.target.selection = align_outlines(texts, outlines)
+        except DemptError as error:
+            cure = "" if files.target else f" Set both {name}.source and {name}.target to files."
+            raise DemptError(f"{error}{cure}") from error
+        if both.source.outline.blank.all():
+            raise DemptError(f"{files.source} has no sentences. Check {name}.source.")
+        return both
+
+    def digests(self) -> dict[str, str]:
+        """Identifies each side by its text, wherever the file lies."""
+        sides = {"source": self.source, "target": self.target}
+        return {f"{self.name}.{key}": f"text {side.digest[:12]}" for key, side in sides.items()}
+
+    def examples(
+        self,
+        tokenizer: Tokenizer,
+        builder: ExampleBuilder,
+        max_tokens: int,
+        first: int | None = None,
+    ) -> Examples:
+        """Those that are usable, of all sentences or of the `first` so many."""
+        source, target = self.source.tokenised(tokenizer), self.target.tokenised(tokenizer)
+        lengths = np.diff([source.offsets, target.offsets])
+        unusable = ((lengths == 0) | (lengths > max_tokens)).any(0)
+        numbers, count = np.flatnonzero(~unusable[:first]), len(unusable[:first])
+        reason = f"a side that is empty or longer than data.max_tokens ({max_tokens})"
+        if not len(numbers):
+            raise DemptError(f"Every pair of {self.name} has {reason}.")
+        if len(numbers) < count:
+            log.warning(
+                f"Left out {count - len(numbers)} of {count} pairs of {self.name}: {reason}."
+            )
+        return builder.examples(source, target, numbers, unusable)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """`name` is its key in `data.corpora`, or `main`."""
+
+    name: str
+    languages: tuple[str, str]
+    train: StoredPair
+    valid: StoredPair | None
+    sentences: int | None
+
+    def digests(self) -> dict[str, str]:
+        return self.train.digests() | (self.valid.digests() if self.valid else {})
+
+
+def read_corpora(data: DataConfig) -> list[Corpus]:
+    """The corpus in `data` itself, unless there are only others, and those of `data.corpora`."""
+
+    def read(name: str, key: str, config: CorpusConfig) -> Corpus:
+        source = config.source_lang or data.source_lang
+        target = config.target_lang or data.target_lang
+        if not source or not target:
+            raise DemptError(
+                f"Set {key}.source_lang and {key}.target_lang to codes such as fr and en."
+            )
+        side, valid = Side("source", source, target, config.file_options(data)), None
+        train = StoredPair.read(f"{key}.train", config.train, side)
+        if config.valid != ParallelFiles():
+            valid = StoredPair.read(f"{key}.valid", config.valid, side)
+        return Corpus(name, (source, target), train, valid, config.sentences)
+
+    has_own = not data.corpora or not data.train == data.valid == ParallelFiles()
+    if has_own and "main" in data.corpora:
+        raise DemptError(
+            "data.corpora.main is the name of the corpus in data.train. Choose another."
+        )
+    if data.temperature != 1 and has_own + len(data.corpora) == 1:
+        raise DemptError(f"data.temperature={data.temperature} needs several data.corpora.")
+    own = [read("main", "data", data)] if has_own else []
+    return own + [read(name, f"data.corpora.{name}", c) for name, c in data.corpora.items()]

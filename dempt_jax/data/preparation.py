@@ -1,0 +1,121 @@
+"""Cleans a parallel corpus, and splits it by document as the DeMPT paper does."""
+
+import contextlib
+import hashlib
+import itertools
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Int
+
+from dempt_jax.errors import DemptError
+from dempt_jax.files import whole_file
+from dempt_jax.formats.input_file import InputFile
+from dempt_jax.formats.outlines import Outline, Selection, align_outlines
+from dempt_jax.text.documents import BOUNDARY, as_one_line
+
+log = logging.getLogger(__name__)
+
+SPLITS = ("train", "valid", "test")
+#: A pair is grossly misaligned if one side is so many times as long as the other side predicts.
+RATIO = 3.0
+#: Characters added to both lengths, so that the short, such as titles, may differ more.
+_SLACK = 15
+
+
+@dataclass
+class Summary:
+    """Documents and pairs in each split, and in `unused`; and what was dropped, by reason."""
+
+    documents: dict[str, int] = field(default_factory=dict)
+    pairs: dict[str, int] = field(default_factory=dict)
+    #: The source's lines.
+    dropped: dict[str, list[int]] = field(default_factory=dict)
+    #: For two splits, the later one's sources that are in the earlier one too.
+    overlap: dict[str, int] = field(default_factory=dict)
+
+
+def prepare(
+    texts: Sequence[InputFile],
+    paths: Mapping[str, Sequence[Path]],
+    seed: int,
+    held_out: int,
+    share: float,
+) -> Summary:
+    """Writes each split's two `paths`. It reads the text three times, and never holds it."""
+    outlines = [Outline.of(text.pieces(limited=False)) for text in texts]
+    selections = align_outlines(texts, outlines)
+    for text in texts:
+        text.report()
+
+    def pairs() -> Iterator[tuple[str, ...]]:
+        return zip(*map(_sentences, texts, selections), strict=True)
+
+    measures = np.fromiter(((len(a), len(b), _hash(a)) for a, b in pairs()), (np.int64, 3))
+    lengths, hashes = measures[:, :2].T, measures[:, 2]
+    documents = np.searchsorted(selections[0].ends, np.arange(len(measures)), "right")
+    summary, keep = Summary(), np.ones(len(measures), bool)
+    for reason, bad in _faults(lengths).items():
+        summary.dropped[reason] = outlines[0].lines[selections[0].kept[bad & keep]].tolist()
+        keep &= ~bad
+
+    usable = np.unique(documents[keep])
+    homes = np.full(documents.max(initial=0) + 1, len(SPLITS))
+    homes[usable] = _draw(len(usable), seed, held_out, share, texts[0].name)
+    splits = np.where(keep, homes[documents], -1)
+    for number, name in enumerate((*SPLITS, "unused")):
+        summary.documents[name] = int((homes[usable] == number).sum())
+        summary.pairs[name] = int((splits == number).sum())
+    for (a, earlier), (b, later) in itertools.combinations(enumerate(SPLITS), 2):
+        shared = np.isin(hashes[splits == b], hashes[splits == a])
+        summary.overlap[f"{later} in {earlier}"] = int(shared.sum())
+
+    last = np.zeros(len(keep), bool)
+    last[keep] = np.diff(documents[keep], append=-1) != 0
+    with contextlib.ExitStack() as stack:
+        files = [[stack.enter_context(whole_file(path)) for path in paths[s]] for s in SPLITS]
+        for pair, split, ends in zip(pairs(), splits.tolist(), last.tolist(), strict=True):
+            for write, sentence in zip(files[split] if 0 <= split < 3 else (), pair, strict=False):
+                write((f"{as_one_line(sentence)}\n" + f"{BOUNDARY}\n" * ends).encode())
+    return summary
+
+
+def _faults(lengths: Int[np.ndarray, "2 pairs"]) -> dict[str, np.ndarray]:
+    """The lengths are compared in the corpus's own ratio, which is far from 1 for Chinese."""
+    empty = (lengths == 0).any(0)
+    usual = np.median(lengths[1, ~empty] / lengths[0, ~empty]) if not empty.all() else 1.0
+    source, target = lengths[0] * max(usual, 1) + _SLACK, lengths[1] / min(usual, 1) + _SLACK
+    misaligned = np.maximum(source / target, target / source) > RATIO
+    return {"an empty side": empty, "grossly unequal lengths": misaligned}
+
+
+def _draw(
+    count: int, seed: int, held_out: int, share: float, name: str
+) -> Int[np.ndarray, " count"]:
+    """The paper: 80% of the documents train, and two sets of 150 are drawn from the rest."""
+    if count < len(SPLITS):
+        raise DemptError(
+            f"{name} has {count} usable document(s), and three splits need three. Mark its "
+            "documents, name them in --document-ids, or give --format sentences."
+        )
+    train = min(max(int(share * count), 1), count - 2)
+    each = min(held_out, (count - train) // 2)
+    if each < held_out:
+        log.info(f"The corpus is small, so validation and test get {each} document(s) each.")
+        train = count - 2 * each
+    sizes = train, each, each, count - train - 2 * each
+    return np.random.default_rng(seed).permutation(np.repeat(range(4), sizes))
+
+
+def _sentences(text: InputFile, selection: Selection) -> Iterator[str]:
+    wanted = np.zeros(selection.kept.max(initial=-1) + 1, bool)
+    wanted[selection.kept] = True
+    everything = (s for piece in text.pieces(limited=False) for s in piece.sentences)
+    return itertools.compress(everything, wanted.tolist())
+
+
+def _hash(sentence: str) -> int:
+    return int.from_bytes(hashlib.blake2b(sentence.encode(), digest_size=7).digest())

@@ -1,0 +1,72 @@
+"""A training corpus, read and tokenised once, without ever holding its text in memory."""
+
+import hashlib
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from dempt_jax.data.cache import Arrays, cached
+from dempt_jax.data.token_text import TokenText
+from dempt_jax.formats.common.pieces import Piece
+from dempt_jax.formats.corpus import selected_documents
+from dempt_jax.formats.input_file import InputFile
+from dempt_jax.formats.outlines import Outline, Selection
+from dempt_jax.progress import progress_bar
+from dempt_jax.text.documents import Document
+from dempt_jax.text.tokenizer import Tokenizer
+
+_AT_ONCE = 4096  # Sentences, which the tokeniser shares among all cores.
+
+
+class StoredText:
+    """A file of documents. `digest` identifies its text, however and wherever that is saved."""
+
+    def __init__(self, text: InputFile) -> None:
+        self.text = text
+        arrays = dict(cached("outline", text.identity(), self._scan))
+        self.digest: str = arrays.pop("digest").tobytes().hex()
+        self.outline = Outline(**arrays)
+        #: As it stands, until the other side is known.
+        self.selection = Selection(np.arange(len(self.outline.blank)), self.outline.ends)
+
+    def documents(self) -> list[Document]:
+        """The whole text, for a file that is small enough."""
+        return selected_documents(self.text, self.outline, self.selection)
+
+    def sample(self, count: int) -> Iterator[str]:
+        """At most so many sentences, evenly spaced."""
+        stride = -(-int((~self.outline.blank).sum()) // count) or 1
+        return itertools.islice(filter(None, self._sentences()), 0, None, stride)
+
+    def tokenised(self, tokenizer: Tokenizer) -> TokenText:
+        key = self.digest, len(self.outline.blank), tokenizer.digest
+        arrays = cached("tokens", key, lambda: self._encode(tokenizer))
+        # Only empty sentences are ever left out, and they have no tokens.
+        offsets = np.r_[0, arrays["offsets"][self.selection.kept + 1]]
+        return TokenText(arrays["tokens"], offsets, np.r_[0, self.selection.ends])
+
+    def _sentences(self) -> Iterator[str]:
+        return (s for piece in self.text.pieces(limited=False) for s in piece.sentences)
+
+    def _scan(self) -> Iterator[Arrays]:
+        digest = hashlib.sha256()
+
+        def pieces() -> Iterator[Piece]:
+            for piece in self.text.pieces(limited=False):
+                digest.update(piece.as_lines(piece.sentences).encode())
+                yield piece
+
+        outline = Outline.of(pieces())
+        yield {**outline._asdict(), "digest": np.frombuffer(digest.digest(), np.uint8)}
+
+    def _encode(self, tokenizer: Tokenizer) -> Iterator[Arrays]:
+        dtype, total, sentences = np.min_scalar_type(tokenizer.size), 0, self._sentences()
+        yield {"tokens": np.zeros(0, dtype), "offsets": np.zeros(1, np.int64)}
+        with progress_bar("Tokenising", len(self.outline.blank), transient=True) as bar:
+            while some := list(itertools.islice(sentences, _AT_ONCE)):
+                encoded = tokenizer.encode_sentences(some)
+                offsets = total + np.cumsum([*map(len, encoded)])
+                yield {"tokens": np.fromiter(itertools.chain(*encoded), dtype), "offsets": offsets}
+                total = offsets[-1]
+                bar(len(some))

@@ -1,0 +1,56 @@
+"""Tokenised documents as arrays."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int, Integer
+
+from dempt_jax.text.framing import Framing
+from dempt_jax.text.tokenizer import Tokens
+
+
+class TokenText(NamedTuple):
+    """Documents as one array. Sentence i is `tokens[offsets[i] : offsets[i + 1]]`."""
+
+    tokens: Integer[np.ndarray, " tokens"]
+    offsets: Int[np.ndarray, " sentences+1"]
+    #: The first sentence of each document.
+    documents: Int[np.ndarray, " documents"]
+
+    @classmethod
+    def of(cls, documents: Sequence[Sequence[Tokens]]) -> "TokenText":
+        sentences = list(itertools.chain.from_iterable(documents))
+        return cls(
+            np.fromiter(itertools.chain.from_iterable(sentences), np.int32),
+            np.cumsum([0, *map(len, sentences)]),
+            np.cumsum([0, *map(len, documents)]),
+        )
+
+    def sentence(self, number: int) -> Tokens:
+        return tuple(self.tokens[self.offsets[number] : self.offsets[number + 1]].tolist())
+
+    def span(self, start: int, end: int) -> list[int]:
+        return self.tokens[start:end].tolist()
+
+
+class PairText:
+    """Each sentence followed by its translation, with their cues, as if that were one text.
+
+    A pair with an empty side has no tokens.
+    """
+
+    def __init__(self, sources: TokenText, targets: TokenText, framing: Framing) -> None:
+        self._sources, self._targets, self._framing = sources, targets, framing
+        source, target = np.diff(sources.offsets), np.diff(targets.offsets)
+        lengths = np.where(source * target, source + target + len(framing.pair((), ())), 0)
+        self.offsets = np.concatenate([[0], np.cumsum(lengths)])
+
+    def span(self, start: int, end: int) -> list[int]:
+        first = int(np.searchsorted(self.offsets, start, "right")) - 1
+        tokens: list[int] = []
+        for n in range(first, int(np.searchsorted(self.offsets, end))):
+            if self.offsets[n] < self.offsets[n + 1]:
+                tokens += self._framing.pair(self._sources.sentence(n), self._targets.sentence(n))
+        return tokens[start - self.offsets[first] : end - self.offsets[first]]

@@ -1,0 +1,153 @@
+"""Examples whose S holds several sentences, and whose T may."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from dempt_jax.data.examples import Example, Examples, ExampleSettings, ExampleSizes
+from dempt_jax.data.token_text import TokenText
+from dempt_jax.text.tokenizer import Tokens
+
+log = logging.getLogger(__name__)
+
+Numbers = Int[np.ndarray, " examples"]
+Unusable = Bool[np.ndarray, " sentences"] | None
+
+_GROWTH = 1.5  # The room that is left for a translation still to be made, for each source token.
+
+
+class _Joined(Examples):
+    """Example i joins the sentences `members[first[i] : last[i]]` and its own."""
+
+    _members: Numbers
+    _first: Numbers
+    _last: Numbers
+    _many: bool
+
+    def __getitem__(self, index: Any) -> Any:
+        framing, (document, sentence) = self.framing, self._place(index)
+        earlier = self._members[self._first[index] : self._last[index]]
+        sources, targets = zip(*map(self._pair, (*earlier, self._numbers[index])), strict=True)
+        source, source_breaks = self._join(sources, len(framing.source_before))
+        targets = targets if self._many and self._targets else targets[-1:]
+        target, target_breaks = self._join(targets, 1 + len(framing.target_before))
+        target_inputs, labels = self._target(target)
+        return Example(
+            document=document,
+            sentence=sentence,
+            source=framing.source(source),
+            target_inputs=target_inputs,
+            labels=labels,
+            source_breaks=source_breaks,
+            target_breaks=target_breaks,
+            chunk_sentences=self._chunk_sentences(earlier - self._sources.documents[document]),
+        )
+
+    def _chunk_sentences(self, sentences: Numbers) -> tuple[int, ...]:
+        return ()
+
+    def sizes(self) -> ExampleSizes:
+        joint = 1 + len(self.framing.reopen)
+        totals = np.pad(np.cumsum(self._lengths()[:, self._members] + joint, 1), [(0, 0), (1, 0)])
+        earlier = (totals[:, self._last] - totals[:, self._first]) * [[1], [self._many]]
+        source, target = self._framed(earlier + self.lengths())
+        return ExampleSizes(np.stack([0 * source, source, target]), np.arange(len(self)))
+
+    def _join(self, sentences: Sequence[Tokens], before: int) -> tuple[Tokens, tuple[int, ...]]:
+        """The tokens, and the separators' places once `before` more tokens precede them."""
+        assert self.framing.separator is not None
+        tokens, breaks = list(sentences[0]), []
+        for sentence in sentences[1:]:
+            breaks.append(before + len(tokens))
+            tokens += [self.framing.separator, *self.framing.reopen, *sentence]
+        return tuple(tokens), tuple(breaks)
+
+
+class Windows(_Joined):
+    """One for each sentence, with those whole sentences before it that are its context."""
+
+    def __init__(
+        self,
+        settings: ExampleSettings,
+        sources: TokenText,
+        targets: TokenText | None,
+        numbers: Numbers,
+        unusable: Unusable,
+    ) -> None:
+        super().__init__(settings, sources, targets, numbers)
+        joins = np.diff(sources.offsets) > 0
+        self._members = np.flatnonzero(joins if unusable is None else joins & ~unusable)
+        places = sources.offsets[self._members]
+        self._first, self._last = np.searchsorted(places, [self._starts, self._ends])
+        self._many = bool(settings.context.many_to_many)
+        if settings.positions:
+            self._fit(settings.positions, settings.context.shift)
+
+    def _fit(self, positions: int, shift: int | str) -> None:
+        whole = self._first.copy()
+        while True:
+            _, source, target = self.sizes().slots
+            separators = self._last - self._first
+            longer = np.maximum(source, target if self._targets else self._many * _GROWTH * source)
+            gap = shift if isinstance(shift, int) else np.ceil(source / (separators + 1))
+            if not (over := (longer + gap * separators > positions) & (separators > 0)).any():
+                break
+            self._first += over
+        if count := np.count_nonzero(self._first - whole):
+            log.warning(
+                f"{count} window(s) would pass the model's {positions} learned positions, and lose "
+                "their oldest context."
+            )
+
+
+class Chunks(_Joined):
+    """Runs of sentences within the context budget, none of which crosses a document's end."""
+
+    def __init__(
+        self,
+        settings: ExampleSettings,
+        sources: TokenText,
+        targets: TokenText | None,
+        numbers: Numbers,
+        unusable: Unusable,
+    ) -> None:
+        super().__init__(settings, sources, targets, numbers)
+        self._members, self._many = numbers, bool(settings.context.many_to_many)
+        # Only training lets the translations decide, so that `score` cuts as `decode` does.
+        lengths = self.lengths()[0] if unusable is None else self.lengths().max(0)
+        spans = self._cut(settings, lengths + 1 + len(self.framing.reopen))
+        if settings.grouping == "resolutions":
+            spans = (part for span in spans for part in resolutions(*span, self._many))
+        self._first, ends = np.fromiter(spans, np.dtype((np.int64, 2))).T
+        self._last = ends - 1
+        self._numbers, self._documents = numbers[self._last], self._documents[self._last]
+
+    def _cut(self, settings: ExampleSettings, lengths: Numbers) -> Iterator[tuple[int, int]]:
+        context = settings.context
+        room = min(context.tokens, (settings.positions or np.inf) / _GROWTH)
+        most = len(lengths) if context.sentences is None else context.sentences + 1
+        first = total = 0
+        for n, length in enumerate(lengths.tolist()):
+            ended = self._documents[n] != self._documents[first]
+            if n and (ended or total + length > room or n - first == most):
+                yield first, n
+                first, total = n, 0
+            total += length
+        if len(lengths):
+            yield first, len(lengths)
+
+    def _chunk_sentences(self, sentences: Numbers) -> tuple[int, ...]:
+        return tuple(sentences.tolist()) if self._many else ()
+
+
+def resolutions(first: int, end: int, whole: bool) -> list[tuple[int, int]]:
+    """Sun et al. (2022): N sentences in runs of N, N // 2, ..., 1. The last run may be short.
+
+    Unless runs are translated `whole`, each also gives its beginnings, and no span comes twice.
+    """
+    sizes = [(end - first) >> halvings for halvings in range((end - first).bit_length())]
+    runs = [(a, min(a + size, end)) for size in sizes for a in range(first, end, size)]
+    return runs if whole else sorted({(a, j + 1) for a, b in runs for j in range(a, b)})

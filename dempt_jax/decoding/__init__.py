@@ -1,0 +1,1 @@
+"""The engine, its beam search, and the scoring of given translations."""

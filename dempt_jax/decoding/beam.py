@@ -1,0 +1,240 @@
+"""Beam search over a step function. With one beam it is greedy search.
+
+Each row of a search has its own clock and stops on its own, so a sentence's result does not depend
+on its batch mates, and a row that is done can be given to another sentence.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int
+
+PerBeam = Int[Array, "batch beam"]
+#: `step(state, tokens, parents)` extends hypothesis `parents[b, k]` by `tokens[b, k]`. It gives the
+#: probabilities of the next token, and the new state. Only the few that count get a logarithm.
+Step = Callable[[Any, PerBeam, PerBeam], tuple[Float[Array, "batch beam vocab"], Any]]
+
+#: Steps in one `lax.scan`. The loop asks whether to go on only between scans, because an
+#: accelerator has to wait for each answer.
+STRIDE = 2
+
+_BLOCK = 128
+
+
+@struct.dataclass
+class TokenRules:
+    """The token that opens a hypothesis, those that end one, and those never to be chosen."""
+
+    start: Int[Array, ""]
+    ends: Int[Array, " ends"]
+    banned: Bool[Array, " vocab"]
+
+
+@struct.dataclass
+class Hypothesis:
+    """Each sentence's best hypothesis. `logprob` includes the end token; `tokens` does not."""
+
+    tokens: Int[Array, "batch steps"]
+    length: Int[Array, " batch"]
+    end: Int[Array, " batch"]
+    logprob: Float[Array, " batch"]
+    #: Whether the length limit ended it, rather than the model.
+    cut: Bool[Array, " batch"]
+
+
+class Candidates(NamedTuple):
+    """The ways in which a step's hypotheses may go on."""
+
+    #: Of the hypotheses so far.
+    logprobs: Float[Array, "batch beam"]
+    #: 0 for the tokens that are banned or end a hypothesis.
+    probabilities: Float[Array, "batch beam vocab"]
+    #: The likeliest of those, in order, and their probabilities.
+    tokens: Int[Array, "batch beam k"]
+    top: Float[Array, "batch beam k"]
+    #: The probability of the likeliest end.
+    end: Float[Array, "batch beam"]
+    #: The steps that each row may take after this one.
+    left: Int[Array, " batch"]
+
+
+class Choice(NamedTuple):
+    """The hypotheses that live on, best first, and the scores of those that end (else -inf)."""
+
+    parents: PerBeam
+    tokens: PerBeam
+    logprobs: Float[Array, "batch beam"]
+    ending: Float[Array, "batch beam"]
+    guide: "Guide"
+
+
+@struct.dataclass
+class Guide:
+    """Chooses among a step's candidates. This one takes the likeliest; see `terms.py` for another.
+
+    Any arrays that it holds have the rows first.
+    """
+
+    def permitted(self, probabilities: Float[Array, "batch beam vocab"]) -> Array:
+        """With 0 for the tokens that may not come next."""
+        return probabilities
+
+    def choose(self, candidates: Candidates) -> Choice:
+        batch, beam, k = candidates.tokens.shape
+        totals = candidates.logprobs[..., None] + jnp.log(candidates.top)
+        logprobs, chosen = jax.lax.top_k(totals.reshape(batch, -1), beam)
+        tokens = jnp.take_along_axis(candidates.tokens.reshape(batch, -1), chosen, axis=1)
+        ending = among_best(candidates.logprobs + jnp.log(candidates.end), logprobs)
+        return Choice(chosen // k, tokens, logprobs, ending, self)
+
+
+def among_best(
+    ending: Float[Array, "batch beam"], live: Float[Array, "batch beam"]
+) -> Float[Array, "batch beam"]:
+    """An end counts if it is among the `beam` best of all this step's candidates."""
+    bar = jax.lax.top_k(jnp.concatenate([ending, live], 1), live.shape[1])[0][:, -1:]
+    return jnp.where(ending >= bar, ending, -jnp.inf)
+
+
+@struct.dataclass
+class SearchState:
+    """A row of zeros is an empty one."""
+
+    running: Bool[Array, " batch"]
+    #: The steps that the row has needed so far, and the most it may take.
+    time: Int[Array, " batch"]
+    limits: Int[Array, " batch"]
+    state: Any
+    last: PerBeam
+    parents: PerBeam
+    live: Int[Array, "batch beam steps"]
+    live_logprobs: Float[Array, "batch beam"]
+    best: Hypothesis
+    best_score: Float[Array, " batch"]
+    ended: Int[Array, " batch"]
+    guide: Guide
+
+
+def begin(
+    state: Any,
+    rules: TokenRules,
+    limits: Int[Array, " batch"],
+    beam: int,
+    steps: int,
+    guide: Guide | None = None,
+) -> SearchState:
+    """A sentence gets at most `limits` tokens, its end token included; `steps` bounds them all."""
+    batch = len(limits)
+    live = jnp.zeros((batch, beam, steps), jnp.int32)
+    zeros = jnp.zeros(batch, jnp.int32)
+    never = jnp.full(batch, -jnp.inf, jnp.float32)
+    return SearchState(
+        running=limits > 0,
+        time=zeros,
+        limits=limits,
+        state=state,
+        last=jnp.full((batch, beam), rules.start, jnp.int32),
+        parents=live[..., 0],
+        live=live,
+        # All beams start alike, so only the first counts.
+        live_logprobs=jnp.full((batch, beam), -jnp.inf, jnp.float32).at[:, 0].set(0),
+        best=Hypothesis(live[:, 0], zeros, zeros, never, zeros > 0),
+        best_score=never,
+        ended=zeros,
+        guide=guide or Guide(),
+    )
+
+
+def advance(
+    step: Step,
+    search: SearchState,
+    rules: TokenRules,
+    length_penalty: float | Array = 0.0,
+    pause: Callable[[SearchState], Array | bool] = lambda _: False,
+) -> tuple[SearchState, Int[Array, ""]]:
+    """Looks for the hypotheses of greatest `logprob / ((5 + t) / 6) ** length_penalty`.
+
+    It goes on until no row is running or `pause` says so, and also gives the steps that it took.
+    """
+
+    def one(s: SearchState, _: None) -> tuple[SearchState, None]:
+        return _extend(step, s, rules, length_penalty), None
+
+    return jax.lax.while_loop(
+        lambda carry: carry[0].running.any() & jnp.logical_not(pause(carry[0])),
+        lambda carry: (jax.lax.scan(one, carry[0], length=STRIDE)[0], carry[1] + STRIDE),
+        (search, jnp.int32(0)),
+    )
+
+
+def _extend(step: Step, s: SearchState, rules: TokenRules, exponent: float | Array) -> SearchState:
+    batch, beam, steps = s.live.shape
+    rows = jnp.arange(batch)
+    probabilities, state = step(s.state, s.last, s.parents)
+    length = s.time + s.running
+
+    def penalty(length: Array) -> Array:
+        return ((5 + length) / 6) ** exponent
+
+    # Ended and live candidates are ranked apart, so the ended never take a live one's place.
+    ends = probabilities[..., rules.ends]
+    allowed = jnp.where(rules.banned.at[rules.ends].set(True), 0, probabilities)
+    allowed = s.guide.permitted(allowed)
+    found = _top_k(allowed.reshape(batch * beam, -1), min(beam, allowed.shape[2]))
+    top, tokens = (x.reshape(batch, beam, -1) for x in found)
+    candidates = Candidates(s.live_logprobs, allowed, tokens, top, ends.max(-1), s.limits - length)
+    parents, last, live_logprobs, ending, guide = s.guide.choose(candidates)
+    now = jnp.arange(steps) == s.time[:, None, None]
+    live = jnp.where(now, last[..., None], s.live[rows[:, None], parents])
+
+    ended = s.ended + jnp.isfinite(ending).sum(1)
+    winner = rows, ending.argmax(1)
+    end = rules.ends[ends[winner].argmax(1)]
+    candidate = Hypothesis(s.live[winner], s.time, end, ending.max(1), jnp.zeros(batch, bool))
+    score = candidate.logprob / penalty(length)
+    better = s.running & (score > s.best_score)
+    best, best_score = _where(better, (candidate, score), (s.best, s.best_score))
+
+    at_limit = length >= s.limits
+    unfinished = Hypothesis(live[:, 0], length, end, live_logprobs[:, 0], at_limit)
+    best = _where(s.running & at_limit & (ended == 0), unfinished, best)
+
+    leader = live_logprobs[:, 0]
+    hopeless = leader / penalty(s.limits) <= best_score
+    enough = (ended >= beam) & (leader / penalty(length) <= best_score)
+    running = s.running & ~(at_limit | hopeless | enough)
+    return SearchState(
+        running=running,
+        time=length,
+        limits=s.limits,
+        state=state,
+        last=last,
+        parents=parents,
+        live=live,
+        live_logprobs=live_logprobs,
+        best=best,
+        best_score=best_score,
+        ended=ended,
+        guide=guide,
+    )
+
+
+def _top_k(x: Float[Array, "batch n"], k: int) -> tuple[Float[Array, "batch k"], PerBeam]:
+    """`lax.top_k`, but faster: the k greatest lie in the k blocks with the greatest maxima."""
+    batch, n = x.shape
+    if n < 2 * k * _BLOCK:
+        return jax.lax.top_k(x, k)
+    blocks = jnp.pad(x, [(0, 0), (0, -n % _BLOCK)], constant_values=-jnp.inf)
+    blocks = blocks.reshape(batch, -1, _BLOCK)
+    _, best = jax.lax.top_k(blocks.max(-1), k)
+    values, places = jax.lax.top_k(blocks[jnp.arange(batch)[:, None], best].reshape(batch, -1), k)
+    return values, jnp.take_along_axis(best, places // _BLOCK, 1) * _BLOCK + places % _BLOCK
+
+
+def _where(condition: Bool[Array, " batch"], new: Any, old: Any) -> Any:
+    return jax.tree.map(
+        lambda a, b: jnp.where(condition.reshape(-1, *[1] * (a.ndim - 1)), a, b), new, old
+    )

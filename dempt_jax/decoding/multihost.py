@@ -1,0 +1,77 @@
+"""Shares documents among hosts that each have a copy of the model, and gathers their results."""
+
+import heapq
+import logging
+from collections.abc import Iterator, Sequence
+from logging.handlers import BufferingHandler
+from typing import Any
+
+import jax
+from jax.sharding import Mesh
+
+from dempt_jax.parallel import hosts
+from dempt_jax.progress import Advance
+from dempt_jax.text.documents import Document
+
+log = logging.getLogger(__name__)
+
+
+class HostShare:
+    """This host's part of the `wanted` documents. Their numbers are in `own`.
+
+    It has them all if it is alone, or if one mesh spans the hosts, which then run in step.
+    """
+
+    def __init__(self, mesh: Mesh, documents: Sequence[Document], wanted: Sequence[int]) -> None:
+        self._shared = jax.process_count() > 1 and not mesh.is_multi_process
+        owners = assign([documents[d] for d in wanted], jax.process_count())
+        self.own = {
+            d
+            for d, host in zip(wanted, owners, strict=True)
+            if host == jax.process_index() or not self._shared
+        }
+        self._total, self._own_total = (
+            sum(len(documents[d]) for d in x) for x in (wanted, self.own)
+        )
+
+    def scaled(self, progress: Advance) -> Advance:
+        """Estimates overall progress by scaling this host's."""
+        total, own, done = self._total, max(self._own_total, 1), 0
+
+        def advance(count: int) -> None:
+            nonlocal done
+            done += count
+            progress(done * total // own - (done - count) * total // own)
+
+        return advance
+
+    def gather(self, results: Iterator[Any]) -> list[Any]:
+        """Runs this host's work, and returns every host's `results`, which must suit JSON.
+
+        Only the leader prints, so it repeats the other hosts' warnings.
+        """
+        if not self._shared:
+            return list(results)
+        logger, heard = logging.getLogger("dempt_jax"), BufferingHandler(1 << 60)
+        heard.setLevel(logging.WARNING)
+        logger.addHandler(heard)
+        try:
+            with hosts.failing_together():
+                own = list(results)
+        finally:
+            logger.removeHandler(heard)
+        gathered = hosts.gather([own, [record.getMessage() for record in heard.buffer]])
+        for _, warnings in gathered[1:] if hosts.is_leader() else ():
+            for warning in warnings:
+                log.warning(warning)
+        return [result for own, _ in gathered for result in own]
+
+
+def assign(documents: Sequence[Document], count: int) -> list[int]:
+    """Each document's host. The longest that is left goes to the host with the least text."""
+    sizes, owners = [sum(map(len, d)) for d in documents], [0] * len(documents)
+    loads = [(0, host) for host in range(count)]
+    for i in sorted(range(len(documents)), key=lambda i: -sizes[i]):
+        load, owners[i] = loads[0]
+        heapq.heapreplace(loads, (load + sizes[i], owners[i]))
+    return owners

@@ -1,0 +1,94 @@
+"""Chooses the size of a search table. Each size is compiled apart, so there are few."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dempt_jax.artifacts.model import Model
+from dempt_jax.config.schema import DecodeConfig
+from dempt_jax.data.examples import Example
+from dempt_jax.parallel.axes import parts
+from dempt_jax.parallel.devices import bytes_on_a_device, device_of
+from dempt_jax.parallel.mesh import round_up
+
+#: KV slots come in multiples of this.
+SLOTS = 128
+_FEWEST_HYPOTHESES = 16  # A step takes no less time with fewer.
+_CPU_HYPOTHESES = 128
+_ACCELERATOR_HYPOTHESES = 512
+
+
+class TableSize(NamedTuple):
+    """The shapes of a table's arrays."""
+
+    rows: int
+    slots: int
+    #: The most tokens in a translation.
+    steps: int
+    #: The most glossary terms in a sentence, and the most tokens in one.
+    terms: int = 0
+    term_length: int = 0
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """The bounds within which a table grows and shrinks."""
+
+    fewest_rows: int
+    most_rows: int
+    #: The devices share the rows equally, so their number is a multiple of this.
+    shards: int
+    fewest_slots: int
+
+    @classmethod
+    def suited_to(cls, model: Model, config: DecodeConfig, examples: Sequence[Example]) -> "Sizing":
+        """Takes the `examples` as typical of all that will come."""
+        lengths = [
+            (e.context_length * model.stepper.keeps_context, len(e.source)) for e in examples
+        ]
+        context, source = np.percentile(lengths, 90, axis=0).astype(int).tolist()
+        # Estimates the slots a sentence needs: its source, a typical output, and diverging beams.
+        slots = source + length_limit(config, source) // 2 + 12 * (config.beam - 1)
+        slots = round_up(context + min(slots, 2 * source + 16 * config.beam), SLOTS)
+        if len(examples) * config.beam <= _CPU_HYPOTHESES // 2:
+            slots = max(slots, 2 * SLOTS)  # Short inputs then share their compiled programs.
+        most_rows = config.batch_size or _default_rows(model, config.beam, slots)
+        return cls(
+            math.ceil(_FEWEST_HYPOTHESES / config.beam),
+            most_rows,
+            parts(model.mesh.shape, "rows"),
+            slots,
+        )
+
+    def rows_for(self, sentences: int, snug: bool = False) -> int:
+        """Rounds up to a power of two or, if `snug`, perhaps to three quarters of one."""
+        count = max(sentences, self.fewest_rows)
+        rows = 1 << (count - 1).bit_length()
+        rows = rows * 3 // 4 if snug and count <= rows * 3 // 4 else rows
+        return round_up(min(rows, self.most_rows), self.shards)
+
+    def slots_for(self, needed: int, now: int) -> int:
+        """Shrinks only when well below `now`, as each change copies the table."""
+        slots = max(round_up(needed, SLOTS), self.fewest_slots)
+        return slots if slots > now or needed + SLOTS * 3 // 2 <= now else now
+
+
+def length_limit(config: DecodeConfig, source_length: int) -> int:
+    """The most tokens that a translation may have, its end token included."""
+    ratio = 1.0 if config.length_ratio is None else config.length_ratio
+    return math.ceil(ratio * source_length) + config.length_margin
+
+
+def _default_rows(model: Model, beam: int, slots: int) -> int:
+    """Enough rows to keep the devices busy, and few enough to leave room for copying the table."""
+    a, memory, sizes = model.network.architecture, device_of(model.mesh).memory, model.mesh.shape
+    hypotheses, room = _CPU_HYPOTHESES, 2 << 30
+    if memory:
+        held = bytes_on_a_device((model.network, model.adapter))
+        hypotheses, room = _ACCELERATOR_HYPOTHESES, (memory - held) // 5
+    heads = a.kv_heads // parts(sizes, "heads")
+    row = slots * 2 * a.layers * heads * a.head_dim * model.network.dtype.itemsize
+    return max(min(hypotheses // beam, room // row), 1) * parts(sizes, "rows")

@@ -1,0 +1,178 @@
+"""A search in which no hypothesis may end before it has written the given terms.
+
+Like dynamic beam allocation (Post and Vilar 2018), it keeps hypotheses that have met more terms
+beside likelier ones that have met fewer. Each place in the beam sets its own price on a term.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int
+
+from dempt_jax.decoding.beam import Candidates, Choice, Guide, among_best
+from dempt_jax.text.glossary import ENDING, leading_letters
+from dempt_jax.text.tokenizer import Tokenizer
+
+#: The nats that each place in the beam would give for a term, in turn. Greedy search has the first.
+_PRICES = (5.0, 30.0, 0.0, 12.0)
+#: A spelling for a sentence's start is begun only where the model finds it this likely.
+_PLAUSIBLE = 0.01
+#: Steps kept in hand: for the end token, and for any that a system prescribes.
+_MARGIN = 3
+_ANY = 127
+
+
+class Term(NamedTuple):
+    """It must be written so many `times`. `initial` is how it would open a sentence."""
+
+    tokens: tuple[int, ...]
+    initial: tuple[int, ...]
+    times: int
+
+    @property
+    def length(self) -> int:
+        return max(len(self.tokens), len(self.initial))
+
+
+@struct.dataclass
+class TermGuide(Guide):
+    """Each term has two spellings, and each hypothesis knows how much of each it has written."""
+
+    tokens: Int[Array, "batch terms 2 length"]
+    lengths: Int[Array, "batch terms 2"]
+    missing: Int[Array, "batch beam terms"]
+    written: Int[Array, "batch beam terms 2"]
+    #: Whether it began a term against the model's wish, and so must finish that.
+    bound: Bool[Array, "batch beam"]
+    fresh: Bool[Array, " batch"]
+    #: The letters that each token would add to the word before it, and how many that may take.
+    letters: Int[Array, "batch vocab"]
+    room: Int[Array, "batch beam"]
+
+    @classmethod
+    def of(
+        cls,
+        terms: Sequence[Term],
+        letters: Int[np.ndarray, " vocab"],
+        beam: int,
+        count: int,
+        length: int,
+    ) -> "TermGuide":
+        """One row, with room for `count` terms of `length` tokens."""
+        tokens, lengths = np.zeros((count, 2, length), np.int32), np.zeros((count, 2), np.int32)
+        missing = np.zeros((beam, count), np.int32)
+        for t, term in enumerate(terms):
+            missing[:, t] = term.times
+            for s, spelling in enumerate(term[:2]):
+                tokens[t, s, : len(spelling)], lengths[t, s] = spelling, len(spelling)
+        written, bound = np.zeros((beam, count, 2), np.int32), np.zeros(beam, bool)
+        room = np.full(beam, _ANY, np.int32)
+        arrays: Any = tokens, lengths, missing, written, bound, np.array(True), letters, room
+        return cls(*(x[None] for x in arrays))
+
+    def permitted(self, probabilities: Float[Array, "batch beam vocab"]) -> Array:
+        """A term may get an ending, but not grow into another word."""
+        return jnp.where(self.letters[:, None] <= self.room[..., None], probabilities, 0)
+
+    def choose(self, candidates: Candidates) -> Choice:
+        batch, beam, k = candidates.tokens.shape
+        due = jnp.take_along_axis(self.tokens[:, None], self.written[..., None], -1)[..., 0]
+        chances = jnp.take_along_axis(candidates.probabilities, due.reshape(batch, beam, -1), -1)
+        usable, obliged = self._duties(candidates, chances.reshape(due.shape))
+
+        # The candidates: the likeliest tokens, and the next token of each spelling.
+        tokens = jnp.concatenate([candidates.tokens, due.reshape(batch, beam, -1)], -1)
+        free = jnp.where(obliged[..., None], 0, candidates.top)
+        chances = jnp.concatenate([free, chances * usable.reshape(batch, beam, -1)], -1)
+        same = (tokens[..., :, None] == tokens[..., None, :]) & (chances > 0)[..., None, :]
+        repeated = (same & jnp.tri(tokens.shape[-1], k=-1, dtype=bool)).any(-1)
+        totals = candidates.logprobs[..., None] + jnp.log(jnp.where(repeated, 0, chances))
+
+        missing, written = self._after(tokens, due, usable)
+        unwished = (jnp.arange(tokens.shape[-1]) >= k) | obliged[..., None]
+        bound = unwished & written.any((-1, -2)) & (missing == self.missing[:, :, None]).all(-1)
+        begun = (written / jnp.maximum(self.lengths[:, None, None], 1)).max((-1, -2))
+        merit = jnp.where(bound, 1, begun) - missing.sum(-1)
+
+        def flat(x: Array) -> Array:
+            return x.reshape(batch, -1, *x.shape[3:])
+
+        chosen, logprobs = _allocate(flat(totals), flat(merit), beam)
+        last, missing, written, bound = (
+            flat(x)[jnp.arange(batch)[:, None], chosen] for x in (tokens, missing, written, bound)
+        )
+        # An end must be one of the hypothesis's own best tokens, as few rivals may have all terms.
+        may_end = ~self.missing.any(-1) & (candidates.end >= candidates.top[..., -1])
+        ending = jnp.where(may_end, candidates.logprobs + jnp.log(candidates.end), -jnp.inf)
+        cornered = candidates.top[..., 0] == 0  # The system allows nothing else.
+        ending = jnp.where(cornered, candidates.logprobs + jnp.log(candidates.end), ending)
+        ending = among_best(ending, jnp.where(missing.any(-1), -jnp.inf, logprobs))
+        fresh = self.fresh & (candidates.top[:, 0, 0] == 1)  # Prescribed tokens open no sentence.
+        rows, parents = jnp.arange(batch)[:, None], chosen // tokens.shape[-1]
+        added, room = self.letters[rows, last], self.room[rows, parents]
+        room = jnp.where((added > 0) & (room < _ANY), room - added, _ANY)
+        room = jnp.where((missing < self.missing[rows, parents]).any(-1), ENDING, room)
+        guide = TermGuide(
+            self.tokens, self.lengths, missing, written, bound, fresh, self.letters, room
+        )
+        return Choice(parents, last, logprobs, ending, guide)
+
+    def _duties(
+        self, candidates: Candidates, chances: Float[Array, "batch beam terms 2"]
+    ) -> tuple[Bool[Array, "batch beam terms 2"], Bool[Array, "batch beam"]]:
+        """The spellings that a hypothesis may go on with, and whether it may do nothing else."""
+        opens = (jnp.arange(2) == 0) | (self.fresh[:, None, None, None] & (chances > _PLAUSIBLE))
+        usable = (self.missing > 0)[..., None] & (chances > 0) & (opens | (self.written > 0))
+        needed = (self.missing * self.lengths.max(-1)[:, None]).sum(-1)
+        urgent = (candidates.left[:, None] <= needed + _MARGIN) | (
+            candidates.end >= candidates.top[..., 0]
+        )
+        obliged = (self.bound | urgent) & usable.any((-1, -2))
+        furthest = jnp.where(usable, self.written, 0).max((-1, -2), keepdims=True)
+        return usable & ((self.written == furthest) | ~obliged[..., None, None]), obliged
+
+    def _after(
+        self,
+        tokens: Int[Array, "batch beam n"],
+        due: Int[Array, "batch beam terms 2"],
+        usable: Bool[Array, "batch beam terms 2"],
+    ) -> tuple[Int[Array, "batch beam n terms"], Int[Array, "batch beam n terms 2"]]:
+        """`missing` and `written` after each candidate."""
+        token, wanted = tokens[..., None, None], (self.missing > 0)[:, :, None, :, None]
+        goes_on = (token == due[:, :, None]) & usable[:, :, None]
+        starts = (token == self.tokens[:, None, None, ..., 0]) & wanted & (jnp.arange(2) == 0)
+        written = jnp.where(goes_on, self.written[:, :, None] + 1, starts)
+        whole = ((written == self.lengths[:, None, None]) & (written > 0)).any(-1)
+        return self.missing[:, :, None] - whole, jnp.where(whole[..., None], 0, written)
+
+
+def _allocate(
+    totals: Float[Array, "batch n"], merit: Float[Array, "batch n"], beam: int
+) -> tuple[Int[Array, "batch beam"], Float[Array, "batch beam"]]:
+    """Each place takes the best candidate that is left, at its price. The likeliest comes first."""
+    rows = jnp.arange(len(totals))
+
+    def take(left: Array, price: Array) -> tuple[Array, Any]:
+        best = (left + price * merit).argmax(1)
+        return left.at[rows, best].set(-jnp.inf), (best, left[rows, best])
+
+    prices = jnp.resize(jnp.array(_PRICES), (beam,))
+    chosen, scores = jax.lax.scan(take, totals, prices)[1]
+    logprobs, order = jax.lax.top_k(scores.T, beam)
+    return jnp.take_along_axis(chosen.T, order, 1), logprobs
+
+
+@functools.lru_cache(maxsize=1)
+def token_letters(tokenizer: Tokenizer, size: int, spaced: bool) -> Int[np.ndarray, " vocab"]:
+    """What each token adds to the word before it. Part of a character may turn out a letter."""
+    (word,), letters = tokenizer.encode_sentences(["a"]), np.zeros(size, np.int8)
+    start = len(tokenizer.decode(word))
+    for token in set(range(min(size, tokenizer.size))) - set(tokenizer.control):
+        text = tokenizer.decode([*word, token])[start:]
+        letters[token] = leading_letters(text.replace("\ufffd", "a") if spaced else text)
+    return letters

@@ -1,0 +1,121 @@
+"""Where a model's attention goes as it reads given translations (Lupo et al. 2022)."""
+
+import collections
+import functools
+import itertools
+import statistics
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+from scipy.special import entr
+
+from dempt_jax.artifacts.model import Model
+from dempt_jax.data.batch import Placement
+from dempt_jax.data.examples import Example
+from dempt_jax.data.packing import Shape
+from dempt_jax.decoding.batches import run_batches
+from dempt_jax.errors import DemptError
+from dempt_jax.models.attention import LISTENER
+from dempt_jax.models.source import Tree
+from dempt_jax.progress import Advance, ignore
+from dempt_jax.systems.interface import ListsAttention
+
+#: The phases of the queries and of the keys.
+Site = tuple[str, str]
+#: In place of how many sentences back a token is.
+_PROMPT, _CONTEXT = -1, -2
+
+
+class _Recorder:
+    """In place of `System.logprobs`: adds up each site's weights over the layers."""
+
+    def __init__(self) -> None:
+        self.sums: dict[Site, Float[np.ndarray, "rows queries keys"]] = {}
+
+    def __call__(self, system: Any, *arguments: Tree) -> Array:
+        sites = iter(system.attention_sites())
+
+        def listen(weights: Array) -> None:
+            jax.debug.callback(functools.partial(self._add, next(sites)), weights)
+
+        token = LISTENER.set(listen)
+        try:
+            logprobs = system.logprobs(*arguments)
+        finally:
+            LISTENER.reset(token)
+        assert next(sites, None) is None
+        return logprobs
+
+    def _add(self, site: Site, weights: Array) -> None:
+        self.sums[site] = self.sums.get(site, 0) + np.asarray(weights, np.float64)
+
+
+#: `jit` knows it by its identity, so a new one would be compiled anew.
+_RECORDER = _Recorder()
+
+
+def attention_statistics(
+    model: Model, examples: Sequence[Example], progress: Advance = ignore
+) -> dict[str, dict[str, float]]:
+    """For `all` queries and for each kind: means over a window's queries, and then over windows.
+
+    `entropy` is of all queries. `current`, `context` and `prompt` are the shares of the attention
+    of those in the current sentence.
+    """
+    if jax.process_count() > 1:
+        raise DemptError("Attention is analysed on one host. Start a single process.")
+    if not isinstance(model.system, ListsAttention):
+        raise DemptError(f"The system {model.settings.system} does not report its attention.")
+    recorder = _RECORDER
+    recorder.sums.clear()
+    means: dict[tuple[str, str], list[float]] = collections.defaultdict(list)
+    for result, shape, places in run_batches(model, recorder, model.system, examples):
+        jax.block_until_ready(result)
+        jax.effects_barrier()
+        for row, place in places:
+            window: dict[tuple[str, str], list[float]] = collections.defaultdict(list)
+            for site, sums in recorder.sums.items():
+                for kind, name, values in _measured(site, sums[row], shape, place):
+                    window["all", name] += values
+                    window[kind, name] += values
+            for key, values in window.items():
+                means[key].append(statistics.fmean(values))
+        recorder.sums.clear()
+        progress(sum(len(place.example.sentences) for _, place in places))
+    return {
+        kind: {key[1]: statistics.fmean(means[key]) for key in keys}
+        for kind, keys in itertools.groupby(sorted(means), lambda key: key[0])
+    }
+
+
+def _measured(
+    site: Site, sums: Float[np.ndarray, "queries keys"], shape: Shape, place: Placement
+) -> Iterator[tuple[str, str, list[float]]]:
+    """C's own queries are left out, as they may serve several sentences."""
+    queries, keys = site
+    e, widths = place.example, dict(zip("CST", shape, strict=True))
+    spans = {"S": (place.source, e.source_breaks), "T": (place.target, e.target_breaks)}
+    back: dict[str, Int[np.ndarray, " slots"]] = {
+        p: np.full(n, _CONTEXT) for p, n in widths.items()
+    }
+    for phase, (slots, breaks) in spans.items():
+        back[phase][slots] = len(breaks) - np.searchsorted(breaks, range(slots.stop - slots.start))
+    key_back = np.concatenate([back[phase] for phase in keys])
+    key_back = np.pad(key_back, (sums.shape[1] - len(key_back), 0), constant_values=_PROMPT)
+    for phase in queries.lstrip("C"):
+        start, slots = sum(widths[p] for p in queries.partition(phase)[0]), spans[phase][0]
+        weights, own = sums[start:][slots], back[phase][slots]
+        weights = weights / weights.sum(1, keepdims=True)
+        kind = "source" if phase == "S" else "target" if "T" in keys else "cross"
+        yield kind, "entropy", entr(weights).sum(1).tolist()
+        counted = (own == 0) | bool(
+            e.chunk_sentences
+        )  # In a run of sentences, each is current in its turn.
+        current = (weights * (own[:, None] == key_back)).sum(1)[counted]
+        prompt = weights[counted][:, key_back == _PROMPT].sum(1)
+        yield kind, "current", current.tolist()
+        yield kind, "prompt", prompt.tolist()
+        yield kind, "context", np.maximum(1 - current - prompt, 0).tolist()

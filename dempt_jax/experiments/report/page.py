@@ -1,0 +1,72 @@
+"""Puts results, plots and documents into the page. All text reaches it as data, never as markup."""
+
+import base64
+import hashlib
+import html
+import json
+import string
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sacrebleu.metrics import CHRF
+
+from dempt_jax.evaluation.compared_texts import ComparedTexts
+from dempt_jax.evaluation.result_tables import Results, cells, notes
+
+_FOLDER = Path(__file__).parent
+
+
+class Plot(NamedTuple):
+    #: `curves` or `sweeps`.
+    section: str
+    title: str
+    axis: str
+    lines: Mapping[str, Sequence[tuple[Any, float]]]
+
+
+def browsable(
+    pair: str, texts: ComparedTexts, names: Sequence[str], shades: Sequence[Sequence[Any]] = ()
+) -> dict[str, Any]:
+    """`shades` has, for each system, the sentences of `analyze`'s `cxmi` on its own translation."""
+    chrf, rows = CHRF(), []
+    tokens = [{(x["document"], x["sentence"]): x["tokens"] for x in own} for own in shades]
+    for d, document in enumerate(texts.references[0]):
+        for s, reference in enumerate(document):
+            own = [system[d][s] for system in texts.hypotheses]
+            references = [side[d][s] for side in texts.references]
+            scores = {t: round(chrf.sentence_score(t, references).score, 1) for t in own}
+            rows.append(
+                {
+                    "place": [d + 1, s + 1],
+                    "source": texts.source[d][s] if texts.source else "",
+                    "reference": reference,
+                    "texts": own,
+                    "chrf": [scores[text] for text in own],
+                    "tokens": [shade.get((d, s)) for shade in tokens],
+                }
+            )
+    return {"pair": pair, "names": names, "rows": rows}
+
+
+def page(
+    title: str, results: Results, pairs: Sequence[Mapping[str, Any]], plots: Sequence[Plot] = ()
+) -> str:
+    data = {
+        "table": cells(results),
+        "notes": notes(results),
+        "plots": [plot._asdict() for plot in plots],
+        "pairs": pairs,
+    }
+    script = "".join(_read(f"{name}.js") for name in ("page", "plots", "browser"))
+    return string.Template(_read("page.html")).substitute(
+        title=html.escape(title),
+        style=_read("page.css"),
+        data=json.dumps(data, ensure_ascii=False).replace("<", "\\u003c"),
+        script=script,
+        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _read(name: str) -> str:
+    return (_FOLDER / name).read_text("utf-8")

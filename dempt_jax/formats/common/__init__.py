@@ -1,0 +1,1 @@
+"""What several formats share: streams, pieces, XML, columns and inline markup."""

@@ -1,0 +1,136 @@
+"""XML, one element at a time. Entities are never expanded, and nothing is ever fetched."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from xml.parsers import expat
+from xml.sax import saxutils
+
+from dempt_jax.errors import DemptError
+from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
+from dempt_jax.text.documents import clean
+
+DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
+#: The name that WMT's and IWSLT's submissions give for the system that translated them.
+SYSTEM_NAME = "dempt"
+DEEPEST = 100
+_ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+@dataclass
+class Element:
+    """Names are in lower case."""
+
+    name: str
+    attributes: dict[str, str]
+    line: int
+    parent: "Element | None" = None
+    children: list["Element | str"] = field(default_factory=list)
+
+    def all(self, name: str) -> Iterator["Element"]:
+        for child in self.children:
+            if isinstance(child, Element):
+                yield from [child] if child.name == name else child.all(name)
+
+    def text(self, without: Collection[str] = ()) -> str:
+        return "".join(
+            child if isinstance(child, str) else child.text(without)
+            for child in self.children
+            if isinstance(child, str) or child.name not in without
+        )
+
+    def sentence(self, without: Collection[str] = ()) -> str:
+        """The text on one line, without the indentation of the lines that it spans."""
+        return clean(" ".join(line.strip() for line in self.text(without).split("\n")))
+
+
+def escape(text: str) -> str:
+    return saxutils.escape(_ILLEGAL.sub(" ", text), {'"': "&quot;"})
+
+
+def tag(name: str, attributes: dict[str, str]) -> str:
+    return f"<{name}" + "".join(f' {k}="{escape(v)}"' for k, v in attributes.items()) + ">"
+
+
+def segments_by_id(parent: Element) -> dict[tuple[str, int], str]:
+    """By id, and by how many before had that id."""
+    segments, seen = {}, dict[str, int]()
+    for number, seg in enumerate(parent.all("seg"), start=1):
+        name = seg.attributes.get("id", str(number))
+        seen[name] = seen.get(name, 0) + 1
+        segments[name, seen[name]] = seg.sentence()
+    return segments
+
+
+def segments_xml(ids: Iterable[tuple[str, int]], texts: Iterable[str]) -> str:
+    pairs = zip(ids, texts, strict=True)
+    return "".join(f"{tag('seg', {'id': name})}{escape(text)}</seg>\n" for (name, _), text in pairs)
+
+
+def elements(stream: Stream, names: Collection[str]) -> Iterator[Element]:
+    """The outermost elements with these names, whole. Those around them have no children."""
+    return _Parser(stream, names).run()
+
+
+class _Parser:
+    def __init__(self, stream: Stream, names: Collection[str]) -> None:
+        self._stream, self._names = stream, names
+        self._open: list[Element] = []
+        self._ready: list[Element] = []
+        #: The depth of the wanted element that is open, and the characters since the last tag.
+        self._inside, self._run = 0, 0
+        self._expat = parser = expat.ParserCreate("utf-8")
+        parser.buffer_text = True
+        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
+        parser.CharacterDataHandler = self._text
+        parser.EntityDeclHandler = parser.SkippedEntityHandler = self._entity
+
+    def run(self) -> Iterator[Element]:
+        try:
+            for number, block in enumerate(self._stream.blocks()):
+                self._run += len(block)
+                self._expat.Parse(block if number else block.lstrip("\ufeff \t\r\n"))
+                if self._run > LONGEST_LINE:
+                    raise too_long(self._stream.name, self._expat.CurrentLineNumber, "element")
+                yield from self._ready
+                self._ready = []
+            self._expat.Parse("", True)
+            yield from self._ready
+        except expat.ExpatError as error:
+            raise DemptError(
+                f"{self._stream.name}, line {error.lineno}: this is not well-formed XML "
+                f"({expat.ErrorString(error.code)}). Mend it; or, if it has <doc> and <seg> with "
+                "a bare & or <, give --format sgml."
+            ) from None
+
+    def _start(self, name: str, attributes: dict[str, str]) -> None:
+        if len(self._open) >= DEEPEST:
+            raise self._refusal(f"elements are nested over {DEEPEST} deep, which is the limit.")
+        parent = self._open[-1] if self._open else None
+        lowered = {key.lower(): value for key, value in attributes.items()}
+        element = Element(name.lower(), lowered, self._expat.CurrentLineNumber, parent)
+        self._open.append(element)
+        self._run = 0
+        if parent and self._inside:
+            parent.children.append(element)
+        elif element.name in self._names:
+            self._inside = len(self._open)
+
+    def _end(self, name: str) -> None:
+        if self._inside == len(self._open):
+            self._ready.append(self._open[-1])
+            self._inside = 0
+        self._open.pop()
+        self._run = 0
+
+    def _text(self, text: str) -> None:
+        if self._inside:
+            self._open[-1].children.append(text)
+
+    def _entity(self, name: str, *_: object) -> None:
+        raise self._refusal(
+            f"it has the entity {name}, and entities are never expanded. Write out its text."
+        )
+
+    def _refusal(self, reason: str) -> DemptError:
+        return DemptError(f"{self._stream.name}, line {self._expat.CurrentLineNumber}: {reason}")

@@ -1,0 +1,154 @@
+"""Running text with markup in it: what the model sees of it, and where its sentences end."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import sentencex
+
+from dempt_jax.text.documents import clean
+from dempt_jax.text.languages import bare_language
+
+
+@dataclass(frozen=True)
+class Atom:
+    """Comes back as `raw`. The model sees `text`, so that the translation shows where it goes."""
+
+    raw: str
+    text: str = ""
+    #: Whether it is only a way to spell its text, and may go if the translation lacks that.
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A space to the model: a wrapped line, the step to another cue, or what ends a sentence."""
+
+    raw: str
+    kind: Literal["wrap", "cue", "stop"] = "wrap"
+
+
+@dataclass(frozen=True)
+class Span:
+    """Markup around text, such as a link."""
+
+    opening: str
+    children: Sequence["Node"]
+    closing: str
+
+
+Node = str | Atom | Gap | Span
+Nodes = Sequence[Node]
+
+_INITIAL = re.compile(r"(?<![\w.])\w\.\s*$")
+_TAG = re.compile(r"<(/?)([A-Za-z]+)[\s.>]")
+_DEEPEST = 10
+
+
+def seen(nodes: Nodes) -> str:
+    return _joined(nodes, lambda node: node.text if isinstance(node, Atom) else " ", False)
+
+
+def raw(nodes: Nodes) -> str:
+    return _joined(nodes, lambda node: node.raw, True)
+
+
+def has_words(nodes: Nodes) -> bool:
+    return any(map(str.isalpha, _joined(nodes, lambda _: "", False)))
+
+
+def sentence_of(nodes: Nodes) -> str:
+    return re.sub(" +", " ", clean(seen(nodes)))
+
+
+def _joined(nodes: Nodes, spell: Callable[[Atom | Gap], str], marked: bool) -> str:
+    def one(node: Node) -> str:
+        if isinstance(node, Span):
+            inner = _joined(node.children, spell, marked)
+            return node.opening + inner + node.closing if marked else inner
+        return node if isinstance(node, str) else spell(node)
+
+    return "".join(map(one, nodes))
+
+
+def paired(nodes: Nodes) -> list[Node]:
+    """An HTML tag that is closed becomes a span."""
+    done: list[Node] = []
+    unclosed: list[tuple[str, int, str]] = []
+    for node in nodes:
+        tag = _TAG.match(node.raw) if isinstance(node, Atom) else None
+        names = [name for name, _, _ in unclosed]
+        if tag and tag[1] and tag[2].lower() in names:
+            while (opener := unclosed.pop())[0] != tag[2].lower():
+                pass  # Such as <img>, which is never closed.
+            _, start, opening = opener
+            done[start:] = [Span(opening, done[start + 1 :], tag.string)]
+            continue
+        if tag and not tag[1] and len(unclosed) < _DEEPEST:
+            unclosed.append((tag[2].lower(), len(done), tag.string))
+        done.append(node)
+    return done
+
+
+def sentence_ends(text: str, lang: str | None) -> list[int]:
+    """The offsets at which a further sentence starts."""
+    ends, offset = [], 0
+    for part in sentencex.segment(bare_language(lang or "en"), re.sub(r"\s", " ", text)):
+        found = re.sub(r"\s", " ", text[offset : offset + len(part)]) == part
+        if not found:  # The library has left something out, so its later places are unknown.
+            break
+        offset += len(part)
+        initial = _INITIAL.search(part[-8:])  # It cuts the French "M. Dupont".
+        if offset < len(text) and not (initial and initial[0][0].isupper()):
+            ends.append(offset)
+    return ends
+
+
+def split(nodes: Nodes, lang: str | None) -> Iterator[str | list[Node]]:
+    """The sentences, each as a list, and the raw text around them."""
+    for stop, run in itertools.groupby(nodes, lambda n: isinstance(n, Gap) and n.kind == "stop"):
+        if stop:
+            yield raw(list(run))
+            continue
+        for segment in _segments(list(run), lang):
+            before, core, after = _stripped(segment)
+            yield before
+            if not has_words(core):
+                yield raw(core)
+            elif len(core) == 1 and isinstance(span := core[0], Span):
+                yield from (span.opening, *split(span.children, lang), span.closing)
+            else:
+                yield core
+            yield after
+
+
+def _segments(nodes: Nodes, lang: str | None) -> Iterator[list[Node]]:
+    """No sentence ends within a span or an atom."""
+    ends = sentence_ends(seen(nodes), lang)[::-1]
+    segment: list[Node] = []
+    offset = 0
+    for node in nodes:
+        start, offset, taken = offset, offset + len(seen([node])), 0
+        while ends and ends[-1] < offset:
+            cut = ends.pop() - start
+            if isinstance(node, str) or not cut:
+                yield [*segment, node[taken:cut]] if isinstance(node, str) else segment
+                segment, taken = [], cut
+        segment.append(node[taken:] if isinstance(node, str) else node)
+    yield segment
+
+
+def _stripped(nodes: Nodes) -> tuple[str, list[Node], str]:
+    """Takes space, and what the model does not see, off both ends."""
+    shown = [i for i, node in enumerate(nodes) if seen([node]).strip()]
+    if not shown:
+        return raw(nodes), [], ""
+    core = list(nodes[shown[0] : shown[-1] + 1])
+    before, after = raw(nodes[: shown[0]]), raw(nodes[shown[-1] + 1 :])
+    if isinstance(first := core[0], str):
+        core[0], before = first.lstrip(), before + first[: -len(first.lstrip())]
+    if isinstance(last := core[-1], str):
+        core[-1], after = last.rstrip(), last[len(last.rstrip()) :] + after
+    return before, [node for node in core if node != ""], after

@@ -1,0 +1,100 @@
+"""What every reader is given, and what it gives."""
+
+import functools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from dempt_jax.config.schema import FileOptions
+from dempt_jax.formats.common.stream import Stream
+from dempt_jax.text.documents import BOUNDARY
+
+_ROOT = re.compile(
+    r"(?:\s|<\?[^>]*>|<!--.*?-->|<!DOCTYPE[^>\[]*(?:\[.*?\])?\s*>)*+<(\w+)[\s>]", re.DOTALL
+)
+_SAMPLE = 50
+
+
+class Piece(NamedTuple):
+    """A stretch of a file: the sentences in it, and how to write it with their translations."""
+
+    line: int
+    sentences: Sequence[str]
+    #: Takes the translations of `sentences`, and then those of `phrases`.
+    render: Callable[[Sequence[str]], str]
+    #: Whether a document ends with it.
+    ends: bool = False
+    #: Parts of sentences, such as a link's text, that must be found again in the translation.
+    phrases: Sequence[str] = ()
+
+    @classmethod
+    def fixed(cls, line: int, text: str = "", ends: bool = False) -> "Piece":
+        return cls(line, (), lambda _: text, ends)
+
+    def as_lines(self, translations: Sequence[str]) -> str:
+        """Instead of `render`: a line for each sentence, and one for the document's end."""
+        lines = (*translations[: len(self.sentences)], *[BOUNDARY] * self.ends)
+        return "".join(f"{line}\n" for line in lines)
+
+
+@dataclass(frozen=True)
+class Side:
+    """Which text is wanted from a file that may hold several, and how the file is read."""
+
+    role: Literal["source", "target", "hypothesis"] = "source"
+    source_lang: str | None = None
+    target_lang: str | None = None
+    options: FileOptions = field(default_factory=FileOptions)
+    document_ids: str | None = None
+    #: What follows `#` in the file's name.
+    column: str | None = None
+    #: Whether a row with too many cells gives empty sentences rather than an error.
+    lenient: bool = False
+
+    @property
+    def lang(self) -> str | None:
+        return self.source_lang if self.role == "source" else self.target_lang
+
+
+class Reader(NamedTuple):
+    """A file's pieces, from its start each time, and what was found out about it, in words."""
+
+    pieces: Callable[[], Iterator[Piece]]
+    description: str
+    #: Which of the file's several texts it gives.
+    column: str | None = None
+    #: Identifies any other file that it reads.
+    depends: str = ""
+
+
+#: Each piece of a file, with the translations that its `render` takes.
+Translated = Iterable[tuple[Piece, Sequence[str]]]
+
+
+def write_text(stream: Stream, pieces: Translated) -> Iterator[bytes]:
+    """The writer of every text format: each piece renders itself, and the output is UTF-8."""
+    return (piece.render(translations).encode() for piece, translations in pieces)
+
+
+@dataclass(frozen=True)
+class FileHead:
+    """The start of a file, from which its format is recognised. It is decoded only on demand."""
+
+    stream: Stream
+    side: Side
+
+    @functools.cached_property
+    def text(self) -> str:
+        return next(self.stream.blocks(), "").lstrip("\ufeff")
+
+    @functools.cached_property
+    def lines(self) -> list[str]:
+        """The first lines that are not blank, stripped."""
+        lines = self.text.split("\n" if "\n" in self.text else "\r")
+        return [line.strip() for line in lines if line.strip()][:_SAMPLE]
+
+    @functools.cached_property
+    def root(self) -> str | None:
+        """The name of the opening XML or SGML tag, in lower case."""
+        return found[1].lower() if (found := _ROOT.match(self.text)) else None

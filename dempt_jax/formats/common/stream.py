@@ -1,0 +1,181 @@
+"""Reads a file, a pipe or a gzip archive as bytes, text or lines, a block at a time."""
+
+import codecs
+import contextlib
+import functools
+import gzip
+import hashlib
+import io
+import itertools
+import os
+import re
+import sys
+import tempfile
+import weakref
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any
+
+from dempt_jax.errors import DemptError
+from dempt_jax.files import as_path, explain_errors, in_bucket
+
+#: Characters in a line, and in a paragraph or a segment, which may span lines.
+LONGEST_LINE = 1_000_000
+STANDARD_INPUT = "-"
+
+_BLOCK = 1 << 18
+_GZIP = b"\x1f\x8b"
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),  # Before UTF-16, whose mark it starts with.
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+#: A pipe can be read only once, and may be named for both sides of a corpus.
+_copies: weakref.WeakValueDictionary[str, IO[bytes]] = weakref.WeakValueDictionary()
+
+
+class Stream:
+    """A file that can be read any number of times, as bytes or as text.
+
+    `content` stands in for a file of that name. `encoding` is the value of `--encoding`.
+    """
+
+    def __init__(
+        self, name: str, content: bytes | None = None, encoding: str | None = None
+    ) -> None:
+        self.name = "standard input" if name == STANDARD_INPUT else name
+        self._content, self._copy, self._given_encoding = content, None, encoding
+        if content is None and not in_bucket(name) and not _is_file(name):
+            self._copy = _copies[name] = _copies.get(name) or _copy_of(name)
+
+    @property
+    def is_file(self) -> bool:
+        return self._content is None and self._copy is None
+
+    @functools.cached_property
+    def encoding(self) -> str:
+        """The stated encoding, else UTF-8.
+
+        `--encoding` serves all the files of a command, and XML declarations outlive conversions,
+        so neither applies to a file that is valid UTF-8.
+        """
+        head = self.head()
+        marked = (name for mark, name in _BYTE_ORDER_MARKS if head.startswith(mark))
+        *earlier, last = filter(None, ("utf-8", _declared(head), self._given_encoding))
+        return next(itertools.chain(marked, filter(self._decodes_as, earlier)), last)
+
+    def digest(self) -> str:
+        with self.open() as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def head(self) -> bytes:
+        return next(self._unpacked(), b"")
+
+    def blocks(self, encoding: str | None = None) -> Iterator[str]:
+        """Yields the text in blocks, with its byte order mark and line ends unchanged."""
+        encoding, line = encoding or self.encoding, 1
+        try:
+            for text in codecs.iterdecode(self._unpacked(), encoding):
+                line += text.partition("\0")[0].count("\n")
+                if "\0" in text:
+                    raise DemptError(
+                        f"{self.name}, line {line}: a NUL byte, so the file is binary, or UTF-16 "
+                        "without a byte order mark. For that, give --encoding utf-16-le."
+                    )
+                yield text
+        except UnicodeDecodeError as error:
+            line += error.object.count(b"\n", 0, error.start)
+            raise DemptError(
+                f"{self.name}, line {line}: the text is not {encoding.upper()}. If it is in an "
+                "older encoding, name that, as in --encoding cp1252."
+            ) from None
+
+    def lines(self) -> Iterator[str]:
+        """With their ends: a line feed, or a carriage return if the first block has no line feed.
+
+        Not so with `splitlines`, which also cuts at a form feed, U+0085 and U+2028.
+        """
+        number, rest, end = 1, "", None
+        for block in self.blocks():
+            text = rest + block
+            # A carriage return that ends a block may be half of a pair.
+            end = end or ("\n" if "\n" in text else "\r" if "\r" in text[:-1] else None)
+            *lines, rest = text.split(end or "\n")
+            if max(map(len, (*lines[:1], rest))) > LONGEST_LINE:
+                raise too_long(self.name, number, "line")
+            number += len(lines)
+            yield from (line + (end or "") for line in lines)
+        if rest:
+            yield rest
+
+    def _decodes_as(self, encoding: str) -> bool:
+        with contextlib.suppress(DemptError):
+            return all(self.blocks(encoding))
+        return False
+
+    def _unpacked(self) -> Iterator[bytes]:
+        with self.open() as file:
+            packed = file.read(2) == _GZIP
+            file.seek(0)
+            source = gzip.GzipFile(fileobj=file) if packed else file
+            try:
+                while block := source.read(_BLOCK):
+                    yield block
+            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+                raise DemptError(
+                    f"{self.name} is a gzip file that is damaged or cut short. Get it again."
+                ) from error
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[Any]:
+        """Opens the file's bytes as they are stored."""
+        if self._content is not None:
+            yield io.BytesIO(self._content)
+            return
+        path = as_path(self._copy.name if self._copy else self.name)
+        with explain_errors("read", path, "Check the path."), path.open("rb") as file:
+            yield file
+
+
+def too_long(name: str, line: int, what: str) -> DemptError:
+    return DemptError(
+        f"{name}, line {line}: the {what} has over {LONGEST_LINE:,} characters, which is the "
+        "limit. Break it up, or check --format."
+    )
+
+
+def _declared(head: bytes) -> str | None:
+    found = _DECLARED.match(head)
+    try:
+        name = codecs.lookup(found[1].decode()).name if found else "utf-8"
+        return name if name != "utf-8" and "a".encode(name) == b"a" else None
+    except LookupError:
+        return None
+
+
+def _is_file(name: str) -> bool:
+    return name != STANDARD_INPUT and os.path.isfile(as_path(name))
+
+
+def _copy_of(name: str) -> IO[bytes]:
+    path = as_path(name)
+    with explain_errors("read", path, "Check the path."), contextlib.ExitStack() as stack:
+        pipe = sys.stdin.buffer if name == STANDARD_INPUT else stack.enter_context(path.open("rb"))
+        copy = tempfile.NamedTemporaryFile(prefix="dempt-")  # noqa: SIM115  It goes with its stream.
+        head = pipe.read(5 * LONGEST_LINE)
+        copy.write(head)
+        # Without a line end so far it will be refused, and the pipe may never end.
+        if b"\n" in head or b"\r" in head or head.startswith(_GZIP) or b"</" in head:
+            while block := pipe.read(_BLOCK):
+                copy.write(block)
+        copy.flush()
+    return copy
+
+
+def suffix(name: str) -> str:
+    """The last part of a file's name, in lower case and ignoring `.gz`; empty if it has none."""
+    stem, _, last = name.lower().removesuffix(".gz").rpartition("/")[2].rpartition(".")
+    return last if stem else ""

@@ -1,0 +1,44 @@
+"""The lines of the DeMPT authors' data."""
+
+from collections.abc import Iterator
+
+from dempt_jax.errors import DemptError
+from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
+from dempt_jax.formats.common.stream import Stream
+from dempt_jax.formats.plain import as_line, clean_lines
+
+EXTRA_ID = "<extra_id_0>"
+
+
+def recognise(head: FileHead) -> bool:
+    return sum(EXTRA_ID in line for line in head.lines) > len(head.lines) / 2
+
+
+def read(stream: Stream, side: Side) -> Reader:
+    """`context <extra_id_0> source <extra_id_0> target`. The contexts only tell the documents."""
+    wanted = 1 if (side.column or side.role) == "source" else 2
+
+    def pieces() -> Iterator[Piece]:
+        previous = None
+        for number, line in enumerate(clean_lines(stream), start=1):
+            if not line:
+                continue
+            parts = [part.strip() for part in line.split(EXTRA_ID)]
+            if not wanted < len(parts) <= 3:
+                raise DemptError(
+                    f"{stream.name}, line {number}: expected a context, a source and a target "
+                    f"with {EXTRA_ID} between them. Mend the line, or check --format."
+                )
+            if previous is not None and not _follows(parts[0], previous):
+                yield Piece.fixed(number, "<d>\n", ends=True)
+            previous = parts[1]
+            yield Piece(number, (parts[wanted],), as_line)
+
+    name = "source" if wanted == 1 else "target"
+    return Reader(pieces, f"the DeMPT authors' lines, the {name}", name)
+
+
+def _follows(context: str, previous: str) -> bool:
+    """A context ends with the previous sentence, or is its end if that was over the budget."""
+    context, previous = "".join(context.split()), "".join(previous.split())
+    return bool(context) and (context.endswith(previous) or previous.endswith(context))

@@ -1,0 +1,177 @@
+"""A file or folder of any format, opened for one side of a corpus."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from dempt_jax.errors import DemptError
+from dempt_jax.files import as_path, in_bucket
+from dempt_jax.formats import plain
+from dempt_jax.formats.common.pieces import Piece, Reader, Side, Translated, write_text
+from dempt_jax.formats.common.stream import Stream, suffix
+from dempt_jax.formats.registry import Format, detect
+from dempt_jax.text.documents import Document
+from dempt_jax.text.languages import bare_language
+
+log = logging.getLogger(__name__)
+
+#: Sentences in a document.
+LONGEST_DOCUMENT = 1_000_000
+
+BLANKS_AS_BOUNDARIES = (
+    "its blank lines are read as the ends of documents. If they are empty sentences, give "
+    "--blank-lines sentence."
+)
+
+
+class InputFile:
+    """`name` may end in `#COLUMN`. `content` stands in for a file."""
+
+    def __init__(self, name: str, side: Side, content: bytes | None = None) -> None:
+        file, column = split_name(name) if content is None else (name, None)
+        self.name, self.file, self.side = name, file, replace(side, column=column or side.column)
+        #: Of a folder, each document's name.
+        self.members: list[str] | None = None
+        self._streams: list[Stream] = []
+        self._formats: list[Format] = []
+        if content is None and is_folder(file):
+            self._reader = self._open_folder(as_path(file))
+        else:
+            self._reader = self._open(file, content)
+            self.name = name.replace(file, self._streams[0].name, 1)
+        if column and self._reader.column is None:
+            raise DemptError(f"{file} has no columns, so #{column} chooses nothing.")
+        #: Whether only blank lines, if anything, tell its documents apart.
+        self.unmarked = self._reader.description == plain.UNMARKED
+        self.ambiguous = self.unmarked and not (side.options.format or side.options.blank_lines)
+
+    @property
+    def format(self) -> Format:
+        return self._formats[0]
+
+    @property
+    def column(self) -> str | None:
+        return self._reader.column
+
+    def alone(self) -> "InputFile":
+        """Settles what blank lines mean in a file that has no counterpart to tell by."""
+        if self.ambiguous and plain.has_inner_blank(self._streams[0]):
+            log.warning(f"{self.name} has no <d> lines, so {BLANKS_AS_BOUNDARIES}")
+            self._reader = plain.read_blank(self._streams[0], self.side)
+        self.ambiguous = False
+        return self
+
+    def report(self) -> None:
+        """Says what was detected."""
+        opened = zip(self._streams, self._formats, strict=True)
+        encodings = {s.encoding for s, format in opened if format.write is write_text} - {"utf-8"}
+        log.info(f"{self.name}: {', in '.join([self._reader.description, *encodings])}.")
+
+    def identity(self) -> tuple[object, ...]:
+        """All that its sentences depend on."""
+        content = [stream.digest() for stream in self._streams]
+        reading = self.side.options, self.side.role, self.side.lang, self.side.column
+        return (
+            content,
+            [format.name for format in self._formats],
+            self.column,
+            self._reader.depends,
+            reading,
+        )
+
+    def pieces(self, limited: bool = True) -> Iterator[Piece]:
+        """`limited` is for readers that may hold a whole document."""
+        count = 0
+        for piece in self._reader.pieces():
+            count += len(piece.sentences)
+            if limited and count > LONGEST_DOCUMENT:
+                raise DemptError(
+                    f"{self.name}, line {piece.line}: the document has over {LONGEST_DOCUMENT:,} "
+                    "sentences, which is the limit. Mark its documents, or give --format sentences."
+                )
+            yield piece
+            count *= not piece.ends
+
+    def documents(self) -> list[Document]:
+        documents, sentences, lines = [], list[str](), list[int]()
+        for piece in self.pieces():
+            sentences += piece.sentences
+            lines += [piece.line] * len(piece.sentences)
+            if piece.ends:
+                documents.append(Document(sentences, line=(*lines, piece.line)[0], lines=lines))
+                sentences, lines = [], []
+        if sentences:
+            documents.append(Document(sentences, line=lines[0], lines=lines, closed=False))
+        return documents
+
+    def write(self, pieces: Translated) -> Iterator[bytes]:
+        """Gives the bytes of this file with its sentences translated."""
+        return self.format.write(self._streams[0], pieces)
+
+    def _open(self, name: str, content: bytes | None = None) -> Reader:
+        self._streams.append(stream := Stream(name, content, self.side.options.encoding))
+        self._formats.append(format := detect(stream, self.side))
+        return format.read(stream, self.side)
+
+    def _open_folder(self, folder: Path) -> Reader:
+        """Each file is a document. Where names have the side's language, only those files count."""
+        files = [path for path in files_in(folder) if path.name != "DOCUMENT_IDS.tsv"]
+        mark = (self.side.column or self.side.lang or "").lower()
+        marks = {mark, bare_language(mark), "src" if self.side.role == "source" else "tgt"} - {""}
+        own = [path for path in files if marks & {*path.name.lower().split(".")[1:]}]
+        if not (own or files) or (self.side.column and not own):
+            raise DemptError(f"The folder {self.name} has no files to read.")
+        files = own or files
+        self.members = [str(p.relative_to(folder).with_name(_stem(p.name, marks))) for p in files]
+        if not own and len({suffix(path.name) for path in files} - {"txt", "md", ""}) > 1:
+            kinds = ", ".join(sorted({suffix(path.name) for path in files}))
+            raise DemptError(
+                f"The folder {folder} has files of several kinds ({kinds}). Choose one, as in "
+                f"'{folder}#{suffix(files[0].name)}'."
+            )
+        readers = [self._open(str(path)) for path in files]
+
+        def pieces() -> Iterator[Piece]:
+            for reader in readers:
+                ended = False
+                for piece in reader.pieces():
+                    ended = piece.ends or (ended and not piece.sentences)
+                    yield piece
+                yield Piece.fixed(1, ends=not ended)
+
+        column = mark if own else readers[0].column
+        return Reader(pieces, f"a folder of {len(files)} documents", column, str(self.members))
+
+
+def split_name(name: str) -> tuple[str, str | None]:
+    """The file, and the column after `#`. A file whose own name has a `#` is taken as it is."""
+    file, found, column = name.rpartition("#")
+    if not (found and file and column) or "/" in column or as_path(name).exists():
+        return name, None
+    return file, column
+
+
+def is_folder(name: str) -> bool:
+    return not in_bucket(name) and name != "-" and as_path(name).is_dir()
+
+
+def files_in(folder: Path) -> list[Path]:
+    """At any depth, without hidden ones, and with 2 before 10."""
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+
+    def order(path: Path) -> list[object]:
+        parts = re.split(r"([0-9]+)", str(path))
+        return [[int(part) if i % 2 else part for i, part in enumerate(parts)], path]
+
+    return sorted(filter(Path.is_file, found), key=order)
+
+
+def _stem(name: str, marks: set[str]) -> str:
+    first, *rest = name.split(".")
+    return ".".join([first, *(p for p in rest[:-1] if p.lower() not in (*marks, "txt"))])

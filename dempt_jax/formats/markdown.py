@@ -1,0 +1,216 @@
+"""Markdown. The parser only says where the text is, so all else comes back byte for byte."""
+
+import bisect
+import functools
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.helpers import parseLinkLabel
+from markdown_it.rules_inline import StateInline
+from markdown_it.token import Token
+
+from dempt_jax.errors import DemptError
+from dempt_jax.formats.common.inline import Atom, Gap, Node, Span, paired
+from dempt_jax.formats.common.pieces import Piece, Reader, Side
+from dempt_jax.formats.common.projection import Style, piece_of
+from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
+from dempt_jax.formats.prose import ADDRESS, address
+
+#: Characters in a file, which is parsed whole.
+LONGEST_FILE = 20_000_000
+
+_DEEPEST = 20
+_FRONT_MATTER = re.compile(
+    r"(---|\+\+\+)[ \t]*[\r\n]+[\w-]+ *[:=].*?[\r\n](\1|\.\.\.)[ \t]*(?=[\r\n]|$)", re.DOTALL
+)
+#: What common extensions read as markup: formulas, notes, tasks, alerts, ids, templates, emoji.
+_EXTENSIONS = re.compile(
+    r"(?P<seen>\$[^\s$](?:[^$\n]{0,200}[^\s$])?\$(?![\d$]))"
+    r"|\$\$[^$]{1,5000}\$\$|^\[\^[^\]\s]{1,99}\]: +|\[\^[^\]\s]{1,99}\]|^\[[ xX]\] +|^\[![A-Z]+\]"
+    r"| ?\{#[\w-]{1,99}\}$|\{\{[^{}]{0,200}\}\}|\{%[^{}]{0,200}%\}|^:::.*"
+    r"|^(?:!!!|\?\?\?\+?) [a-z]+(?: \".*\")?$|(?<!\S):[a-z][a-z0-9_+-]{1,40}:(?![\w:])"
+    rf"|(?P<address>{ADDRESS})",
+    re.MULTILINE,
+)
+_SPECIAL = re.compile(r"[\\`*\[\]<|~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|(?<!\S)#")
+_OPENING = re.compile(r"^(\d+(?=[.)](?:\s|$))|(?=[-+>=:]))")
+
+
+def _escape(text: str, first: bool) -> str:
+    text = _SPECIAL.sub(r"\\\g<0>", text)
+    return _OPENING.sub(r"\1\\", text) if first else text
+
+
+_STYLE = Style(_escape, lambda character: character.isalpha() or character in "\"'«“‘")
+
+
+def read(stream: Stream, side: Side) -> Reader:
+    return Reader(lambda: _pieces(stream, side), "Markdown")
+
+
+def _pieces(stream: Stream, side: Side) -> Iterator[Piece]:
+    lines, skipped = _read(stream)
+    offsets = list(itertools.accumulate(map(len, lines), initial=0))
+    text, done = "".join(lines), 0
+    env: dict[str, Any] = {}
+    visible = "\n" * skipped + text[offsets[skipped] :].removeprefix("\ufeff")
+    tokens = _parser().parse(visible, env)
+    for opener, token in itertools.pairwise(tokens):
+        if token.type != "inline" or not token.map or not any(map(str.isalpha, token.content)):
+            continue
+        if len(token.content) > LONGEST_LINE:
+            raise too_long(stream.name, token.map[0] + 1, "paragraph")
+        content = token.content.replace("|", "\\|") if opener.tag in ("td", "th") else token.content
+        rows, starts = [row.strip() for row in content.split("\n")], []
+        for number, row in enumerate(rows, token.map[0]):
+            starts.append(text.find(row, max(offsets[number], done), offsets[number + 1]))
+        if -1 in starts:  # The parser has rewritten it, so it stays as it is.
+            continue
+        before, done = text[done : starts[0]], starts[-1] + len(rows[-1])
+        nodes = _Inline(text, rows, starts).nodes(env)
+        yield piece_of([Gap(before, "stop"), *nodes], token.map[0] + 1, side.lang, _STYLE)
+    yield Piece.fixed(len(lines), text[done:])
+
+
+def _read(stream: Stream) -> tuple[list[str], int]:
+    """The lines as Markdown has them, and how many are front matter."""
+    lines, length = [], 0
+    for line in stream.lines():
+        if (length := length + len(line)) > LONGEST_FILE:
+            raise DemptError(
+                f"{stream.name} has over {LONGEST_FILE:,} characters, which is the limit for "
+                "Markdown. Split it into a folder of files."
+            )
+        lines += re.findall(r"[^\r\n]+(?:\r\n|\r|\n)?|\r\n|\r|\n", line)
+    front = _FRONT_MATTER.match("".join(lines[:500]).removeprefix("\ufeff"))
+    return lines, len(re.findall(r"\r\n|\r|\n", front[0])) + 1 if front else 0
+
+
+@dataclass
+class _Trace:
+    """Where in `source` each rule of the parser matched, and the tokens that it made."""
+
+    source: str
+    found: list[tuple[str, int, int, Any]] = field(default_factory=list)
+
+
+@functools.cache
+def _parser() -> MarkdownIt:
+    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    parser.core.ruler.disable(["inline", "text_join"])
+    parser.inline.ruler2.disable("fragments_join")
+    parser.validateLink = lambda url: True  # type: ignore[method-assign]
+    ruler = parser.inline.ruler
+    for name, rule in zip(ruler.get_active_rules(), ruler.getRules(""), strict=True):
+        if name not in ("text", "newline"):
+            ruler.at(name, functools.partial(_traced, name, rule))
+    return parser
+
+
+def _traced(name: str, rule: Callable[..., bool], state: StateInline, silent: bool) -> bool:
+    start, count = state.pos, len(state.tokens) + bool(state.pending)
+    if not rule(state, silent):
+        return False
+    trace = state.env["trace"]
+    if not silent and state.src is trace.source:
+        made: Any = state.tokens[count:]
+        if name in ("link", "image"):
+            made = parseLinkLabel(state, start + (name == "image"))
+        trace.found.append((name, start, state.pos, made))
+    return True
+
+
+class _Inline:
+    """The text of a paragraph, heading or cell: its `rows`, which start at `starts` in the file."""
+
+    def __init__(self, text: str, rows: Sequence[str], starts: Sequence[int]) -> None:
+        self._text, self._starts, self._source = text, starts, "\n".join(rows)
+        self._offsets = list(itertools.accumulate((len(row) + 1 for row in rows), initial=0))
+
+    def nodes(self, env: dict[str, Any]) -> list[Node]:
+        stack: list[tuple[str, list[Node]]] = [("", [])]
+        done = ignored = 0
+        for start, end, mark in self._marks(env):
+            stack[-1][1].extend(self._plain(done, start))
+            done, own = end, self._raw(start, end)
+            if mark == "open" and len(stack) <= _DEEPEST:
+                stack.append((own, []))
+            elif mark == "close" and not ignored and len(stack) > 1:
+                opening, children = stack.pop()
+                stack[-1][1].append(Span(opening, children, own))
+            elif isinstance(mark, str):
+                ignored = max(ignored + (1 if mark == "open" else -1), 0)
+                stack[-1][1].append(Atom(own))
+            else:
+                stack[-1][1].append(mark)
+        stack[-1][1].extend(self._plain(done, len(self._source)))
+        return paired([node for opening, nodes in stack for node in (Atom(opening), *nodes)][1:])
+
+    def _marks(self, env: dict[str, Any]) -> Iterator[tuple[int, int, Any]]:
+        """In order and apart: `open`, `close`, or a node."""
+        trace, parser = _Trace(self._source), _parser()
+        parser.inline.parse(self._source, parser, env | {"trace": trace}, [])
+        marks = [mark for found in trace.found for mark in self._explained(*found)]
+        # An address in the text of a link ends with that text.
+        stops = sorted(at for at, _, mark in marks if mark == "close" and self._source[at] == "]")
+        for stretch in itertools.pairwise([0, *stops, len(self._source)]):
+            for match in _EXTENSIONS.finditer(self._source, *stretch):
+                own = self._raw(*match.span())
+                atom = address(own) if match["address"] else Atom(own, match["seen"] or "")
+                marks.append((*match.span(), atom))
+        marks.sort(key=lambda mark: (mark[0], -mark[1]))
+        done = 0
+        for start, end, mark in marks:
+            if start >= done:
+                yield start, end, mark
+                done = end
+
+    def _explained(self, rule: str, start: int, end: int, made: Any) -> Iterator[Any]:
+        own = self._raw(start, end)
+        if rule in ("link", "image"):
+            inner = start + 1 + (rule == "image")
+            if self._source[made:end] in ("]", "][]"):  # Its text is also its target.
+                yield start, end, Atom(own, self._source[inner:made])
+            else:
+                yield from ((start, inner, "open"), (made, end, "close"))
+        elif rule in ("emphasis", "strikethrough"):
+            yield from _delimiters(made, end, 2 if rule == "strikethrough" else 1)
+        elif rule == "escape" and "\n" in self._source[start:end]:
+            yield start, end, Gap(own, "stop")
+        elif rule in ("escape", "entity"):
+            yield start, end, Atom(own, made[0].content if made else own, optional=True)
+        elif rule == "autolink":
+            yield start, end, Atom(own, address(own[1:-1]).text)
+        elif rule == "backticks" and made:
+            yield start, end, Atom(own, made[0].content.strip()[:100])
+        elif rule == "html_inline":
+            yield start, end, Gap(own, "stop") if re.match("<br", own, re.IGNORECASE) else Atom(own)
+
+    def _plain(self, start: int, end: int) -> Iterator[Node]:
+        for number, part in enumerate(self._source[start:end].split("\n")):
+            if number:
+                own = self._raw(start - 1, start)
+                yield Gap(own, "stop" if own.startswith("  ") else "wrap")
+            yield part
+            start += len(part) + 1
+
+    def _raw(self, start: int, end: int) -> str:
+        def place(offset: int) -> int:
+            row = bisect.bisect_right(self._offsets, offset) - 1
+            return self._starts[row] + offset - self._offsets[row]
+
+        return self._text[place(start) : place(end)]
+
+
+def _delimiters(tokens: Sequence[Token], end: int, width: int) -> Iterator[Any]:
+    """The parser makes a token of each `*`, and turns the inner one of a pair into a tag."""
+    for number, token in enumerate(reversed(tokens)):
+        last = end - number * width
+        if token.nesting == 1:
+            yield last - len(token.markup), last, "open"
+        elif token.nesting == -1:
+            yield last - width, last - width + len(token.markup), "close"

@@ -1,0 +1,120 @@
+"""The mteval test sets: WMT's older SGML, and IWSLT's XML. They come back as submissions."""
+
+import functools
+import html
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from dempt_jax.errors import DemptError
+from dempt_jax.formats.common.elements import (
+    DECLARATION,
+    SYSTEM_NAME,
+    Element,
+    elements,
+    segments_by_id,
+    segments_xml,
+    tag,
+)
+from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
+from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
+
+_TAG = re.compile(r"<(/?)(seg|doc|srcset|refset|tstset)(\s[^<>]*)?>", re.IGNORECASE)
+_ATTRIBUTE = re.compile(r"""\b(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
+_ENTITY = re.compile(r"&(amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
+
+
+def recognise_xml(head: FileHead) -> bool:
+    return head.root == "mteval"
+
+
+def recognise_sgml(head: FileHead) -> bool:
+    bare_documents = head.root == "doc" and "<seg" in head.text.lower()
+    return bare_documents or head.root in ("srcset", "refset", "tstset")
+
+
+def read_xml(stream: Stream, side: Side) -> Reader:
+    frame = f"{DECLARATION}<mteval>\n", "</mteval>\n"
+    return _one_language(lambda: elements(stream, ["doc"]), stream, side, "IWSLT XML", frame)
+
+
+def read_sgml(stream: Stream, side: Side) -> Reader:
+    return _one_language(lambda: _sgml_documents(stream), stream, side, "SGML", ("", ""))
+
+
+def _one_language(
+    documents: Callable[[], Iterator[Element]],
+    stream: Stream,
+    side: Side,
+    kind: str,
+    frame: tuple[str, str],
+) -> Reader:
+    """Several references or systems repeat the documents, each under its own name."""
+
+    def author(doc: Element) -> str:
+        around = doc.parent.attributes if doc.parent else {}
+        return doc.attributes.get("sysid") or around.get("refid") or around.get("sysid") or ""
+
+    first = next((d for d in documents() if side.column in (None, author(d))), None)
+    if first is None:
+        found = ", ".join(sorted({author(d) for d in documents()} - {""}))
+        cure = f"After # give one of: {found}." if found else "Check --format."
+        raise DemptError(f"{stream.name} has no <doc> to read. {cure}")
+
+    def pieces() -> Iterator[Piece]:
+        around = first.parent.attributes if first.parent else {}
+        own = {k: v for k, v in around.items() if k != "refid"} | {"sysid": SYSTEM_NAME}
+        own |= {"trglang": side.target_lang} if side.target_lang else {}
+        yield Piece.fixed(1, f"{frame[0]}{tag('tstset', own)}\n")
+        seen = set()
+        for doc in documents():
+            name = doc.attributes.get("docid")
+            if author(doc) == author(first) or not (side.column or name in seen):
+                seen.add(name)
+                segments = segments_by_id(doc)
+                render = functools.partial(_plain_document, doc, list(segments))
+                yield Piece(doc.line, list(segments.values()), render, ends=True)
+        yield Piece.fixed(1, f"</tstset>\n{frame[1]}")
+
+    return Reader(pieces, kind, side.column)
+
+
+def _plain_document(doc: Element, ids: list[tuple[str, int]], texts: Sequence[str]) -> str:
+    return (
+        f"{tag('doc', doc.attributes | {'sysid': SYSTEM_NAME})}\n{segments_xml(ids, texts)}</doc>\n"
+    )
+
+
+def _sgml_documents(stream: Stream) -> Iterator[Element]:
+    """Only the tags that matter are tags: a segment may hold a bare `<` or `&`."""
+    around = doc = seg = None
+    length = 0
+    for number, line in enumerate(stream.lines(), start=1):
+        parts = _TAG.split(line)
+        for i in range(0, len(parts), 4):
+            if seg:
+                seg.children.append(_unescaped(parts[i]))
+                if (length := length + len(parts[i])) > LONGEST_LINE:
+                    raise too_long(stream.name, seg.line, "segment")
+            if i + 1 == len(parts):
+                break
+            closing, name = parts[i + 1], parts[i + 2].lower()
+            found = _ATTRIBUTE.findall(parts[i + 3] or "")
+            attributes = {key.lower(): _unescaped("".join(value)) for key, *value in found}
+            element, seg, length = Element(name, attributes, number, around), None, 0
+            if name == "seg" and not closing:
+                if doc is None:
+                    raise DemptError(f"{stream.name}, line {number}: a <seg> outside any <doc>.")
+                doc.children.append(seg := element)
+            elif name != "seg":
+                if doc:
+                    yield doc
+                doc = element if name == "doc" and not closing else None
+                around = around if name == "doc" else element
+    if doc:
+        raise DemptError(
+            f"{stream.name}, line {doc.line}: this <doc> never ends. Is the file whole?"
+        )
+
+
+def _unescaped(text: str) -> str:
+    return _ENTITY.sub(lambda match: html.unescape(match[0]), text)

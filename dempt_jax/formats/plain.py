@@ -1,0 +1,124 @@
+"""One sentence a line, with documents told by `<d>`, blank lines, a file of ids, or not at all."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from dempt_jax.errors import DemptError
+from dempt_jax.files import in_bucket
+from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
+from dempt_jax.formats.common.stream import Stream, suffix
+from dempt_jax.text.documents import BOUNDARY, clean
+
+#: The description of a file that has nothing but perhaps blank lines to tell its documents by.
+UNMARKED = "one sentence a line"
+
+
+def clean_lines(stream: Stream) -> Iterator[str]:
+    # Joined files keep a byte order mark at each join.
+    return (clean(line.lstrip("\ufeff")) for line in stream.lines() if line != "\ufeff")
+
+
+def recognise(head: FileHead) -> bool:
+    """Claims empty files and those with `<d>` lines. It refuses XML that no format has claimed."""
+    is_xml = suffix(head.stream.name) == "xml" or head.text.lstrip().startswith("<?xml")
+    if is_xml and head.root not in (None, "doc"):
+        raise DemptError(
+            f"{head.stream.name} is XML with the root <{head.root}>, which is not that of WMT, "
+            "IWSLT or TMX. To read it as it is, give --format lines."
+        )
+    return head.root == "doc" or not head.lines or BOUNDARY in head.lines
+
+
+def read_lines(stream: Stream, side: Side) -> Reader:
+    blanks = side.options.blank_lines
+    if blanks == "boundary":
+        return read_blank(stream, side)
+    marked = BOUNDARY in clean_lines(stream)
+    if not marked and (ids := _ids_for(stream, side)):
+        return _with_ids(stream, *ids)
+    description = f"{UNMARKED}, with {BOUNDARY} between documents" if marked else UNMARKED
+    return Reader(lambda: _pieces(stream, blanks or "sentence"), description)
+
+
+def read_blank(stream: Stream, side: Side) -> Reader:
+    description = f"{UNMARKED}, with blank lines between documents"
+    return Reader(lambda: _pieces(stream, "boundary"), description)
+
+
+def read_sentences(stream: Stream, side: Side) -> Reader:
+    def pieces() -> Iterator[Piece]:
+        blanks = "sentence" if side.options.blank_lines != "ignore" else "ignore"
+        return (p._replace(ends=bool(p.sentences)) for p in _pieces(stream, blanks))
+
+    return Reader(pieces, f"{UNMARKED}, each a document of its own")
+
+
+def has_inner_blank(stream: Stream) -> bool:
+    runs = (filled for filled, _ in itertools.groupby(clean_lines(stream), bool))
+    return len(list(itertools.islice(filter(None, runs), 2))) == 2
+
+
+def as_line(translations: Sequence[str]) -> str:
+    return f"{translations[0]}\n"
+
+
+def _pieces(stream: Stream, blanks: str) -> Iterator[Piece]:
+    started = False
+    for number, line in enumerate(clean_lines(stream), start=1):
+        if line == BOUNDARY:
+            yield Piece.fixed(number, f"{BOUNDARY}\n", ends=started or blanks != "boundary")
+            started = False
+        elif line or blanks == "sentence":
+            yield Piece(number, (line,), as_line)
+            started = True
+        else:
+            yield Piece.fixed(number, "\n", ends=started and blanks == "boundary")
+            started = started and blanks != "boundary"
+
+
+def _ids_for(stream: Stream, side: Side) -> tuple[Stream, bool] | None:
+    """The file of ids, and whether blank lines have ids. One that lies beside it has to fit."""
+    names = [side.document_ids] if side.document_ids else _neighbours(stream)
+    if not names:
+        return None
+    filled = last = lines = 0
+    for lines, line in enumerate(clean_lines(stream), start=1):
+        filled, last = filled + bool(line), lines if line else last
+    for name in names:
+        ids = Stream(name, encoding=side.options.encoding)
+        count = sum(map(bool, clean_lines(ids)))
+        if last <= count <= lines or count == filled:
+            return ids, last <= count
+        if side.document_ids:
+            raise DemptError(
+                f"{stream.name} has {last} lines, but {ids.name} has {count} document ids. "
+                "It needs one for each line."
+            )
+    return None
+
+
+def _neighbours(stream: Stream) -> list[str]:
+    """Where WMT and NTREX keep the ids."""
+    if not stream.is_file or in_bucket(stream.name):
+        return []
+    path = Path(stream.name).expanduser().absolute()
+    bare = path.with_name(path.name.removesuffix(".gz") or path.name)
+    places = [bare.with_suffix(".docs"), *(f / "DOCUMENT_IDS.tsv" for f in path.parents[:2])]
+    return [str(place) for place in places if place != bare and place.is_file()]
+
+
+def _with_ids(stream: Stream, ids: Stream, blanks_count: bool) -> Reader:
+    def pieces() -> Iterator[Piece]:
+        ends = _ends(filter(None, clean_lines(ids)))
+        for number, line in enumerate(clean_lines(stream), start=1):
+            last = next(ends, None) if line or blanks_count else None
+            yield (
+                Piece.fixed(number, "\n") if last is None else Piece(number, (line,), as_line, last)
+            )
+
+    return Reader(pieces, f"{UNMARKED}, with the document ids in {ids.name}", depends=ids.digest())
+
+
+def _ends(ids: Iterable[str]) -> Iterator[bool]:
+    return (a != b for a, b in itertools.pairwise(itertools.chain(ids, [None])))

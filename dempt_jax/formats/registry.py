@@ -1,0 +1,86 @@
+"""The table of formats. A new format needs a module beside this one and an entry here."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from dempt_jax.errors import DemptError
+from dempt_jax.formats import (
+    delimited,
+    extra_id,
+    iwslt_tags,
+    jsonl,
+    markdown,
+    mteval,
+    plain,
+    prose,
+    subtitles,
+    tmx,
+    wmt_xml,
+)
+from dempt_jax.formats.common.pieces import FileHead, Reader, Side, Translated, write_text
+from dempt_jax.formats.common.stream import Stream, suffix
+
+
+class Format(NamedTuple):
+    """How one kind of file is recognised, read and written."""
+
+    name: str
+    #: `lines` has a sentence on each line, and a `corpus` has more structure around its sentences.
+    #: A `document` is running text, which the reader cuts into sentences.
+    kind: Literal["lines", "corpus", "document"]
+    read: Callable[[Stream, Side], Reader]
+    #: File suffixes that decide for this format.
+    suffixes: tuple[str, ...] = ()
+    #: Whether a file with no deciding suffix has this format.
+    recognise: Callable[[FileHead], bool] = lambda _: False
+    #: Suffixes that it may have without their deciding anything. Folder jobs look for these too.
+    shared_suffixes: tuple[str, ...] = ()
+    #: Gives the bytes of the translated file. A binary format has a writer of its own.
+    write: Callable[[Stream, Translated], Iterator[bytes]] = write_text
+
+
+#: Recognisers are tried in this order. A binary format goes first, as the others decode the file.
+FORMATS = [
+    Format("tmx", "corpus", tmx.read, ("tmx",), tmx.recognise),
+    Format("wmt-xml", "corpus", wmt_xml.read, (), wmt_xml.recognise, ("xml",)),
+    Format("iwslt-xml", "corpus", mteval.read_xml, (), mteval.recognise_xml, ("xml",)),
+    Format("sgml", "corpus", mteval.read_sgml, ("sgm", "sgml"), mteval.recognise_sgml),
+    Format("iwslt-tags", "corpus", iwslt_tags.read, (), iwslt_tags.recognise),
+    Format("lines", "lines", plain.read_lines, (), plain.recognise, ("", "txt", "text", "src")),
+    Format("blank", "lines", plain.read_blank),
+    Format("sentences", "lines", plain.read_sentences),
+    Format("text", "document", prose.read),
+    Format("markdown", "document", markdown.read, ("md", "markdown")),
+    Format("vtt", "document", subtitles.read_vtt, ("vtt",), subtitles.recognise_vtt),
+    Format("srt", "document", subtitles.read_srt, ("srt",), subtitles.recognise_srt),
+    Format("jsonl", "corpus", jsonl.read, ("jsonl", "ndjson", "json"), jsonl.recognise),
+    Format("extra-id", "corpus", extra_id.read, (), extra_id.recognise),
+    Format("tsv", "corpus", delimited.read_tsv, ("tsv",), delimited.recognise_tsv),
+    Format("csv", "corpus", delimited.read_csv, ("csv",), delimited.recognise_csv),
+]
+
+
+def format_named(name: str) -> Format:
+    found = next((format for format in FORMATS if format.name == name), None)
+    if found is None:
+        names = ", ".join(format.name for format in FORMATS)
+        raise DemptError(f"format is {name!r}; it must be one of: {names}.")
+    return found
+
+
+def format_by_suffix(file: str) -> Format | None:
+    return next((format for format in FORMATS if suffix(file) in format.suffixes), None)
+
+
+def detect(stream: Stream, side: Side) -> Format:
+    """Finds a file's format from `--format`, else its suffix, else its first lines."""
+    if side.options.format:
+        return format_named(side.options.format)
+    head = FileHead(stream, side)
+    recognised = (format for format in FORMATS if format.recognise(head))
+    return format_by_suffix(stream.name) or next(recognised, format_named("lines"))
+
+
+def suffixes_of(*kinds: str) -> list[str]:
+    """Every suffix that formats of these kinds may have."""
+    return [s for f in FORMATS if f.kind in kinds for s in (*f.shared_suffixes, *f.suffixes)]

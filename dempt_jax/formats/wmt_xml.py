@@ -1,0 +1,97 @@
+"""WMT's XML test sets. A translated one comes back as a submission, with a `<hyp>`."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from dempt_jax.errors import DemptError
+from dempt_jax.formats.common.elements import (
+    DECLARATION,
+    SYSTEM_NAME,
+    Element,
+    elements,
+    segments_by_id,
+    segments_xml,
+    tag,
+)
+from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
+from dempt_jax.formats.common.stream import Stream
+from dempt_jax.text.languages import bare_language
+
+
+def recognise(head: FileHead) -> bool:
+    return head.root == "dataset"
+
+
+def read(stream: Stream, side: Side) -> Reader:
+    """Each `<doc>` has a `<src>`, and any number of `<ref>` and `<hyp>`."""
+    first = next(filter(None, (_version(d, side) for d in elements(stream, ["doc"]))), None)
+    if first is None:
+        docs = elements(stream, ["doc"])
+        found = sorted({_name(v) for doc in docs for v in _versions(doc)}) or ["no text"]
+        raise DemptError(
+            f"{stream.name} has no {side.column or side.role}. It has: {', '.join(found)}. "
+            "Name one after the file and a #, or check the languages."
+        )
+
+    def pieces() -> Iterator[Piece]:
+        for number, doc in enumerate(elements(stream, ["doc"])):
+            if not number:
+                root = _root(doc)
+                yield Piece.fixed(1, f"{DECLARATION}{tag('dataset', root.attributes)}\n")
+            version = _version(doc, side)
+            source = next(doc.all("src"), version) or doc
+            texts = segments_by_id(version) if version else {}
+            # A reference may lack segments, or whole documents.
+            ids = list(segments_by_id(source) | texts)
+            render = functools.partial(_wmt_document, doc, source, ids, side.target_lang or "")
+            yield Piece(doc.line, [texts.get(i, "") for i in ids], render, ends=True)
+        yield Piece.fixed(1, "</dataset>\n")
+
+    return Reader(pieces, f"WMT XML, {_name(first)}", _name(first))
+
+
+def _versions(doc: Element) -> list[Element]:
+    return [version for kind in ("src", "ref", "hyp") for version in doc.all(kind)]
+
+
+def _name(version: Element) -> str:
+    author = version.attributes.get("translator") or version.attributes.get("system")
+    return version.name + (f":{author}" if author and version.name != "src" else "")
+
+
+def _version(doc: Element, side: Side) -> Element | None:
+    versions = _versions(doc)
+    if side.column:
+        return next(
+            (v for v in versions if side.column in (*_name(v).split(":", 1), _name(v))), None
+        )
+    kinds = {"source": ("src", "ref"), "target": ("ref", "src"), "hypothesis": ("hyp", "ref")}
+    for rank, kind in enumerate(kinds[side.role]):
+        for version in (v for v in versions if v.name == kind):
+            lang = version.attributes.get("lang") or version.attributes.get("language")
+            if side.lang and lang:
+                if bare_language(lang) == bare_language(side.lang):
+                    return version
+            elif not rank or side.role == "hypothesis":
+                return version
+    return None
+
+
+def _wmt_document(
+    doc: Element, source: Element, ids: list[tuple[str, int]], lang: str, texts: Sequence[str]
+) -> str:
+    original = segments_by_id(source)
+    sources, author = (
+        segments_xml(original, original.values()),
+        {"system": SYSTEM_NAME, "lang": lang},
+    )
+    return (
+        f"{tag('doc', doc.attributes)}\n"
+        f"{tag('src', source.attributes)}\n<p>\n{sources}</p>\n</src>\n"
+        f"{tag('hyp', author)}\n<p>\n{segments_xml(ids, texts)}</p>\n</hyp>\n"
+        "</doc>\n"
+    )
+
+
+def _root(element: Element) -> Element:
+    return _root(element.parent) if element.parent else element

@@ -1,1 +1,0 @@
-"""A trained model: its folder, and scoring and decoding with it."""

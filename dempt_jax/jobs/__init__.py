@@ -1,1 +1,0 @@
-"""Translating whole files and folders: in batches, resumably, and without JAX."""

@@ -1,0 +1,137 @@
+"""KV segments, and attention over a list of them."""
+
+import contextvars
+import functools
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int
+
+from dempt_jax.models.kernels.operands import MASKED, AttentionPattern, Kernel, Queries
+
+Hidden = Float[Array, "batch tokens width"]
+
+_FEW = 16  # Fewer queries than this are a decoding step, where joining the segments costs most.
+
+#: For analyses: while it is set, each attention that is traced gives it its heads' mean weights.
+LISTENER: contextvars.ContextVar[Callable[[Float[Array, "batch queries keys"]], None] | None] = (
+    contextvars.ContextVar("listener", default=None)
+)
+
+
+@struct.dataclass
+class KV:
+    """Keys and values as attention uses them. A batch of 1 serves every row without a copy.
+
+    Inside the scan over layers, the leading axis is gone.
+    """
+
+    key: Float[Array, "*layers #batch kv_heads keys head_dim"]
+    value: Float[Array, "*layers #batch kv_heads keys head_dim"]
+
+
+@struct.dataclass
+class View:
+    """Where a segment's keys stand, and which of them each query sees (`None` is all)."""
+
+    positions: Int[Array, "#batch keys"]
+    visible: Bool[Array, "#batch #queries keys"] | None = None
+
+
+@struct.dataclass
+class Segment:
+    """Something that tokens attend to before themselves: a prompt, a phase or a cache."""
+
+    kv: KV
+    view: View
+
+
+def within(window: Int[Array, ""], views: Sequence[View]) -> list[View]:
+    """Hides the keys that stand `window` or more positions before a query. 0 hides none."""
+
+    def narrowed(view: View) -> View:
+        distances = views[-1].positions[:, :, None] - view.positions[:, None, :]
+        near = (distances < window) | (window == 0)
+        return View(view.positions, near if view.visible is None else near & view.visible)
+
+    return [*map(narrowed, views)]
+
+
+def attend(
+    query: Queries,
+    kvs: Sequence[KV],
+    views: Sequence[View],
+    kernel: Kernel,
+    slopes: Float[Array, " heads"] | None = None,
+) -> Float[Array, "batch queries heads*head_dim"]:
+    """One softmax over all segments. `slopes` adds ALiBi's bias.
+
+    The last segment holds the queries' own keys, and no query may see one after its own.
+    """
+    batch, queries, _, head_dim = query.shape
+    query *= head_dim**-0.5
+    if queries < _FEW or LISTENER.get():
+        return attend_apart(query, kvs, views, slopes).reshape(batch, queries, -1)
+
+    def join(parts: Sequence[Array], axis: int) -> Array:
+        return jnp.concatenate([jnp.broadcast_to(x, (batch, *x.shape[1:])) for x in parts], axis)
+
+    def mask(view: View) -> Bool[Array, "batch queries keys"]:
+        visible = True if view.visible is None else view.visible
+        return jnp.broadcast_to(visible, (batch, queries, view.positions.shape[1]))
+
+    pattern = AttentionPattern(
+        join([*map(mask, views)], 2), join([v.positions for v in views], 1), slopes
+    )
+    key, value = join([kv.key for kv in kvs], 2), join([kv.value for kv in kvs], 2)
+    return kernel(query, key, value, pattern).reshape(batch, queries, -1)
+
+
+def attend_apart(
+    query: Queries,
+    kvs: Sequence[KV],
+    views: Sequence[View],
+    slopes: Float[Array, " heads"] | None = None,
+) -> Queries:
+    """For scaled queries and any masks. It keeps its scores for the backward pass."""
+    batch, queries, heads, head_dim = query.shape
+    kv_heads = kvs[0].key.shape[1]
+    grouped = (batch, kv_heads, heads // kv_heads, queries)
+    query = query.transpose(0, 2, 1, 3).reshape(batch, kv_heads, -1, head_dim)
+
+    all_scores = []
+    for kv, view in zip(kvs, views, strict=True):
+        scores = _product("hqd", "hkd", "hqk", query, kv.key).reshape(*grouped, -1)
+        if slopes is not None:
+            distance = view.positions[:, None, :] - views[-1].positions[:, :, None]
+            scores += slopes.reshape(kv_heads, -1, 1, 1) * distance[:, None, None]
+        if view.visible is not None:
+            scores = jnp.where(view.visible[:, None, None], scores, MASKED)
+        all_scores.append(scores.reshape(*query.shape[:3], -1))
+
+    if listener := LISTENER.get():
+        weights = jax.nn.softmax(jnp.concatenate(all_scores, -1))
+        listener(weights.reshape(batch, heads, queries, -1).mean(1))
+
+    peaks = [jax.lax.stop_gradient(scores).max(-1, keepdims=True) for scores in all_scores]
+    peak = functools.reduce(jnp.maximum, peaks)
+    mixed, total = jnp.zeros(()), jnp.zeros(())
+    for scores, kv in zip(all_scores, kvs, strict=True):
+        weights = jnp.exp(scores - peak)
+        total += weights.sum(-1, keepdims=True)
+        mixed += _product("hqk", "hkd", "hqd", weights.astype(query.dtype), kv.value)
+    mixed = (mixed / total).astype(query.dtype).reshape(batch, heads, queries, head_dim)
+    return mixed.transpose(0, 2, 1, 3)
+
+
+def _product(left: str, right: str, result: str, rows: Array, segment: Array) -> Array:
+    """A float32 product for each row, with a segment that all rows may share."""
+    if segment.shape[0] == rows.shape[0]:
+        right = f"b{right}"
+    else:
+        segment = segment[0]
+    return jnp.einsum(
+        f"b{left},{right}->b{result}", rows, segment, preferred_element_type=jnp.float32
+    )

@@ -1,0 +1,155 @@
+"""Finds a backbone's files, in a folder or on the Hugging Face Hub."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import huggingface_hub
+from huggingface_hub import errors
+from huggingface_hub.utils import tqdm
+
+from dempt_jax.errors import DemptError, first_line
+from dempt_jax.models.conversion import converted, require_torch
+from dempt_jax.models.shape import ModelShape
+from dempt_jax.text.tokenizer import HubTokenizer
+
+_SMALL_FILES = [
+    "config.json",
+    "tokenizer*",
+    "sentencepiece*",
+    "vocab.json",
+    "merges.txt",
+    "special_tokens_map.json",
+]
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+
+
+A = TypeVar("A", bound=ModelShape)
+#: Reads an architecture from the contents of `config.json`. It is given the model's name too.
+ConfigReader = Callable[[Mapping[str, Any], str], A]
+
+
+@dataclass(frozen=True)
+class Snapshot(Generic[A]):
+    """A backbone whose config and tokeniser are at hand. `revision` is `None` for a folder."""
+
+    name: str
+    revision: str | None
+    folder: Path
+    architecture: A
+
+    def weight_files(self) -> list[Path]:
+        """The safetensors files, downloaded and converted if need be."""
+        for download in (False, True)[: 1 + (self.revision is not None)]:
+            for name in _WEIGHT_FILES:
+                if download:
+                    self._download(name)
+                if files := self._listed(name):
+                    return files if name.endswith("safetensors") else [*map(converted, files)]
+        raise DemptError(
+            f"{self.name} has no {' or '.join(_WEIGHT_FILES)}, or lacks a shard of it."
+        )
+
+    def tokenizer(self) -> HubTokenizer:
+        tokenizer = HubTokenizer.load(self.folder)
+        if tokenizer.size > self.architecture.vocab:
+            raise DemptError(
+                f"The tokeniser of {self.name} has {tokenizer.size} tokens, but the model only "
+                f"{self.architecture.vocab}. Give it the tokeniser it was trained with."
+            )
+        return tokenizer
+
+    def _download(self, name: str) -> None:
+        if name.endswith(".bin"):
+            require_torch(self.name)
+        patterns = [name.replace(".", "*."), f"{name}.index.json"]
+        _download(self.name, self.revision, patterns, bar=None)
+
+    def _listed(self, name: str) -> list[Path]:
+        index, names = self.folder / f"{name}.index.json", [name]
+        if index.is_file() and not (self.folder / name).is_file():
+            names = sorted(set(_read_json(index).get("weight_map", {}).values()))
+        files = [self.folder / name for name in names]
+        return files if all(file.is_file() for file in files) else []
+
+
+def find_snapshot(name: str, revision: str | None, read: ConfigReader[A]) -> Snapshot[A]:
+    """Fetches only the small files, so that an unusable model is refused at once."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        name, revision = str(folder.resolve()), None
+    else:
+        folder = _cached(name, revision) or _download(name, revision, _SMALL_FILES)
+        revision = folder.name
+    return Snapshot(name, revision, folder, _read_config(folder, name, read))
+
+
+def fetch_architecture(name: str, revision: str | None, read: ConfigReader[A]) -> A:
+    """Fetches only `config.json`."""
+    folder = Path(name).expanduser()
+    folder = folder if folder.is_dir() else _download(name, revision, ["config.json"])
+    return _read_config(folder, name, read)
+
+
+def _read_config(folder: Path, name: str, read: ConfigReader[A]) -> A:
+    config = _read_json(folder / "config.json")
+    if config.get("quantization_config"):
+        raise DemptError(f"{name} is quantised. Choose the model's unquantised weights.")
+    try:
+        return read(config, name)
+    except KeyError as error:
+        raise DemptError(f"The config.json of {name} lacks {error}.") from error
+
+
+def _cached(name: str, revision: str | None) -> Path | None:
+    """A commit never changes, so a trained model opens without the network."""
+    if not re.fullmatch("[0-9a-f]{40}", revision or ""):
+        return None
+    paths = [
+        huggingface_hub.try_to_load_from_cache(name, file, revision=revision)
+        for file in ("config.json", "tokenizer.json", "tokenizer_config.json")
+    ]
+    return Path(str(paths[0])).parent if all(isinstance(path, str) for path in paths) else None
+
+
+class _NoBar(tqdm):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"disable": True})
+
+
+def _download(name: str, revision: str | None, patterns: list[str], bar: Any = _NoBar) -> Path:
+    try:
+        folder = huggingface_hub.snapshot_download(
+            name, revision=revision, allow_patterns=patterns, tqdm_class=bar
+        )
+        return Path(folder)
+    except errors.GatedRepoError as error:
+        raise DemptError(
+            f"{name} is a gated model. Accept its terms at https://huggingface.co/{name}, "
+            "then run `hf auth login` or set HF_TOKEN."
+        ) from error
+    except errors.RevisionNotFoundError as error:
+        raise DemptError(f"{name} has no revision {revision}. Check backbone.revision.") from error
+    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+        raise DemptError(
+            f"The backbone {name} is neither a folder nor a model on the Hugging Face Hub. "
+            "Check the name; for a private model, run `hf auth login`."
+        ) from error
+    except Exception as error:  # The HTTP client's own errors differ between releases.
+        reason = first_line(error)
+        raise DemptError(
+            f"The backbone {name} is not a folder, and could not be downloaded ({reason}). "
+            "Check the name and the network; for a gated model, run `hf auth login`."
+        ) from error
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise DemptError(
+            f"Cannot read {path} ({error}). A backbone is a folder as save_pretrained writes it."
+        ) from error

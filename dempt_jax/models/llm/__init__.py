@@ -1,0 +1,1 @@
+"""Frozen language models, which run tokens after a list of KV segments."""

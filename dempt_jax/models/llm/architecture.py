@@ -1,0 +1,142 @@
+"""A backbone's sizes and options, read from its Hugging Face `config.json`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dempt_jax.errors import DemptError
+from dempt_jax.models.shape import ModelShape
+
+
+@dataclass(frozen=True)
+class Rope:
+    """Rotary positions. `kind` is `default`, `linear` or `llama3`, which reads the last three."""
+
+    theta: float = 10_000.0
+    kind: str = "default"
+    factor: float = 1.0
+    low_freq_factor: float = 1.0
+    high_freq_factor: float = 4.0
+    original_positions: int = 8192
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture(ModelShape):
+    """A language model's sizes and options. `family` is a key of `loading.FAMILIES`."""
+
+    family: str
+    norm_epsilon: float
+    tied: bool
+    rope: Rope = Rope()
+    attention_bias: bool = False
+    output_bias: bool = False
+    mlp_bias: bool = False
+    #: Whether each head's query and key are normalised before they are rotated.
+    qk_norm: bool = False
+    #: For each layer, how many positions a query sees, or 0 for all. Empty if none is limited.
+    windows: tuple[int, ...] = ()
+    #: BLOOM's option to start each residual from the normalised input.
+    residual_after_norm: bool = False
+
+
+def read_architecture(config: Mapping[str, Any], name: str) -> Architecture:
+    readers = {
+        "llama": _llama,
+        "mistral": _mistral,
+        "qwen2": _qwen2,
+        "qwen3": _qwen3,
+        "bloom": _bloom,
+    }
+    family = config.get("model_type")
+    if family not in readers:
+        raise DemptError(
+            f"{name} has the model type {family!r}, which is not supported as a language model. "
+            f"Choose a backbone of type {', '.join(readers)}."
+        )
+    return readers[family](config, name)
+
+
+def _llama(config: Mapping[str, Any], name: str) -> Architecture:
+    if config.get("hidden_act", "silu") not in ("silu", "swish"):
+        raise DemptError(f"{name} uses the activation {config['hidden_act']!r}; only silu works.")
+    width, heads = config["hidden_size"], config["num_attention_heads"]
+    return Architecture(
+        family="llama",
+        vocab=config["vocab_size"],
+        width=width,
+        layers=config["num_hidden_layers"],
+        heads=heads,
+        kv_heads=config.get("num_key_value_heads") or heads,
+        head_dim=config.get("head_dim") or width // heads,
+        mlp_width=config["intermediate_size"],
+        mlp_matrices=3,
+        norm_epsilon=config.get("rms_norm_eps", 1e-6),
+        tied=config.get("tie_word_embeddings", False),
+        rope=_rope(config, name),
+        attention_bias=config.get("attention_bias", False),
+        output_bias=config.get("attention_bias", False),
+        mlp_bias=config.get("mlp_bias", False),
+    )
+
+
+def _mistral(config: Mapping[str, Any], name: str) -> Architecture:
+    llama = _llama({"num_key_value_heads": 8, **config, "attention_bias": False}, name)
+    window = config.get("sliding_window", 4096)
+    return replace(llama, windows=(window,) * llama.layers if window else ())
+
+
+def _qwen2(config: Mapping[str, Any], name: str) -> Architecture:
+    return replace(_qwen(config, name), attention_bias=True, output_bias=False)
+
+
+def _qwen3(config: Mapping[str, Any], name: str) -> Architecture:
+    return replace(_qwen({"head_dim": 128, **config}, name), qk_norm=True)
+
+
+def _qwen(config: Mapping[str, Any], name: str) -> Architecture:
+    """The window holds in the upper layers, and only if it is switched on."""
+    llama = _llama(config, name)
+    window = config.get("use_sliding_window") and config.get("sliding_window", 4096)
+    sliding = [kind == "sliding_attention" for kind in config.get("layer_types") or ()]
+    sliding = sliding or [n >= config.get("max_window_layers", 28) for n in range(llama.layers)]
+    return replace(llama, windows=tuple(window * s for s in sliding) if window else ())
+
+
+def _rope(config: Mapping[str, Any], name: str) -> Rope:
+    # transformers 4 writes `rope_theta` and `rope_scaling`; 5 puts both in `rope_parameters`.
+    rope = {**config, **(config.get("rope_parameters") or {}), **(config.get("rope_scaling") or {})}
+    kind = rope.get("rope_type") or rope.get("type") or "default"
+    theta = rope.get("rope_theta") or Rope.theta
+    if rope.get("partial_rotary_factor") not in (None, 1):
+        raise DemptError(f"{name} sets partial_rotary_factor, which is not supported.")
+    if kind == "default":
+        return Rope(theta)
+    if kind == "linear":
+        return Rope(theta, kind, rope["factor"])
+    if kind == "llama3":
+        original = rope.get("original_max_position_embeddings") or rope["max_position_embeddings"]
+        low, high = rope["low_freq_factor"], rope["high_freq_factor"]
+        return Rope(theta, kind, rope["factor"], low, high, original)
+    raise DemptError(
+        f"{name} uses the RoPE scaling {kind!r}, which is not supported. "
+        "Choose a backbone with no scaling, or with linear or llama3."
+    )
+
+
+def _bloom(config: Mapping[str, Any], name: str) -> Architecture:
+    # The published checkpoints spell these keys in both ways.
+    width = config.get("n_embed") or config["hidden_size"]
+    heads = config.get("num_attention_heads") or config["n_head"]
+    return Architecture(
+        family="bloom",
+        vocab=config["vocab_size"],
+        width=width,
+        layers=config.get("num_hidden_layers") or config["n_layer"],
+        heads=heads,
+        kv_heads=heads,
+        head_dim=width // heads,
+        mlp_width=4 * width,
+        norm_epsilon=config.get("layer_norm_epsilon", 1e-5),
+        tied=config.get("tie_word_embeddings", True),
+        residual_after_norm=config.get("apply_residual_connection_post_layernorm", False),
+    )

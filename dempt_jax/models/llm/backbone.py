@@ -1,0 +1,159 @@
+"""What every backbone does: run tokens after a list of KV segments."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax.numpy as jnp
+from flax import struct
+from jax.sharding import Mesh
+from jaxtyping import Array, Bool, Int
+
+from dempt_jax.models.attention import KV, Hidden, Segment, View
+from dempt_jax.models.kernels.chunked import chunked_attention
+from dempt_jax.models.kernels.operands import Kernel
+from dempt_jax.models.kernels.split import ShardedKernel
+from dempt_jax.models.llm.architecture import Architecture
+from dempt_jax.models.llm.linear import Embedding, EmbeddingTable, Update
+from dempt_jax.models.remat import POLICIES
+from dempt_jax.parallel.axes import constrain
+
+Window = Int[Array, ""] | None
+
+
+class Layer(nn.Module):
+    """What a family's block is given."""
+
+    architecture: Architecture
+    kernel: Kernel
+    mesh: Mesh | None
+
+    @nn.nowrap
+    def by_rows(self, x: Hidden) -> Hidden:
+        """Pins what enters and leaves a matrix, so that weights travel and activations stay."""
+        return constrain(self.mesh, x, "rows")
+
+
+class Decoder(nn.Module):
+    """A causal language model. A family supplies its block, its two ends and its tensor names."""
+
+    architecture: Architecture
+    dtype: Any = jnp.float32
+    kernel: Kernel = chunked_attention
+    #: What the backward pass computes again: `none`, or a key of `remat.POLICIES`.
+    remat: str = "none"
+    mesh: Mesh | None = None
+
+    #: Called as `block(hidden, prefix KVs, views, window)`; gives the new states and their KV.
+    block: ClassVar[type[Layer]]
+    #: Hugging Face's names for the stack of layers and the embedding, and their optional prefix.
+    stack_name: ClassVar[str]
+    embedding_name: ClassVar[str]
+    checkpoint_prefix: ClassVar[str]
+    #: The logical axes of the inputs and outputs of each matrix in a block.
+    axes: ClassVar[Mapping[str, tuple[str, str]]]
+    alibi: ClassVar[bool] = False
+
+    @nn.compact
+    def __call__(
+        self,
+        tokens: Int[Array, "batch tokens"],
+        positions: Int[Array, "batch tokens"],
+        visible: Bool[Array, "#batch tokens tokens"],
+        prefix: Sequence[Segment] = (),
+    ) -> tuple[Hidden, KV]:
+        """Gives the states after the final norm, in float32, and the tokens' own KV."""
+        a = self.architecture
+        if not a.tied:
+            Embedding((a.vocab, a.width), name="lm_head")()
+        table = Embedding((a.vocab, a.width), self.mesh, name=self.embedding_name)()
+        hidden = self.enter(constrain(self.mesh, table.look_up(tokens).astype(self.dtype), "rows"))
+        block = self.block
+        if self.remat != "none":
+            block = nn.remat(block, prevent_cse=False, policy=POLICIES[self.remat])
+        stack = nn.scan(
+            block,
+            variable_axes={"params": 0},
+            split_rngs={"params": True},
+            in_axes=(0, nn.broadcast, 0),
+            length=a.layers,
+            check_constancy_invariants=False,  # It would trace the block twice.
+        )
+        views = [*(segment.view for segment in prefix), View(positions, visible)]
+        kernel = (
+            ShardedKernel(self.kernel, self.mesh)
+            if self.mesh and self.mesh.size > 1
+            else self.kernel
+        )
+        layers = stack(a, kernel, self.mesh, name=self.stack_name)
+        kvs = constrain(self.mesh, [s.kv for s in prefix], None, "rows", "heads")
+        hidden, kv = layers(hidden, kvs, views, jnp.array(a.windows) if a.windows else None)
+        hidden = constrain(self.mesh, self.leave(hidden.astype(jnp.float32)), "rows")
+        return hidden, constrain(self.mesh, kv, None, "rows", "heads")
+
+    def enter(self, embedded: Hidden) -> Hidden:
+        return embedded
+
+    def leave(self, hidden: Hidden) -> Hidden:
+        raise NotImplementedError
+
+    @nn.nowrap
+    def move(self, kv: KV, shift: Int[Array, "batch keys"]) -> KV:
+        """The KV as if its positions were greater by `shift`."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def place_updates(self, query: Update, value: Update) -> dict[tuple[str, str], Update]:
+        """The updates of a block's matrices, by their paths, that change queries and values so."""
+        raise NotImplementedError
+
+
+@struct.dataclass
+class Backbone:
+    """A decoder with its frozen weights: a pytree, so that `jit` takes it as an argument."""
+
+    decoder: Decoder = struct.field(pytree_node=False)
+    weights: Any
+
+    @property
+    def architecture(self) -> Architecture:
+        return self.decoder.architecture
+
+    @property
+    def dtype(self) -> jnp.dtype:
+        return self.decoder.dtype
+
+    @property
+    def mesh(self) -> Mesh | None:
+        return self.decoder.mesh
+
+    @property
+    def quantizable(self) -> bool:
+        return self.head.multiplier is None
+
+    @property
+    def head(self) -> EmbeddingTable:
+        name = self.decoder.embedding_name if self.architecture.tied else "lm_head"
+        return EmbeddingTable(**self.weights[name], mesh=self.decoder.mesh)
+
+    def configured(self, **options: Any) -> "Backbone":
+        """The same weights under a decoder with another `kernel`, `remat` or `dtype`."""
+        return Backbone(self.decoder.clone(**options), self.weights)
+
+    def run(
+        self,
+        tokens: Int[Array, "batch tokens"],
+        positions: Int[Array, "batch tokens"],
+        visible: Bool[Array, "#batch tokens tokens"],
+        prefix: Sequence[Segment] = (),
+    ) -> tuple[Hidden, KV]:
+        result: Any = self.decoder.apply(
+            {"params": self.weights}, tokens, positions, visible, prefix
+        )
+        return result
+
+    def run_text(self, tokens: Int[Array, "batch tokens"]) -> tuple[Hidden, KV]:
+        """Runs each row as a text of its own, from position 0."""
+        length = tokens.shape[1]
+        positions = jnp.broadcast_to(jnp.arange(length), tokens.shape)
+        return self.run(tokens, positions, jnp.tri(length, dtype=bool)[None])

@@ -1,0 +1,92 @@
+"""The frozen matrices, in floating point or as int8 with a multiplier for each output."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax.sharding import Mesh
+from jaxtyping import Array, Float, Int, Int8, Num
+
+from dempt_jax.parallel.axes import constrain
+
+#: The name of the parameter that an int8 matrix has beside it.
+MULTIPLIER = "multiplier"
+#: The name under which a matrix may have an `Update` beside it.
+UPDATE = "update"
+
+#: LoRA's factors `a` and `b`, `[layers, inputs, rank]` and `[layers, rank, outputs]`.
+Update = dict[str, Array]
+
+
+def quantize(
+    matrix: Float[np.ndarray, "outputs inputs"],
+) -> tuple[Int8[np.ndarray, "outputs inputs"], Float[np.ndarray, " outputs"]]:
+    """Rounds to the nearest of 255 levels, and gives each row's multiplier."""
+    matrix = matrix.astype(np.float32)
+    multiplier = np.maximum(np.abs(matrix).max(1), 1e-30) / 127
+    return np.rint(matrix / multiplier[:, None]).astype(np.int8), multiplier
+
+
+class Dense(nn.Module):
+    features: int
+    use_bias: bool = True
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*tokens inputs"]) -> Float[Array, "*tokens features"]:
+        kernel = self.param("kernel", nn.initializers.zeros, (x.shape[-1], self.features))
+        y = _product(x, kernel, 0, self.get_variable("params", MULTIPLIER), x.dtype)
+        update: Update | None = self.get_variable("params", UPDATE)
+        if update:
+            y += x @ update["a"].astype(x.dtype) @ update["b"].astype(x.dtype)
+        return y + self.param("bias", nn.initializers.zeros, self.features) if self.use_bias else y
+
+
+@struct.dataclass
+class EmbeddingTable:
+    """A vector for each token: the embedding or the LM head."""
+
+    weight: Num[Array, "vocab width"]
+    multiplier: Float[Array, " vocab"] | None = None
+    mesh: Mesh | None = struct.field(pytree_node=False, default=None)
+
+    @property
+    def dtype(self) -> jnp.dtype:
+        """What it computes in."""
+        return self.weight.dtype if self.multiplier is None else self.multiplier.dtype
+
+    def look_up(self, tokens: Int[Array, "*tokens"]) -> Float[Array, "*tokens width"]:
+        tokens = constrain(self.mesh, tokens, "vocab_rows")
+        rows = constrain(self.mesh, self.weight[tokens], "vocab_rows")
+        return rows if self.multiplier is None else rows * self.multiplier[tokens][..., None]
+
+
+class Embedding(nn.Module):
+    """Holds a table under the name that Hugging Face gives it."""
+
+    shape: tuple[int, int]
+    mesh: Mesh | None = None
+
+    @nn.compact
+    def __call__(self) -> EmbeddingTable:
+        weight = self.param("weight", nn.initializers.zeros, self.shape)
+        return EmbeddingTable(weight, self.get_variable("params", MULTIPLIER), self.mesh)
+
+
+def project(
+    states: Float[Array, "*tokens width"], head: EmbeddingTable
+) -> Float[Array, "*tokens vocab"]:
+    """Logits, in float32."""
+    states = constrain(head.mesh, states.astype(head.dtype), "vocab_rows")
+    logits = _product(states, head.weight, 1, head.multiplier, jnp.dtype("float32"))
+    return constrain(head.mesh, logits, "vocab_rows", *[None] * (states.ndim - 2), "vocab")
+
+
+def _product(
+    x: Array, matrix: Array, axis: int, multiplier: Array | None, dtype: jnp.dtype
+) -> Array:
+    # The product takes int8 as it is, so the backward pass keeps no floating-point copy.
+    y = jax.lax.dot_general(
+        x, matrix, (((x.ndim - 1,), (axis,)), ((), ())), preferred_element_type=dtype
+    )
+    return y if multiplier is None else y * multiplier

@@ -1,0 +1,109 @@
+"""Llama: RMS norms, rotary positions, grouped-query attention and a gated MLP.
+
+Mistral adds a sliding window, Qwen2 adds biases to attention, and Qwen3 norms queries and keys.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from dempt_jax.models.attention import KV, Hidden, View, attend, within
+from dempt_jax.models.kernels.operands import Kernel
+from dempt_jax.models.llm.architecture import Architecture, Rope
+from dempt_jax.models.llm.backbone import Decoder, Layer, Window
+from dempt_jax.models.llm.linear import Dense, Update
+
+
+def frequencies(rope: Rope, head_dim: int) -> Float[np.ndarray, " half"]:
+    plain = rope.theta ** -(np.arange(0, head_dim, 2) / head_dim)
+    kept = np.zeros_like(plain)  # How far each frequency escapes the scaling.
+    if rope.kind == "llama3":
+        turns = rope.original_positions * plain / (2 * np.pi)
+        span = rope.high_freq_factor - rope.low_freq_factor
+        kept = np.clip((turns - rope.low_freq_factor) / span, 0, 1)
+    return (plain * (kept + (1 - kept) / rope.factor)).astype(np.float32)
+
+
+def rotate(
+    x: Float[Array, "*axes head_dim"], positions: Int[Array, "*#axes"], rope: Rope
+) -> Float[Array, "*axes head_dim"]:
+    """Channel i turns with channel i + head_dim / 2, as in Hugging Face."""
+    angles = positions[..., None] * frequencies(rope, x.shape[-1])
+    cos, sin = jnp.cos(angles), jnp.sin(angles)
+    low, high = jnp.split(x, 2, axis=-1)
+    return jnp.concatenate([low * cos - high * sin, high * cos + low * sin], -1).astype(x.dtype)
+
+
+class Attention(nn.Module):
+    architecture: Architecture
+    kernel: Kernel
+
+    @nn.compact
+    def __call__(self, x: Hidden, prefix: Sequence[KV], views: Sequence[View]) -> tuple[Hidden, KV]:
+        a = self.architecture
+
+        def heads(name: str, count: int) -> Float[Array, "batch tokens count head_dim"]:
+            projected = Dense(count * a.head_dim, a.attention_bias, name=name)(x)
+            return projected.reshape(*x.shape[:2], count, a.head_dim)
+
+        query, key = heads("q_proj", a.heads), heads("k_proj", a.kv_heads)
+        if a.qk_norm:
+            query = nn.RMSNorm(a.norm_epsilon, name="q_norm")(query)
+            key = nn.RMSNorm(a.norm_epsilon, name="k_norm")(key)
+        query, key = (rotate(y, views[-1].positions[..., None], a.rope) for y in (query, key))
+        kv = KV(key.swapaxes(1, 2), heads("v_proj", a.kv_heads).swapaxes(1, 2))
+        mixed = attend(query, [*prefix, kv], views, self.kernel)
+        return Dense(a.width, a.output_bias, name="o_proj")(mixed), kv
+
+
+class Mlp(nn.Module):
+    architecture: Architecture
+
+    @nn.compact
+    def __call__(self, x: Hidden) -> Hidden:
+        a = self.architecture
+        gate = Dense(a.mlp_width, a.mlp_bias, name="gate_proj")(x)
+        up = Dense(a.mlp_width, a.mlp_bias, name="up_proj")(x)
+        return Dense(a.width, a.mlp_bias, name="down_proj")(nn.silu(gate) * up)
+
+
+class Block(Layer):
+    @nn.compact
+    def __call__(
+        self, x: Hidden, prefix: Sequence[KV], views: Sequence[View], window: Window
+    ) -> tuple[Hidden, KV]:
+        a = self.architecture
+        views = views if window is None else within(window, views)
+        normed = self.by_rows(nn.RMSNorm(a.norm_epsilon, name="input_layernorm")(x))
+        update, kv = Attention(a, self.kernel, name="self_attn")(normed, prefix, views)
+        x += self.by_rows(update)
+        normed = self.by_rows(nn.RMSNorm(a.norm_epsilon, name="post_attention_layernorm")(x))
+        return x + self.by_rows(Mlp(a, name="mlp")(normed)), kv
+
+
+class Llama(Decoder):
+    block = Block
+    stack_name = "layers"
+    embedding_name = "embed_tokens"
+    checkpoint_prefix = "model."
+    axes: ClassVar = {
+        **dict.fromkeys(("q_proj", "k_proj", "v_proj"), ("width", "heads")),
+        "o_proj": ("heads", "width"),
+        **dict.fromkeys(("gate_proj", "up_proj"), ("width", "mlp")),
+        "down_proj": ("mlp", "width"),
+    }
+
+    def leave(self, hidden: Hidden) -> Hidden:
+        return nn.RMSNorm(self.architecture.norm_epsilon, name="norm")(hidden)
+
+    @nn.nowrap
+    def move(self, kv: KV, shift: Int[Array, "batch keys"]) -> KV:
+        return KV(rotate(kv.key, shift[:, None], self.architecture.rope), kv.value)
+
+    @nn.nowrap
+    def place_updates(self, query: Update, value: Update) -> dict[tuple[str, str], Update]:
+        return {("self_attn", "q_proj"): query, ("self_attn", "v_proj"): value}

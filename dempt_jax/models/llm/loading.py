@@ -1,0 +1,168 @@
+"""Reads Hugging Face checkpoints into a backbone's stacked, sharded weights."""
+
+import hashlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+from jax.sharding import Mesh
+
+from dempt_jax.errors import DemptError
+from dempt_jax.models.hub import Snapshot, find_snapshot
+from dempt_jax.models.kernels.choice import choose_kernel
+from dempt_jax.models.llm.architecture import Architecture, read_architecture
+from dempt_jax.models.llm.backbone import Backbone, Decoder
+from dempt_jax.models.llm.bloom import Bloom
+from dempt_jax.models.llm.linear import MULTIPLIER, quantize
+from dempt_jax.models.llm.llama import Llama
+from dempt_jax.models.source import compute_dtype
+from dempt_jax.models.tensors import StoredTensor, list_tensors
+from dempt_jax.parallel.axes import Axis, sharding
+
+FAMILIES: dict[str, type[Decoder]] = {"llama": Llama, "bloom": Bloom}
+_INPUT_AXES = {"kernel": -2, "weight": -1}
+_THREADS = 4
+_ROWS_AT_ONCE = 512  # Of a stored matrix. Few enough to transpose in a CPU's cache.
+
+Index = tuple[slice, ...]
+
+
+def find_backbone(name: str, revision: str | None = None) -> Snapshot[Architecture]:
+    return find_snapshot(name, revision, read_architecture)
+
+
+def abstract_backbone(
+    architecture: Architecture, dtype: str, mesh: Mesh | None = None, platform: str | None = None
+) -> Backbone:
+    """A backbone whose weights are only shapes and shardings.
+
+    `auto` is float32 on a CPU, else bfloat16. `int8` is `auto` with int8 matrices.
+    """
+    quantized, dtype = dtype == "int8", compute_dtype(dtype, platform).name
+    decoder = FAMILIES[architecture.family](architecture)
+    one = np.zeros((1, 1), np.int32)
+    shapes = jax.eval_shape(lambda: decoder.init(jax.random.key(0), one, one, one[None] == 0))
+
+    def leaf(axes: Sequence[tuple[int, Axis]], dtype: str) -> jax.ShapeDtypeStruct:
+        shape, names = zip(*axes, strict=True)
+        split = sharding(mesh, shape, *names) if mesh else None
+        return jax.ShapeDtypeStruct(shape, dtype, sharding=split)
+
+    weights = {}
+    for path, x in flatten_dict(shapes["params"]).items():
+        names: tuple[Axis, ...] = (None,) * x.ndim
+        if path[-1] in _INPUT_AXES:
+            names = (None, *decoder.axes[path[-2]]) if path[-1] == "kernel" else ("vocab", None)
+        axes = list(zip(x.shape, names, strict=True))
+        weights[path] = leaf(axes, "int8" if quantized and path[-1] in _INPUT_AXES else dtype)
+        if weights[path].dtype == np.int8:
+            del axes[_INPUT_AXES[path[-1]]]
+            weights[*path[:-1], MULTIPLIER] = leaf(axes, dtype)
+    return Backbone(decoder.clone(dtype=jnp.dtype(dtype), mesh=mesh), unflatten_dict(weights))
+
+
+def load_backbone(
+    snapshot: Snapshot[Architecture], dtype: str = "auto", mesh: Mesh | None = None
+) -> tuple[Backbone, str]:
+    """The backbone on its devices, and a fingerprint of its weights.
+
+    A host reads the slices that its devices hold, one at a time. The fingerprint samples every
+    tensor, and is the same however the checkpoint is sharded or prefixed and whatever `dtype` is.
+    """
+    abstract = abstract_backbone(snapshot.architecture, dtype, mesh)
+    decoder, leaves = abstract.decoder, flatten_dict(abstract.weights)
+    if mesh:
+        device = mesh.local_devices[0]
+        decoder = decoder.clone(
+            kernel=choose_kernel(snapshot.architecture, decoder.alibi, decoder.dtype, device)
+        )
+    stored = _locate(snapshot, abstract)
+    fingerprint = hashlib.sha256(b"".join(t.sample() for ts in stored.values() for t in ts))
+
+    weights: dict[tuple[str, ...], jax.Array] = {}
+    for path, tensors in stored.items():
+        paths = [path, (*path[:-1], MULTIPLIER)][: 1 + (leaves[path].dtype == np.int8)]
+        arrays = _load(tensors, path[-1], [leaves[p] for p in paths])
+        weights.update(zip(paths, arrays, strict=True))
+    return Backbone(decoder, unflatten_dict(weights)), fingerprint.hexdigest()
+
+
+def _locate(
+    snapshot: Snapshot[Architecture], abstract: Backbone
+) -> dict[tuple[str, ...], list[StoredTensor]]:
+    """For each weight, the checkpoint's tensors: one for each layer, or just one."""
+    decoder, listed = abstract.decoder, list_tensors(snapshot.weight_files())
+    tensors = {name.removeprefix(decoder.checkpoint_prefix): t for name, t in listed.items()}
+    found: dict[tuple[str, ...], list[StoredTensor]] = {}
+    for path, leaf in sorted(flatten_dict(abstract.weights).items()):
+        first, *modules, kind = path
+        layers = leaf.shape[: int(first == decoder.stack_name)]
+        shape = leaf.shape[len(layers) :][:: -1 if kind == "kernel" else 1]
+        for layer in np.ndindex(layers) if kind != MULTIPLIER else ():
+            last = "bias" if kind == "bias" else "weight"
+            name = ".".join([first, *map(str, layer), *modules, last])
+            if name not in tensors:
+                raise DemptError(f"The weights of {snapshot.name} lack the tensor {name}.")
+            if tensors[name].shape != shape:
+                raise DemptError(
+                    f"The tensor {name} of {snapshot.name} has the shape {tensors[name].shape}, "
+                    f"but its config.json implies {shape}."
+                )
+            found.setdefault(path, []).append(tensors[name])
+    return found
+
+
+def _load(
+    tensors: Sequence[StoredTensor], kind: str, leaves: Sequence[jax.ShapeDtypeStruct]
+) -> list[jax.Array]:
+    """A weight, and its multiplier if it is int8."""
+    lone = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+    shardings = [leaf.sharding or lone for leaf in leaves]
+    holders: dict[str, tuple[Index, list[jax.Device]]] = {}
+    for device, index in shardings[0].addressable_devices_indices_map(leaves[0].shape).items():
+        holders.setdefault(str(index), (index, []))[1].append(device)  # type: ignore
+
+    shards = []
+    for index, devices in holders.values():
+        shapes = [s.shard_shape(leaf.shape) for s, leaf in zip(shardings, leaves, strict=True)]
+        arrays = [_aligned(shape, leaf.dtype) for shape, leaf in zip(shapes, leaves, strict=True)]
+        _read(tensors, index, kind, arrays)
+        shards += jax.block_until_ready(
+            [jax.device_put(arrays, d, may_alias=True) for d in devices]
+        )
+    return [
+        jax.make_array_from_single_device_arrays(leaf.shape, split, [s[i] for s in shards])
+        for i, (leaf, split) in enumerate(zip(leaves, shardings, strict=True))
+    ]
+
+
+def _read(
+    tensors: Sequence[StoredTensor], index: Index, kind: str, arrays: list[np.ndarray]
+) -> None:
+    """Fills `arrays` with the part `index` of the stacked tensors."""
+    if arrays[0].ndim == len(tensors[0].shape):
+        arrays, index = [array[None] for array in arrays], (slice(None), *index)
+    if kind == "kernel":  # Stored as [outputs, inputs].
+        arrays, index = [arrays[0].mT, *arrays[1:]], (index[0], index[2], index[1])
+
+    def copy(layer: int, first: int) -> None:
+        some = slice(first, first + _ROWS_AT_ONCE)
+        rows = tensors[layer].mapped()[index[1]][some]
+        if len(arrays) > 1:  # A multiplier depends on its whole row, also on other hosts' parts.
+            rows, arrays[1][layer, some] = quantize(rows)
+        arrays[0][layer, some] = rows[:, *index[2:]]
+
+    firsts = range(0, arrays[0].shape[1], _ROWS_AT_ONCE)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for job in [pool.submit(copy, n, first) for n in range(len(tensors)) for first in firsts]:
+            job.result()
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty array on a 64-byte boundary, which JAX's CPU device takes over without a copy."""
+    size = int(np.prod(shape)) * dtype.itemsize
+    raw = np.empty(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

@@ -1,0 +1,108 @@
+"""The model source of the LLM systems: a frozen language model from the Hub or a folder."""
+
+import random
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from jax.sharding import Mesh
+
+from dempt_jax.config.schema import BackboneIdentity, Config
+from dempt_jax.data.corpora import Corpus
+from dempt_jax.data.examples import Examples
+from dempt_jax.errors import DemptError
+from dempt_jax.models.hub import fetch_architecture
+from dempt_jax.models.llm.architecture import Architecture, read_architecture
+from dempt_jax.models.llm.backbone import Backbone
+from dempt_jax.models.llm.loading import abstract_backbone, find_backbone, load_backbone
+from dempt_jax.models.source import ModelSource, SavedSource, Start
+from dempt_jax.text.framing import Framing
+from dempt_jax.text.languages import Languages
+from dempt_jax.text.templates import fixed_length_prompt, plain_framing, text_framing
+from dempt_jax.text.tokenizer import HubTokenizer
+
+_CANDIDATE_SHOTS = 10_000
+
+_LLAMA = {"model_type": "llama", "rms_norm_eps": 1e-5}
+#: The `config.json` of the presets' models, so that `dempt plan` needs no network or licence.
+_KNOWN: dict[str, dict[str, Any]] = {
+    "meta-llama/Llama-2-7b-hf": {
+        **_LLAMA, "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008,
+        "num_hidden_layers": 32, "num_attention_heads": 32,
+    },
+    "bigscience/bloomz-7b1-mt": {
+        "model_type": "bloom", "vocab_size": 250880, "n_embed": 4096, "n_layer": 30, "n_head": 32,
+    },
+    "HuggingFaceTB/SmolLM2-135M": {
+        **_LLAMA, "vocab_size": 49152, "hidden_size": 576, "intermediate_size": 1536,
+        "num_hidden_layers": 30, "num_attention_heads": 9, "num_key_value_heads": 3,
+        "tie_word_embeddings": True, "rope_theta": 100_000,
+    },
+}  # fmt: skip
+
+
+def find_architecture(name: str, revision: str | None = None) -> Architecture:
+    if name in _KNOWN:
+        return read_architecture(_KNOWN[name], name)
+    return fetch_architecture(name, revision, read_architecture)
+
+
+class FrozenLlm(ModelSource):
+    """A model folder holds nothing of it but its name and the fingerprint of its weights."""
+
+    architecture: Architecture
+    tokenizer: HubTokenizer
+    abstract = staticmethod(abstract_backbone)
+
+    def __init__(self, name: str, revision: str | None = None) -> None:
+        self.snapshot = find_backbone(name, revision)
+        self.architecture, self.tokenizer = self.snapshot.architecture, self.snapshot.tokenizer()
+
+    @classmethod
+    def for_training(
+        cls, config: Config, corpora: Sequence[Corpus], saved: SavedSource | None
+    ) -> Self:
+        return cls(_backbone_name(config), config.backbone.revision)
+
+    @classmethod
+    def for_saved(cls, saved: SavedSource, backbone_name: str | None) -> Self:
+        name = backbone_name or saved.identity.name or ""
+        try:
+            return cls(name, saved.identity.revision if name == saved.identity.name else None)
+        except DemptError as error:
+            raise DemptError(
+                f"{error} If the backbone has moved, name it with --backbone."
+            ) from error
+
+    @staticmethod
+    def planned_architecture(config: Config) -> Architecture:
+        return find_architecture(_backbone_name(config), config.backbone.revision)
+
+    def framing(self, config: Config, languages: Languages, several_targets: bool) -> Framing:
+        if config.prompt.init == "text":
+            return text_framing(self.tokenizer, *languages)
+        return plain_framing(self.tokenizer, languages[1] if several_targets else None)
+
+    def load(self, dtype: str, mesh: Mesh) -> tuple[Backbone, BackboneIdentity]:
+        backbone, fingerprint = load_backbone(self.snapshot, dtype, mesh)
+        return backbone, BackboneIdentity(self.snapshot.name, self.snapshot.revision, fingerprint)
+
+    def start(
+        self, config: Config, languages: Sequence[Languages], corpora: Sequence[Examples]
+    ) -> Start:
+        """With `prompt.init=text`, prompts start as a few-shot prompt of training pairs."""
+        if config.prompt.init != "text":
+            return Start()
+        rng, shots = random.Random(config.seed), []
+        for examples in corpora:
+            chosen = rng.sample(range(len(examples)), min(len(examples), _CANDIDATE_SHOTS))
+            shots += [examples.framing.pair(*examples.pair(i)) for i in chosen]
+        return Start(
+            np.array(fixed_length_prompt(self.tokenizer, languages, shots, config.prompt.length))
+        )
+
+
+def _backbone_name(config: Config) -> str:
+    if not config.backbone.name:
+        raise DemptError(f"system={config.system} needs a language model in backbone.name.")
+    return config.backbone.name

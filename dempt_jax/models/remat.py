@@ -1,0 +1,16 @@
+"""What a layer keeps for the backward pass. `docs/configuration.md` compares the policies."""
+
+from collections.abc import Callable
+
+from jax import checkpoint_policies as policies
+
+from dempt_jax.models.kernels.operands import ATTENTION_OUTPUT
+
+#: `none` is not among them: it keeps all that autodiff asks for.
+POLICIES: dict[str, Callable[..., bool]] = {
+    "elementwise": policies.save_from_both_policies(
+        policies.dots_with_no_batch_dims_saveable, policies.save_only_these_names(ATTENTION_OUTPUT)
+    ),
+    "products": policies.save_only_these_names(ATTENTION_OUTPUT),
+    "full": policies.nothing_saveable,
+}

@@ -1,0 +1,1 @@
+"""The encoder-decoder, trained whole: from scratch, from mBART or from a saved model."""

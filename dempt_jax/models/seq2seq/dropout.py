@@ -1,0 +1,48 @@
+"""Dropout that depends on a row's own number, and not on the rows beside it."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
+
+
+@struct.dataclass
+class Dropout:
+    """Without `keys`, nothing is dropped."""
+
+    keys: PRNGKeyArray | None = None
+    rate: float = struct.field(pytree_node=False, default=0.0)
+
+    @classmethod
+    def of(cls, numbers: Int[Array, "rows 1"] | None, rate: float) -> "Dropout":
+        return cls(None if numbers is None else jax.vmap(jax.random.key)(numbers[:, 0]), rate)
+
+    def at(self, site: int) -> "Dropout":
+        if self.keys is None:
+            return self
+        return Dropout(jax.vmap(jax.random.fold_in, (0, None))(self.keys, site), self.rate)
+
+    def chosen(self, shape: tuple[int, ...], share: float) -> Bool[Array, "rows *shape"]:
+        """By a byte for each entry, which takes a quarter of the time of a number for each."""
+        assert self.keys is not None
+        size = math.prod(shape)
+        words = jax.vmap(lambda key: jax.random.bits(key, (-(-size // 4),)))(self.keys)
+        draws = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(len(words), -1)
+        return draws[:, :size].reshape(-1, *shape) <= _in_bytes(share) - 1
+
+    def drop(self, x: Array) -> Array:
+        if self.keys is None or not _in_bytes(self.rate):
+            return x
+        kept = 1 - _in_bytes(self.rate) / 256
+        return jnp.where(self.chosen(x.shape[1:], self.rate), 0, x / kept)
+
+    def replace_words(self, tokens: Array, words: Array, mask: int, share: float) -> Array:
+        if self.keys is None or not _in_bytes(share):
+            return tokens
+        return jnp.where(words & self.chosen(tokens.shape[1:], share), mask, tokens)
+
+
+def _in_bytes(share: float) -> int:
+    return round(256 * share)

@@ -1,0 +1,144 @@
+"""The layers of the encoder and the decoder, under Hugging Face's names for mBART's."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh
+from jaxtyping import Array, Bool, Float
+
+from dempt_jax.config.schema import TransformerConfig
+from dempt_jax.models.attention import KV, Hidden, View, attend_apart
+from dempt_jax.models.seq2seq.dropout import Dropout
+from dempt_jax.models.seq2seq.products import dot_general
+from dempt_jax.parallel.axes import constrain
+
+Mask = Bool[Array, "#rows #queries keys"]
+#: Tells global attention which sentence a token is in.
+Order = Float[Array, "rows tokens width"] | float
+
+
+class AttentionMasks(NamedTuple):
+    """The keys that each query sees: in its own group, and with global attention."""
+
+    group: Mask
+    everywhere: Mask
+
+
+class MaskedKV(NamedTuple):
+    """Keys and values for group attention, and in a layer that has it for global attention."""
+
+    kvs: Sequence[KV]
+    masks: AttentionMasks
+
+
+def dense(features: int, dtype: Any, gain: float = 1.0) -> nn.Dense:
+    start = nn.initializers.variance_scaling(gain, "fan_avg", "uniform")
+    return nn.Dense(features, dtype=dtype, kernel_init=start, dot_general=dot_general)
+
+
+def norm(dtype: Any) -> nn.LayerNorm:
+    return nn.LayerNorm(1e-5, dtype=dtype, use_fast_variance=False)
+
+
+class Attention(nn.Module):
+    """With `gated`, G-Transformer's: `g * group + (1 - g) * global`, each with its own weights."""
+
+    config: TransformerConfig
+    dtype: Any
+    gated: bool = False
+
+    def setup(self) -> None:
+        width = self.config.width
+        self.q_proj, self.k_proj, self.v_proj = (dense(width, self.dtype, 0.5) for _ in "qkv")
+        self.out_proj = dense(width, self.dtype)
+        if self.gated:
+            self.global_attn = Attention(self.config, self.dtype)
+            self.global_gate = dense(width, self.dtype)
+
+    def keys(self, x: Hidden, order: Order) -> list[KV]:
+        own = self._keys(x, x)
+        return [own, self.global_attn._keys(x + order, x)] if self.gated else [own]
+
+    def __call__(self, x: Hidden, order: Order, seen: Sequence[MaskedKV]) -> Hidden:
+        group = self._attend(x, [(s.kvs[0], s.masks.group) for s in seen])
+        if not self.gated:
+            return group
+        whole = self.global_attn._attend(x + order, [(s.kvs[1], s.masks.everywhere) for s in seen])
+        gate = nn.sigmoid(self.global_gate(jnp.concatenate([group, whole], -1)))
+        return gate * group + (1 - gate) * whole
+
+    def _heads(self, x: Hidden) -> Float[Array, "rows tokens heads head_dim"]:
+        return x.reshape(*x.shape[:2], self.config.heads, -1)
+
+    def _keys(self, for_keys: Hidden, for_values: Hidden) -> KV:
+        pair = self.k_proj(for_keys), self.v_proj(for_values)
+        return KV(*(self._heads(x).swapaxes(1, 2) for x in pair))
+
+    def _attend(self, x: Hidden, segments: Sequence[tuple[KV, Mask]]) -> Hidden:
+        query = self._heads(self.q_proj(x))
+        views = [View(jnp.zeros(()), mask) for _, mask in segments]  # Only ALiBi reads positions.
+        mixed = attend_apart(query * query.shape[-1] ** -0.5, [kv for kv, _ in segments], views)
+        return self.out_proj(mixed.reshape(x.shape))
+
+
+class Layer(nn.Module):
+    """A decoder's if it `reads_source`, else an encoder's."""
+
+    config: TransformerConfig
+    dtype: Any
+    mesh: Mesh | None
+    gated: bool
+    reads_source: bool
+
+    def setup(self) -> None:
+        config, dtype = self.config, self.dtype
+        self.self_attn, self.self_attn_layer_norm = (
+            Attention(config, dtype, self.gated),
+            norm(dtype),
+        )
+        if self.reads_source:
+            self.encoder_attn = Attention(config, dtype, self.gated)
+            self.encoder_attn_layer_norm = norm(dtype)
+        self.fc1, self.fc2 = dense(config.mlp_width, dtype), dense(config.width, dtype)
+        self.final_layer_norm = norm(dtype)
+
+    def source_keys(self, source: Hidden, order: Order) -> list[KV]:
+        return self.encoder_attn.keys(source, order)
+
+    def __call__(
+        self,
+        x: Hidden,
+        order: Order,
+        masks: AttentionMasks,
+        past: Sequence[MaskedKV],
+        source: Sequence[MaskedKV],
+        dropout: Dropout,
+    ) -> tuple[Hidden, list[KV]]:
+        """The new states, and the tokens' own keys and values."""
+        own: list[KV] = []
+
+        def attend_to_self(x: Hidden) -> Hidden:
+            own.extend(self.self_attn.keys(x, order))
+            return self.self_attn(x, order, [*past, MaskedKV(own, masks)])
+
+        def add(
+            x: Hidden, part: Callable[[Hidden], Hidden], norm: nn.LayerNorm, site: int
+        ) -> Hidden:
+            pre = self.config.norm == "pre"
+            update = part(constrain(self.mesh, norm(x) if pre else x, "rows"))
+            x += dropout.at(site).drop(constrain(self.mesh, update, "rows"))
+            return x if pre else norm(x)
+
+        x = add(x, attend_to_self, self.self_attn_layer_norm, 0)
+        if self.reads_source:
+            attend = functools.partial(self.encoder_attn, order=order, seen=source)
+            x = add(x, attend, self.encoder_attn_layer_norm, 1)
+        return add(x, self._mlp, self.final_layer_norm, 2), own
+
+    def _mlp(self, x: Hidden) -> Hidden:
+        x = self.fc1(x)
+        return self.fc2(nn.relu(x) if self.config.activation == "relu" else jax.nn.gelu(x, False))

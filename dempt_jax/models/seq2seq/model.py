@@ -1,0 +1,157 @@
+"""One Transformer for all encoder-decoder systems."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Array, Float, Int
+
+from dempt_jax.config.schema import TransformerConfig
+from dempt_jax.models.attention import KV, Hidden
+from dempt_jax.models.remat import POLICIES
+from dempt_jax.models.seq2seq.dropout import Dropout
+from dempt_jax.models.seq2seq.layers import AttentionMasks, Layer, MaskedKV, Order, norm
+from dempt_jax.models.seq2seq.products import product
+from dempt_jax.parallel.axes import constrain
+
+PerToken = Int[Array, "rows tokens"]
+#: For each decoder layer: its KV for group attention, and perhaps one for global attention.
+Keys = list[list[KV]]
+
+_SEGMENTS = 32  # Learned ones. Sentences further back share the last.
+
+
+class Inputs(NamedTuple):
+    tokens: PerToken
+    #: From 1.
+    positions: PerToken
+    #: 1 in the current sentence, and counting upwards in earlier ones.
+    segments: PerToken
+    #: The token's sentence, from 0.
+    groups: PerToken
+
+
+def sinusoids(steps: PerToken, width: int) -> Hidden:
+    angles = steps[..., None] * np.float32(10_000 ** -(np.arange(0, width, 2) / width))
+    return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], -1)
+
+
+class Stack(nn.Module):
+    config: TransformerConfig
+    dtype: Any
+    remat: str
+    mesh: Mesh | None
+    is_decoder: bool
+
+    def setup(self) -> None:
+        c = self.config
+        count = c.decoder_layers if self.is_decoder else c.encoder_layers
+        layer = Layer if self.remat == "none" else nn.remat(Layer, policy=POLICIES[self.remat])
+        self.layers = [
+            layer(c, self.dtype, self.mesh, n >= count - c.global_layers, self.is_decoder)
+            for n in range(count)
+        ]
+        if c.positions == "learned":  # As in mBART, the first two rows are never used.
+            start = nn.initializers.normal(c.width**-0.5)
+            self.embed_positions = self.param(
+                "embed_positions", start, (c.max_positions + 2, c.width)
+            )
+        if c.embedding_norm:
+            self.layernorm_embedding = norm(self.dtype)
+        if c.norm == "pre":
+            self.layer_norm = norm(self.dtype)
+
+    def order(self, groups: PerToken) -> Order:
+        if not self.config.global_layers:
+            return 0.0
+        return sinusoids(groups, self.config.width).astype(self.dtype)
+
+    def source_keys(self, source: Hidden, groups: PerToken) -> Keys:
+        return [layer.source_keys(source, self.order(groups)) for layer in self.layers]
+
+    def __call__(
+        self,
+        embedded: Hidden,
+        inputs: Inputs,
+        masks: AttentionMasks,
+        dropout: Dropout,
+        past: Sequence[tuple[Keys, AttentionMasks]] = (),
+        source: Sequence[tuple[Keys, AttentionMasks]] = (),
+    ) -> tuple[Hidden, Keys]:
+        c = self.config
+        if c.positions == "learned":
+            x = embedded + self.embed_positions[jnp.minimum(inputs.positions, c.max_positions) + 1]
+        else:
+            x = embedded + sinusoids(inputs.positions - 1, c.width)
+        x = constrain(self.mesh, x.astype(self.dtype), "rows")
+        x = dropout.at(0).drop(self.layernorm_embedding(x) if c.embedding_norm else x)
+        order, keys = self.order(inputs.groups), []
+        for n, layer in enumerate(self.layers):
+            before, across = ([MaskedKV(kvs[n], s) for kvs, s in part] for part in (past, source))
+            x, own = layer(x, order, masks, before, across, dropout.at(n + 1))
+            keys.append(own)
+        return self.layer_norm(x) if c.norm == "pre" else x, keys
+
+
+class Transformer(nn.Module):
+    """Its top `config.global_layers` layers have global attention beside group attention."""
+
+    config: TransformerConfig
+    #: `learned`, `sinusoidal` or none.
+    segment_embedding: str | None = None
+    dtype: Any = jnp.float32
+    remat: str = "none"
+    mesh: Mesh | None = None
+
+    def setup(self) -> None:
+        c = self.config
+        start, table = nn.initializers.normal(c.width**-0.5), (c.vocabulary, c.width)
+        self.shared = self.param("shared", start, table)
+        self.lm_head = self.shared if c.tied else self.param("lm_head", start, table)
+        if c.logit_bias:
+            self.bias = self.param("final_logits_bias", nn.initializers.zeros, (c.vocabulary,))
+        if self.segment_embedding == "learned":
+            self.segments = self.param("segments", start, (_SEGMENTS, c.width))
+        self.encoder, self.decoder = (
+            Stack(c, self.dtype, self.remat, self.mesh, is_decoder) for is_decoder in (False, True)
+        )
+
+    def encode(self, inputs: Inputs, masks: AttentionMasks, dropout: Dropout) -> Keys:
+        """The source as the decoder's layers attend to it."""
+        states, _ = self.encoder(self._embed(inputs), inputs, masks, dropout.at(0))
+        return self.decoder.source_keys(states, inputs.groups)
+
+    def decode(
+        self,
+        inputs: Inputs,
+        masks: AttentionMasks,
+        dropout: Dropout,
+        source: tuple[Keys, AttentionMasks],
+        past: Sequence[tuple[Keys, AttentionMasks]] = (),
+    ) -> tuple[Hidden, Keys]:
+        return self.decoder(self._embed(inputs), inputs, masks, dropout.at(1), past, [source])
+
+    def logits(self, states: Hidden) -> Float[Array, "rows tokens vocab"]:
+        head = self.lm_head.astype(self.dtype)
+        if self.dtype == jnp.float32:
+            logits = product(states, head.T)
+        else:
+            logits = jnp.matmul(states, head.T, preferred_element_type=jnp.float32)
+        return logits + self.bias if self.config.logit_bias else logits
+
+    def __call__(self) -> Array:
+        """Runs one token, so that `init` meets every parameter."""
+        one = jnp.ones((1, 1), jnp.int32)
+        inputs, masks = Inputs(one, one, one, one), AttentionMasks(one[None] > 0, one[None] > 0)
+        source = self.encode(inputs, masks, Dropout()), masks
+        return self.logits(self.decode(inputs, masks, Dropout(), source)[0])
+
+    def _embed(self, inputs: Inputs) -> Hidden:
+        c = self.config
+        x = self.shared[inputs.tokens] * (c.width**0.5 if c.scale_embedding else 1)
+        if self.segment_embedding == "learned":
+            return x + self.segments[jnp.clip(inputs.segments - 1, 0, _SEGMENTS - 1)]
+        return x + sinusoids(inputs.segments, c.width) if self.segment_embedding else x

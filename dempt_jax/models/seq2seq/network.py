@@ -1,0 +1,91 @@
+"""The encoder-decoder as systems run it, and its costs."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from flax.traverse_util import flatten_dict, unflatten_dict
+from jax.sharding import Mesh
+from jaxtyping import PRNGKeyArray
+
+from dempt_jax.config.schema import Config, TransformerConfig
+from dempt_jax.models.seq2seq.model import Transformer
+from dempt_jax.models.shape import ModelShape
+from dempt_jax.models.source import Start, Tree
+
+#: The name under which an adapter holds the weights.
+WEIGHTS = "transformer"
+
+_CPU_SLOTS = 8192  # In a micro-batch.
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransformerShape(ModelShape):
+    """An encoder-decoder's sizes. Its costs differ because all its weights are trained."""
+
+    config: TransformerConfig
+
+    flops_per_weight = 6
+
+    @classmethod
+    def of(cls, config: TransformerConfig) -> Self:
+        return cls(
+            config=config,
+            vocab=config.vocabulary,
+            width=config.width,
+            layers=config.decoder_layers,
+            heads=config.heads,
+            kv_heads=config.heads,
+            head_dim=config.width // config.heads,
+            mlp_width=config.mlp_width,
+        )
+
+    def cpu_micro_batches(self, rows: int, slots: int) -> int:
+        """Few, as each adds up a gradient as large as the model."""
+        return math.ceil(rows * slots / _CPU_SLOTS)
+
+    def choose_remat(self, tokens: int, itemsize: int, free: int | None) -> str:
+        """Keeps everything if there is room, as drawing dropout masks again is slow."""
+        roomy = super().choose_remat(3 * tokens, itemsize, free) == "elementwise"
+        return "none" if roomy else super().choose_remat(tokens, itemsize, free)
+
+    def fit(self, config: Config) -> Config:
+        data = config.data
+        if self.config.positions == "learned":  # Four of them may go to cues.
+            data = replace(data, max_tokens=min(data.max_tokens, self.config.max_positions - 4))
+        return replace(config, data=data, transformer=self.config.trained_as(config.transformer))
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class EncoderDecoder:
+    """A `Network` that is trained whole, so its weights are the system's adapter."""
+
+    architecture: TransformerShape
+    dtype: jnp.dtype
+    mesh: Mesh | None = None
+    remat: str = "none"
+    global_layers: int = 0
+    segment_embedding: str | None = None
+
+    quantizable = False
+
+    def configured(self, **options: Any) -> Self:
+        return replace(self, **options)
+
+    @property
+    def module(self) -> Transformer:
+        config = replace(self.architecture.config, global_layers=self.global_layers)
+        return Transformer(config, self.segment_embedding, self.dtype, self.remat, self.mesh)
+
+    def init(self, key: PRNGKeyArray, start: Start) -> Tree:
+        """Takes the weights that `start` has, and draws the others, such as global attention."""
+        fresh = flatten_dict(self.module.init(key)["params"])
+        loaded = flatten_dict(start.adapter[WEIGHTS]) if start.adapter else {}
+        return {WEIGHTS: unflatten_dict({path: loaded.get(path, x) for path, x in fresh.items()})}
+
+    def apply(self, adapter: Tree, method: str, *arguments: Any) -> Any:
+        """Calls `encode`, `decode` or `logits` of the `Transformer`."""
+        return self.module.apply({"params": adapter[WEIGHTS]}, *arguments, method=method)

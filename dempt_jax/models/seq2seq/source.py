@@ -1,0 +1,151 @@
+"""The model source of the encoder-decoder systems."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from jax.sharding import Mesh
+
+from dempt_jax.config.schema import BackboneIdentity, Config, SystemConfig
+from dempt_jax.data.cache import Arrays, cached
+from dempt_jax.data.corpora import Corpus
+from dempt_jax.data.examples import Examples
+from dempt_jax.errors import DemptError
+from dempt_jax.files import explain_errors
+from dempt_jax.models.hub import Snapshot, fetch_architecture, find_snapshot
+from dempt_jax.models.seq2seq import mbart, vocabulary
+from dempt_jax.models.seq2seq.network import WEIGHTS, EncoderDecoder, TransformerShape
+from dempt_jax.models.source import ModelSource, SavedSource, Start, Tree, compute_dtype
+from dempt_jax.text.framing import Framing
+from dempt_jax.text.languages import Languages
+from dempt_jax.text.tokenizer import HubTokenizer, Tokenizer
+
+_VOCABULARY_SENTENCES = 2_000_000
+_UNTRAINED = BackboneIdentity(None, None, None)
+
+
+@dataclass
+class Seq2Seq(ModelSource):
+    """A new model, an mBART or a saved model. A model folder holds its weights and vocabulary."""
+
+    architecture: TransformerShape
+    tokenizer: Tokenizer
+    identity: BackboneIdentity = _UNTRAINED
+    #: Whether mBART's language tags come before the text. `None` is for a learned vocabulary.
+    tags_lead: bool | None = None
+    #: The mBART whose weights `load` has to read, and then those weights.
+    snapshot: Snapshot[TransformerShape] | None = None
+    pretrained: Tree = None
+
+    @classmethod
+    def for_training(
+        cls, config: Config, corpora: Sequence[Corpus], saved: SavedSource | None
+    ) -> Self:
+        _refuse(config.backbone.dtype == "int8", "backbone.dtype=int8")
+        if saved:
+            return cls.for_saved(saved, None)
+        if name := config.backbone.chosen_name:
+            found = find_snapshot(name, config.backbone.revision, mbart.read_shape)
+            return cls(
+                found.architecture,
+                found.tokenizer(),
+                tags_lead=mbart.tags_lead(found),
+                snapshot=found,
+            )
+        tokenizer = _learn_vocabulary(corpora, config.transformer.vocabulary)
+        return cls(
+            TransformerShape.of(replace(config.transformer, vocabulary=tokenizer.size)), tokenizer
+        )
+
+    @classmethod
+    def for_saved(cls, saved: SavedSource, backbone_name: str | None) -> Self:
+        _refuse(bool(backbone_name), "--backbone")
+        shape, tokenizer = TransformerShape.of(saved.transformer), _read_tokenizer(saved.folder)
+        tags_lead = not saved.framing.target_after if saved.identity.name else None
+        return cls(shape, tokenizer, saved.identity, tags_lead)
+
+    @staticmethod
+    def planned_architecture(config: Config) -> TransformerShape:
+        if name := config.backbone.chosen_name:
+            return fetch_architecture(name, config.backbone.revision, mbart.read_shape)
+        return TransformerShape.of(config.transformer)
+
+    @staticmethod
+    def abstract(
+        architecture: TransformerShape,
+        dtype: str,
+        mesh: Mesh | None = None,
+        platform: str | None = None,
+    ) -> EncoderDecoder:
+        return EncoderDecoder(architecture, compute_dtype(dtype, platform), mesh)
+
+    @staticmethod
+    def max_positions(config: SystemConfig) -> int | None:
+        shape = config.transformer
+        return shape.max_positions if shape.positions == "learned" else None
+
+    def framing(self, config: Config, languages: Languages, several_targets: bool) -> Framing:
+        tokenizer, eos = self.tokenizer, self.tokenizer.eos
+        if self.tags_lead is not None:
+            framing = mbart.framing(tokenizer, languages, self.tags_lead)
+        elif not several_targets:
+            framing = Framing(eos, eos, source_after=(eos,))
+        elif tag := tokenizer.find(vocabulary.language_tag(languages[1])):
+            framing = Framing(eos, eos, source_before=(tag,), source_after=(eos,))
+        else:
+            raise DemptError(
+                f"The vocabulary of train.init_from has no tag for {languages[1]}, so that model "
+                "cannot take on this target language."
+            )
+        return replace(framing, mask=tokenizer.find(vocabulary.MASK))
+
+    def load(self, dtype: str, mesh: Mesh) -> tuple[EncoderDecoder, BackboneIdentity]:
+        _refuse(dtype == "int8", "--dtype int8")
+        if snapshot := self.snapshot:
+            self.pretrained, fingerprint = mbart.read_weights(snapshot)
+            self.identity = BackboneIdentity(snapshot.name, snapshot.revision, fingerprint)
+        return self.abstract(self.architecture, dtype, mesh), self.identity
+
+    def start(
+        self, config: Config, languages: Sequence[Languages], corpora: Sequence[Examples]
+    ) -> Start:
+        """Hands mBART's weights over, so that this host's copy is freed once they are placed."""
+        weights, self.pretrained = self.pretrained, None
+        return Start(adapter=weights and {WEIGHTS: weights})
+
+    def files(self) -> dict[str, bytes]:
+        return self.tokenizer.files()
+
+
+def _refuse(given: bool, option: str) -> None:
+    if given:
+        raise DemptError(f"{option} is for a frozen backbone, and an encoder-decoder has none.")
+
+
+def _learn_vocabulary(corpora: Sequence[Corpus], size: int) -> Tokenizer:
+    texts = [side for corpus in corpora for side in (corpus.train.source, corpus.train.target)]
+    targets = sorted({corpus.languages[1] for corpus in corpora})
+
+    def learn() -> list[Arrays]:
+        sentences = (text.sample(_VOCABULARY_SENTENCES // len(texts)) for text in texts)
+        model = vocabulary.learn(itertools.chain(*sentences), size, targets)
+        return [{"model": np.frombuffer(model, np.uint8)}]
+
+    key = [text.digest for text in texts], size, targets
+    return vocabulary.LearnedTokenizer(cached("pieces", key, learn)["model"].tobytes())
+
+
+def _read_tokenizer(folder: Path) -> Tokenizer:
+    with explain_errors("read the vocabulary in", folder, "Copy the model folder again."):
+        if (folder / "tokenizer.json").exists():
+            return HubTokenizer.load(folder)
+        model = (folder / vocabulary.FILE).read_bytes()
+    try:
+        return vocabulary.LearnedTokenizer(model)
+    except (RuntimeError, ValueError) as error:
+        raise DemptError(
+            f"Cannot read {folder / vocabulary.FILE}. Copy the folder again."
+        ) from error

@@ -1,0 +1,73 @@
+"""A model's sizes, and the costs in time and memory that follow from them."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from dempt_jax.config.schema import Config
+from dempt_jax.data.packing import Shape
+from dempt_jax.data.shapes import RowCosts
+
+_CPU_ACTIVATION_BYTES = 3 << 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelShape:
+    """The sizes of a Transformer's decoder. The costs here are those of a frozen model."""
+
+    vocab: int
+    width: int
+    layers: int
+    heads: int
+    kv_heads: int
+    head_dim: int
+    mlp_width: int
+    #: 3 for a gated MLP.
+    mlp_matrices: int = 2
+
+    #: FLOPs in training for one weight and one token: forward, and backward to the input.
+    flops_per_weight: ClassVar[int] = 4
+
+    @property
+    def layer_weights(self) -> int:
+        """The number of entries in one layer's matrices."""
+        attention = 2 * (self.heads + self.kv_heads) * self.head_dim
+        return self.width * (attention + self.mlp_matrices * self.mlp_width)
+
+    @property
+    def dimensions(self) -> dict[str, int]:
+        """The sizes of the logical axes that a mesh must divide."""
+        return {"width": self.width, "heads": self.kv_heads, "mlp": self.mlp_width}
+
+    @property
+    def row_costs(self) -> RowCosts:
+        """Counts training FLOPs, with attention running at two thirds of a large product's rate.
+
+        They decide how rows are packed, so a change here changes the batches of resumed runs.
+        """
+        token = 4 * self.layers * self.layer_weights
+        pair, label = 21 * self.layers * self.heads * self.head_dim, 12 * self.vocab * self.width
+        return RowCosts(pair / token, label / token)
+
+    def training_flops(self, row: Shape, lm_heads: int) -> int:
+        """The FLOPs of one row's matrix products, if the LM head runs `lm_heads` times a label."""
+        head = lm_heads * self.vocab * self.width * row.target
+        return self.flops_per_weight * (self.layers * self.layer_weights * sum(row) + head)
+
+    def cpu_micro_batches(self, rows: int, slots: int) -> int:
+        """One for each row: a row already fills a CPU, and small activations stay in its cache."""
+        return rows
+
+    def choose_remat(self, tokens: int, itemsize: int, free: int | None) -> str:
+        """Picks the fastest policy whose activations take at most half of the `free` bytes."""
+        room = _CPU_ACTIVATION_BYTES if free is None else free // 2
+        attention = (self.heads + 2 * self.kv_heads) * self.head_dim
+        kept = {
+            "elementwise": 2 * self.width + 2 * attention + 2 * self.mlp_width,
+            "products": self.width + attention,
+        }
+        fitting = (p for p, n in kept.items() if n * self.layers * tokens * itemsize <= room)
+        return next(fitting, "full")
+
+    def fit(self, config: Config) -> Config:
+        """Sets the config keys that the model's shape dictates."""
+        return config

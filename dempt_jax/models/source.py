@@ -1,0 +1,116 @@
+"""What training and loading ask of a model source, whichever kind it is."""
+
+import abc
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, Self
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh
+from jaxtyping import Int
+
+from dempt_jax.config.schema import BackboneIdentity, Config, SystemConfig, TransformerConfig
+from dempt_jax.data.corpora import Corpus
+from dempt_jax.data.examples import Examples
+from dempt_jax.models.shape import ModelShape
+from dempt_jax.text.framing import Framing
+from dempt_jax.text.languages import Languages
+from dempt_jax.text.tokenizer import Tokenizer
+
+#: Nested dicts of arrays.
+Tree = Any
+
+
+class Network(Protocol):
+    """What a system runs: a pytree whose leaves are the frozen weights, so `jit` can take it."""
+
+    @property
+    def architecture(self) -> ModelShape: ...
+    @property
+    def dtype(self) -> jnp.dtype: ...
+    @property
+    def mesh(self) -> Mesh | None: ...
+    @property
+    def quantizable(self) -> bool:
+        """Whether `backbone.dtype=int8` would make it smaller."""
+
+    def configured(self, **options: Any) -> Self:
+        """The same network with another `remat` or `dtype`."""
+
+
+class Start(NamedTuple):
+    """What the trainable parameters start from: an adapter, a text for the prompts, or neither."""
+
+    instruction: Int[Any, " q"] | None = None
+    adapter: Tree = None
+
+
+class SavedSource(NamedTuple):
+    """What a model folder records of its source."""
+
+    folder: Path
+    identity: BackboneIdentity
+    transformer: TransformerConfig
+    framing: Framing
+
+
+class ModelSource(abc.ABC):
+    """Supplies a model's tokeniser, costs and weights. Making one reads no weights yet."""
+
+    architecture: ModelShape
+    tokenizer: Tokenizer
+
+    @classmethod
+    @abc.abstractmethod
+    def for_training(
+        cls, config: Config, corpora: Sequence[Corpus], saved: SavedSource | None
+    ) -> Self:
+        """The source of a run. `saved` describes the model in `train.init_from`."""
+
+    @classmethod
+    @abc.abstractmethod
+    def for_saved(cls, saved: SavedSource, backbone_name: str | None) -> Self:
+        """The source of a model folder. `backbone_name` is the value of `--backbone`."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def planned_architecture(config: Config) -> ModelShape:
+        """The shape that a run would have, found without its weights or its text."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def abstract(
+        architecture: Any, dtype: str, mesh: Mesh | None = None, platform: str | None = None
+    ) -> Network:
+        """The network with shapes and shardings in place of weights."""
+
+    @staticmethod
+    def max_positions(config: SystemConfig) -> int | None:
+        """The longest sequence that the model can read, if there is a limit."""
+        return None
+
+    @abc.abstractmethod
+    def framing(self, config: Config, languages: Languages, several_targets: bool) -> Framing:
+        """The cues around a single sentence. With `several_targets`, they name the language."""
+
+    @abc.abstractmethod
+    def load(self, dtype: str, mesh: Mesh) -> tuple[Network, BackboneIdentity]:
+        """Puts the network on the devices."""
+
+    @abc.abstractmethod
+    def start(
+        self, config: Config, languages: Sequence[Languages], corpora: Sequence[Examples]
+    ) -> Start:
+        """The start of a run that continues no saved model."""
+
+    def files(self) -> dict[str, bytes]:
+        """The files that a model folder needs for `for_saved`, by name."""
+        return {}
+
+
+def compute_dtype(name: str, platform: str | None = None) -> jnp.dtype:
+    """Resolves `auto` and `int8` to float32 on a CPU, and to bfloat16 elsewhere."""
+    if name in ("auto", "int8"):
+        name = "float32" if (platform or jax.default_backend()) == "cpu" else "bfloat16"
+    return jnp.dtype(name)

@@ -1,0 +1,65 @@
+"""Reads parts of the tensors in safetensors files."""
+
+import json
+import math
+import mmap
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from dempt_jax.errors import DemptError
+
+_DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": ml_dtypes.bfloat16}
+_RUNS, _RUN = 8, 128
+
+
+class StoredTensor(NamedTuple):
+    """Where a tensor lies."""
+
+    path: Path
+    offset: int
+    dtype: np.dtype
+    shape: tuple[int, ...]
+
+    def mapped(self) -> np.ndarray:
+        """Only what is used of it is read, and nothing stays in memory once it is dropped.
+
+        The `safetensors` reader keeps every page that it has touched until the file is closed.
+        """
+        before, size = self.offset % mmap.ALLOCATIONGRANULARITY, math.prod(self.shape)
+        with self.path.open("rb") as file:
+            length, start = before + size * self.dtype.itemsize, self.offset - before
+            pages = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=start)
+        return np.frombuffer(pages, self.dtype, size, before).reshape(self.shape)
+
+    def sample(self) -> bytes:
+        """A few runs of values, evenly spaced, as float32."""
+        size, runs = math.prod(self.shape), []
+        with self.path.open("rb") as file:
+            for first in (size * i // _RUNS for i in range(_RUNS)):
+                file.seek(self.offset + first * self.dtype.itemsize)
+                runs.append(file.read(min(_RUN, size - first) * self.dtype.itemsize))
+        return np.frombuffer(b"".join(runs), self.dtype).astype("<f4").tobytes()
+
+
+def list_tensors(paths: Iterable[Path]) -> dict[str, StoredTensor]:
+    """The floating-point tensors of these files, by name."""
+    tensors = {}
+    for path in paths:
+        try:
+            with safe_open(path, framework="numpy") as checked, path.open("rb") as file:
+                length, names = int.from_bytes(file.read(8), "little"), checked.keys()
+                header = json.loads(file.read(length))
+        except (OSError, SafetensorError) as error:
+            raise DemptError(f"Cannot read {path} ({error}). Download it again.") from error
+        for name in names:
+            if dtype := _DTYPES.get(header[name]["dtype"]):
+                offset = 8 + length + header[name]["data_offsets"][0]
+                tensors[name] = StoredTensor(
+                    path, offset, np.dtype(dtype), tuple(header[name]["shape"])
+                )
+    return tensors

@@ -1,0 +1,20 @@
+"""Lets any layer report progress. Nothing shows until a command sets `DISPLAY`."""
+
+import contextlib
+import contextvars
+from collections.abc import Callable
+
+#: Called with the number of further items done, and perhaps a status to show.
+Advance = Callable[..., None]
+
+Bar = contextlib.AbstractContextManager[Advance]
+DISPLAY = contextvars.ContextVar[Callable[[str, int, int, bool], Bar]]("display")
+
+
+def ignore(*_: object) -> None:
+    """An `Advance` that does nothing."""
+
+
+def progress_bar(title: str, total: int, done: int = 0, transient: bool = False) -> Bar:
+    """Opens a bar for `total` items. A `transient` one vanishes when it closes."""
+    return DISPLAY.get(lambda *_: contextlib.nullcontext(ignore))(title, total, done, transient)

@@ -1,1 +1,0 @@
-"""Search over any step function."""

@@ -1,1 +1,0 @@
-"""The encoder-decoder model, which knows nothing of documents."""

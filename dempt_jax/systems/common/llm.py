@@ -1,0 +1,113 @@
+"""What all systems on a language model share: T's tokens run after a prefix and a cache."""
+
+import abc
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax.sharding import Mesh
+from jaxtyping import Array, Int
+
+from dempt_jax.data.batch import Batch
+from dempt_jax.models.attention import KV, Hidden, Segment
+from dempt_jax.models.llm.backbone import Backbone
+from dempt_jax.models.source import Tree
+from dempt_jax.systems.common.cache import BeamCache
+from dempt_jax.systems.common.mixture import States, label_logprobs, probabilities
+from dempt_jax.systems.common.prompts import prompt_shardings
+from dempt_jax.systems.interface import Logprobs, PerBeam, Probabilities, Stepper, System
+
+
+@struct.dataclass
+class State:
+    """All that T knows of C and S, stored once for all the beams of a sentence."""
+
+    cache: BeamCache
+    #: Arrays `[batch, 1, ...]` that the system wants beside the cache.
+    summary: Tree
+
+
+def encoded(kv: KV, positions: Int[Array, "rows slots"], summary: Tree = None) -> Tree:
+    """The result of `Stepper.encode`. The `summary` is alike in all the slots of a sentence."""
+    by_slot = jax.tree.map(lambda x: jnp.einsum("lrhsd->rslhd", x), kv)
+    return {"kv": by_slot, "positions": positions, "summary": summary}
+
+
+class LlmSystem(System[Backbone]):
+    """A system on a frozen LLM. Its subclasses fill in the steps that `LlmStepper` calls."""
+
+    @property
+    def keeps_context(self) -> bool:
+        """Whether T attends to C."""
+        return False
+
+    @abc.abstractmethod
+    def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
+        """Runs C and S, as `Stepper.encode`."""
+
+    def stepper(self) -> Stepper[Backbone]:
+        return LlmStepper(self)
+
+    def shardings(self, mesh: Mesh, adapter: Tree) -> Tree:
+        return super().shardings(mesh, adapter) | prompt_shardings(mesh, adapter)
+
+    def prefix(self, backbone: Backbone, adapter: Tree) -> list[Segment]:
+        """What T sees before anything of its example."""
+        return []
+
+    def adapt(self, backbone: Backbone, adapter: Tree) -> Backbone:
+        """The backbone as the system runs it."""
+        return backbone
+
+    def predict(
+        self, backbone: Backbone, adapter: Tree, summary: Tree, target: Hidden
+    ) -> tuple[States, tuple[float, ...]]:
+        """The states whose predictions are mixed, and their weights."""
+        return target[:, :, None], (1.0,)
+
+    def score(
+        self,
+        backbone: Backbone,
+        prediction: tuple[States, tuple[float, ...]],
+        batch: Batch,
+        smoothing: float,
+    ) -> Logprobs:
+        logprobs = label_logprobs(*prediction, backbone.head, batch.labels, smoothing)
+        return jnp.where(batch.target.segments > 0, logprobs, 0)
+
+
+@dataclass(frozen=True)
+class LlmStepper(Stepper[Backbone]):
+    """Runs T one token at a time, after the system's prefix and the cache of S."""
+
+    system: LlmSystem
+
+    @property
+    def keeps_context(self) -> bool:
+        return self.system.keeps_context
+
+    def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
+        return self.system.encode(backbone, adapter, batch)
+
+    def start(self, encoded: Tree, lengths: Int[Array, " batch"], beam: int, slots: int) -> State:
+        kv = jax.tree.map(lambda x: jnp.einsum("rslhd->lrhsd", x), encoded["kv"])
+        cache = BeamCache.start(kv, encoded["positions"], lengths, beam, slots)
+        return State(cache, jax.tree.map(lambda x: x[:, :1], encoded["summary"]))
+
+    def slots_needed(self, state: State, tokens: int) -> Int[Array, " batch"]:
+        return state.cache.extent() + tokens
+
+    def step(
+        self, backbone: Backbone, adapter: Tree, state: State, tokens: PerBeam, parents: PerBeam
+    ) -> tuple[Probabilities, State]:
+        # A sentence's beams run as the tokens of one row, none of which sees another.
+        cache = state.cache.follow(parents)
+        target, kv = self.system.adapt(backbone, adapter).run(
+            tokens,
+            cache.next_position,
+            jnp.eye(tokens.shape[1], dtype=bool)[None],
+            prefix=[*self.system.prefix(backbone, adapter), cache.segment()],
+        )
+        states, weights = self.system.predict(backbone, adapter, state.summary, target)
+        return probabilities(states, weights, backbone.head), State(cache.append(kv), state.summary)

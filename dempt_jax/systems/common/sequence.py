@@ -1,0 +1,53 @@
+"""Systems that run an example's parts as one sequence."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Int
+
+from dempt_jax.data.batch import Batch
+from dempt_jax.models.attention import KV, Hidden
+from dempt_jax.models.llm.backbone import Backbone
+from dempt_jax.models.source import Tree
+from dempt_jax.systems.common.llm import LlmSystem, encoded
+from dempt_jax.systems.common.masks import one_sequence
+from dempt_jax.systems.interface import Logprobs
+
+Positions = Int[Array, "rows slots"]
+
+
+class OneSequence(LlmSystem):
+    """The prefix, C if the system `keeps_context`, S and T: each token sees all before it."""
+
+    def positions(self, batch: Batch) -> dict[str, Positions]:
+        """Those of C, S and T, counted from the prefix's end."""
+        c, s, t = batch.context, batch.source, batch.target
+        return {
+            "C": c.offsets,
+            "S": s.context_lengths + s.offsets,
+            "T": t.context_lengths + t.source_lengths + t.offsets,
+        }
+
+    def logprobs(
+        self, backbone: Backbone, adapter: Tree, batch: Batch, smoothing: float = 0.0
+    ) -> Logprobs:
+        states, _, _ = self._run(backbone, adapter, batch, "ST")
+        target = states[:, -batch.labels.shape[1] :]
+        return self.score(backbone, self.predict(backbone, adapter, None, target), batch, smoothing)
+
+    def attention_sites(self) -> list[tuple[str, str]]:
+        phases = "C" * self.keeps_context + "ST"
+        return [(phases, phases)]
+
+    def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
+        _, kv, positions = self._run(backbone, adapter, batch, "S")
+        return encoded(kv, positions)
+
+    def _run(
+        self, backbone: Backbone, adapter: Tree, batch: Batch, phases: str
+    ) -> tuple[Hidden, KV, Positions]:
+        phases = "C" * self.keeps_context + phases
+        prefix, own = self.prefix(backbone, adapter), self.positions(batch)
+        first = sum(segment.view.positions.shape[1] for segment in prefix)
+        positions = first + jnp.concatenate([own[phase] for phase in phases], 1)
+        tokens = jnp.concatenate([batch[:3]["CST".index(phase)].tokens for phase in phases], 1)
+        visible = one_sequence(batch, phases)
+        return *self.adapt(backbone, adapter).run(tokens, positions, visible, prefix), positions

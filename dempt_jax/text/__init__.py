@@ -1,0 +1,1 @@
+"""Documents, languages, tokenisers, glossaries and prompt templates. No JAX."""

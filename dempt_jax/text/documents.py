@@ -1,0 +1,109 @@
+"""Documents, their plain spelling with `<d>` between them, and the check that two sides agree."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from dempt_jax.errors import DemptError
+
+BOUNDARY = "<d>"
+
+
+@dataclass(frozen=True)
+class Document:
+    """Sentences in order. It iterates and indexes like a tuple of them.
+
+    `line` is the first sentence's line in its file, `lines` that of each, `file` the file's name
+    if it is one of several, and `closed` says that a `<d>` line follows the last. They serve
+    messages and output layout, and take no part in comparisons.
+    """
+
+    sentences: Sequence[str]
+    line: int | None = field(default=None, compare=False, repr=False, kw_only=True)
+    lines: Sequence[int] = field(default=(), compare=False, repr=False, kw_only=True)
+    file: str | None = field(default=None, compare=False, repr=False, kw_only=True)
+    closed: bool = field(default=True, compare=False, repr=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        sentences = tuple(self.sentences)
+        if isinstance(self.sentences, str) or not all(isinstance(s, str) for s in sentences):
+            raise TypeError("A document is a list of sentences, each a string.")
+        object.__setattr__(self, "sentences", sentences)
+
+    def __len__(self) -> int:
+        return len(self.sentences)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.sentences)
+
+    def __getitem__(self, index: int) -> str:
+        return self.sentences[index]
+
+
+def sentences_of(documents: Iterable[Document]) -> list[str]:
+    return [sentence for document in documents for sentence in document]
+
+
+def format_documents(documents: Iterable[Document]) -> str:
+    return "".join(f"{line}\n" for d in documents for line in (*d, *[BOUNDARY] * d.closed))
+
+
+def clean(sentence: str) -> str:
+    """The one spelling of a sentence: composed accents, one line, no space around it."""
+    return unicodedata.normalize("NFC", sentence).strip().replace("\n", " ")
+
+
+def as_one_line(translation: str) -> str:
+    """Makes a model's output safe to write as a line, so that it cannot shift the layout."""
+    line = " ".join(translation.replace("\0", "").splitlines()).strip()
+    return "< d >" if line.lstrip("\ufeff").strip() == BOUNDARY else line
+
+
+def locate(documents: Sequence[Document], document: int, sentence: int) -> str:
+    """Names a sentence for a message."""
+    own = documents[document]
+    if own.line is None:
+        return f"document {document + 1}, sentence {sentence + 1}"
+    line = own.lines[sentence] if own.lines else own.line + sentence
+    return f"line {line}" + (f" of {own.file}" if own.file else "")
+
+
+def align(
+    first: Sequence[Document], second: Sequence[Document], first_name: str, second_name: str
+) -> tuple[list[Document], list[Document]]:
+    """Both sides, with equal counts of documents and sentences; otherwise an error.
+
+    Blank lines at the very end that have no counterpart are an editor's, and are left out.
+    """
+    first, second = _trim(first, second), _trim(second, first)
+    cure = "Both need the same sentences, one a line, and the same <d> lines."
+    for number, (a, b) in enumerate(zip(first, second, strict=False), start=1):
+        if len(a) != len(b):
+            raise DemptError(
+                f"Document {number} has {len(a)} sentences in {_place(first_name, a)} but "
+                f"{len(b)} in {_place(second_name, b)}. {cure}"
+            )
+    if len(first) != len(second):
+        shared = min(len(first), len(second))
+        name, longer = (first_name, first) if len(first) > shared else (second_name, second)
+        raise DemptError(
+            f"{first_name} has {len(first)} documents but {second_name} has {len(second)}: "
+            f"document {shared + 1} is only in {_place(name, longer[shared])}. {cure}"
+        )
+    return first, second
+
+
+def _trim(side: Sequence[Document], other: Sequence[Document]) -> list[Document]:
+    if not side or side[-1].closed:
+        return list(side)
+    *earlier, last = side
+    keep = len(other[len(earlier)]) if len(other) > len(earlier) else 0
+    if any(last.sentences[keep:]):
+        return list(side)
+    if len(other) <= len(earlier):
+        return earlier
+    return [*earlier, replace(last, sentences=last.sentences[:keep])]
+
+
+def _place(name: str, document: Document) -> str:
+    return name if document.line is None else f"{name} (from line {document.line})"

@@ -1,0 +1,84 @@
+"""Terms with their required translations: where a source has them, and whether they held."""
+
+import collections
+import re
+from collections.abc import Iterable, Mapping
+
+from dempt_jax.errors import DemptError
+from dempt_jax.text.documents import clean
+from dempt_jax.text.languages import UNSPACED
+
+LONGEST_TERM = 200
+#: The letters that a term's translation may gain at its end, as for a plural.
+ENDING = 2
+
+_LETTER = rf"[^\W{UNSPACED}]"
+_START = re.compile(rf"{_LETTER}{{1,{ENDING + 1}}}")
+_UNIT = re.compile(rf"{_LETTER}+|\S")
+
+
+class Glossary:
+    """A term in lower case matches in any case. The longest match wins, and none overlap."""
+
+    def __init__(self, entries: Iterable[tuple[str, str, str]]) -> None:
+        """Each entry is a term, its translation, and its place for messages."""
+        self.entries: dict[tuple[str, ...], str] = {}
+        for term, translation, place in entries:
+            term, translation = clean(term), " ".join(clean(translation).split())
+            if not all(0 < len(side) <= LONGEST_TERM for side in (term, translation)):
+                raise DemptError(
+                    f"{place}: expected a term and its translation, each of 1 to {LONGEST_TERM} "
+                    "characters, in two columns."
+                )
+            if (earlier := self.entries.setdefault(_units(term), translation)) != translation:
+                raise DemptError(
+                    f"{place}: {term!r} already has the translation {earlier!r}. Keep one of them."
+                )
+        self._sizes = sorted({*map(len, self.entries)}, reverse=True)
+
+    @classmethod
+    def of(cls, terms: Mapping[str, str]) -> "Glossary":
+        return cls((term, translation, "The glossary") for term, translation in terms.items())
+
+    def required(self, source: str) -> collections.Counter[str]:
+        """The translations that this sentence calls for, and how often."""
+        units, found, start = _units(source), collections.Counter[str](), 0
+        while start < len(units):
+            runs = (units[start : start + size] for size in self._sizes)
+            spellings = (own for run in runs for own in _cases(run))
+            term = next((own for own in spellings if own in self.entries), ())
+            found.update([self.entries[term]] if term else [])
+            start += len(term) or 1
+        return found
+
+    def missing(self, source: str, translation: str) -> int:
+        required = self.required(source).items()
+        return sum(max(count - occurrences(term, translation), 0) for term, count in required)
+
+
+def capitalised(term: str) -> str:
+    return term[:1].upper() + term[1:]
+
+
+def leading_letters(text: str) -> int:
+    """Counted to one more than an `ENDING`."""
+    return len(found[0]) if (found := _START.match(text)) else 0
+
+
+def occurrences(term: str, text: str) -> int:
+    """It may have a capital, and an `ENDING`."""
+    term, text = term.replace("’", "'"), text.replace("’", "'")
+    before = rf"(?<!{_LETTER})" if re.match(_LETTER, term[0]) else ""
+    after = rf"(?!{_LETTER}{{{ENDING + 1}}})" if re.match(_LETTER, term[-1]) else ""
+    return len(
+        re.findall(f"{before}(?:{re.escape(term)}|{re.escape(capitalised(term))}){after}", text)
+    )
+
+
+def _units(text: str) -> tuple[str, ...]:
+    return tuple(_UNIT.findall(text.replace("’", "'")))
+
+
+def _cases(run: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
+    """As it is, without the capital of a sentence's start, and in lower case."""
+    return run, (run[0].lower(), *run[1:]), tuple(unit.lower() for unit in run)

@@ -1,0 +1,75 @@
+"""Prompt templates for an LLM: the cues around C, S and T, and the opening instruction."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dempt_jax.errors import DemptError
+from dempt_jax.text.framing import Framing
+from dempt_jax.text.languages import language_name
+from dempt_jax.text.tokenizer import HubTokenizer, Tokens
+
+
+def plain_framing(tokenizer: HubTokenizer, target_lang: str | None = None) -> Framing:
+    """The paper's: bare C and S, and T between the start and end tokens.
+
+    A model with several target languages needs to be told the `target_lang`.
+    """
+    (cue,) = tokenizer.encode_pieces([f"\n{language_name(target_lang)}:" if target_lang else ""])
+    return Framing(tokenizer.bos, tokenizer.eos, source_after=cue)
+
+
+def text_framing(tokenizer: HubTokenizer, source_lang: str, target_lang: str) -> Framing:
+    """Cues that make S and T read as one more example of a few-shot prompt.
+
+    The target cue closes S, except for its last token, which opens T. So every position of T has
+    a label, and decoding starts from one token.
+    """
+    source, target = language_name(source_lang), language_name(target_lang)
+    cues = ["\n\nContext:", f"\n\n{source}:", f"\n{target}:"]
+    context, before, after = tokenizer.encode_pieces(cues)
+    end = _line_break(tokenizer)
+    return Framing(after[-1], tokenizer.eos if end is None else end, context, before, after[:-1])
+
+
+def with_separator(framing: Framing, tokenizer: HubTokenizer) -> Framing:
+    """A line break parts sentences: none holds one, and a frozen backbone readily writes it."""
+    separator = _line_break(tokenizer)
+    if separator is None:
+        raise DemptError(
+            "context.many_to_many parts sentences by a line break, for which this backbone has no "
+            "token. Choose another backbone."
+        )
+    return replace(framing, separator=separator, target_end=tokenizer.eos)
+
+
+def _line_break(tokenizer: HubTokenizer) -> int | None:
+    (tokens,) = tokenizer.encode_pieces(["\n"])
+    return tokens[0] if len(tokens) == 1 and tokens[0] not in tokenizer.control else None
+
+
+def task_line(tokenizer: HubTokenizer, languages: Sequence[tuple[str, str]]) -> Tokens:
+    """What opens a prompt for these language pairs."""
+    sides = zip(*languages, strict=True)
+    source, target = (" or ".join(dict.fromkeys(map(language_name, side))) for side in sides)
+    return tokenizer.opening + tokenizer.encode_pieces([f"Translate {source} to {target}."])[0]
+
+
+def fixed_length_prompt(
+    tokenizer: HubTokenizer,
+    languages: Sequence[tuple[str, str]],
+    pairs: Sequence[Tokens],
+    length: int,
+) -> Tokens:
+    """Exactly `length` tokens: an order, then some of the framed `pairs` as examples."""
+    text, shots = task_line(tokenizer, languages)[:length], list(pairs)
+    # Two examples teach the pattern better than one, and each should fill its share of the room.
+    for remaining in range(max(2, length // 64), 0, -1):
+        share = (length - len(text)) // remaining
+        fitting = [shot for shot in shots if len(shot) <= share]
+        if fitting:
+            shot = max(fitting, key=len)
+            shots.remove(shot)
+            text += shot
+    start, blank = len(tokenizer.opening), _line_break(tokenizer)
+    padding = [tokenizer.eos if blank is None else blank] * (length - len(text))
+    return (*text[:start], *padding, *text[start:])

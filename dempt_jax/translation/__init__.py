@@ -1,0 +1,1 @@
+"""Documents and files through the engine: batches, context, the glossary and the journal."""

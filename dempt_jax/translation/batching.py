@@ -1,0 +1,76 @@
+"""Gathers a stream of pieces into batches of documents, so that memory stays flat."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from dempt_jax.formats.common.pieces import Piece
+from dempt_jax.text.documents import Document
+
+#: Sentences in a batch, which ends where a document or a part does.
+BATCH = 4096
+#: A longer document is translated in parts, each after so many sentences of the part before.
+PART, LEAD = 2048, 64
+
+Translate = Callable[[list[Document]], list[Document]]
+
+
+class FilePiece(NamedTuple):
+    """A piece of the input with this `number`. `file` names that, if it is one of several."""
+
+    number: int
+    piece: Piece
+    file: str | None = None
+
+
+@dataclass
+class _Batch:
+    items: list[FilePiece] = field(default_factory=list)
+    documents: list[Document] = field(default_factory=list)
+    #: How many of each document's sentences are only there as context.
+    leads: list[int] = field(default_factory=list)
+    size: int = 0
+
+    def translated(self, translate: Translate) -> Iterator[tuple[FilePiece, list[str]]]:
+        phrases = {
+            phrase: Document([phrase], line=item.piece.line, file=item.file)
+            for item in self.items
+            for phrase in item.piece.phrases
+        }
+        documents = [*self.documents, *phrases.values()]
+        results = translate(documents) if documents else []
+        glosses = dict(zip(phrases, results[len(self.documents) :], strict=True))
+        own = (list(result)[lead:] for result, lead in zip(results, self.leads, strict=False))
+        sentences = itertools.chain.from_iterable(own)
+        for item in self.items:
+            texts = list(itertools.islice(sentences, len(item.piece.sentences)))
+            yield item, texts + [glosses[phrase][0] for phrase in item.piece.phrases]
+
+
+def translate_pieces(
+    items: Iterable[FilePiece], translate: Translate, size: float = BATCH
+) -> Iterator[tuple[FilePiece, list[str]]]:
+    """Each item in order, with what its piece's `render` takes."""
+    batch, lead = _Batch(), 0
+    sentences: list[str] = []
+    lines: list[int] = []
+    held = 0
+    for item, following in itertools.pairwise(itertools.chain(items, [None])):
+        assert item is not None
+        batch.items.append(item)
+        sentences += item.piece.sentences
+        lines += [item.piece.line] * len(item.piece.sentences)
+        held += len(item.piece.sentences)
+        ends = item.piece.ends or following is None or following.number != item.number
+        if not ends and held < PART:
+            continue
+        if held:
+            batch.documents.append(Document(sentences, line=lines[0], lines=lines, file=item.file))
+            batch.leads.append(lead)
+        batch.size, held = batch.size + (held or 1), 0
+        sentences, lines = ([], []) if ends else (sentences[-LEAD:], lines[-LEAD:])
+        lead = len(sentences)
+        if following is None or batch.size >= size:
+            yield from batch.translated(translate)
+            batch = _Batch()

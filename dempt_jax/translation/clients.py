@@ -1,0 +1,154 @@
+"""The engine's clients. Each decides when a sentence is submitted, and reads what comes back."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dempt_jax.artifacts.model import Model
+from dempt_jax.data.builder import GrowingDocument
+from dempt_jax.data.examples import Example, TokenDocuments
+from dempt_jax.decoding.beam import Hypothesis
+from dempt_jax.decoding.engine import Engine, Request
+from dempt_jax.decoding.terms import Term
+from dempt_jax.text.documents import as_one_line, clean
+from dempt_jax.text.glossary import Glossary, capitalised
+from dempt_jax.text.languages import is_spaced
+
+
+class Output(NamedTuple):
+    """The translation of one sentence."""
+
+    document: int
+    sentence: int
+    text: str
+    #: Whether the length limit ended it.
+    cut: bool
+    #: Whether it was translated without context, because its window's translation was unusable.
+    alone: bool = False
+
+
+class Client:
+    """Submits all sentences at once, and again with glossary terms if a translation lacks one."""
+
+    def __init__(self, engine: Engine, sources: TokenDocuments, glossary: Glossary | None) -> None:
+        self.engine, self.model, self.sources, self.glossary = (
+            engine,
+            engine.model,
+            sources,
+            glossary,
+        )
+
+    def translate(self, documents: Collection[int]) -> Iterator[Output]:
+        """Yields each sentence of these documents once, as its search ends."""
+        for example in self.model.example_builder.from_documents(self.sources, None, documents):
+            self.engine.submit(example)
+        for request, hypothesis in self.engine.results():
+            yield from self.receive(request, hypothesis)
+
+    def receive(self, request: Request, hypothesis: Hypothesis) -> Iterator[Output]:
+        for output in self.read(request.example, hypothesis):
+            if not request.terms and (terms := self._terms_to_force(output)):
+                self.retry(request.example, output.sentence, terms)
+            else:
+                yield output
+
+    def read(self, example: Example, hypothesis: Hypothesis) -> Iterator[Output]:
+        tokenizer, tokens = self.model.tokenizer, hypothesis.tokens[: hypothesis.length].tolist()
+        if hypothesis.cut or hypothesis.end == tokenizer.eos:
+            text = tokenizer.decode(tokens)
+        else:  # Some vocabularies join a line break to the full stop before it.
+            text = tokenizer.decode([*tokens, int(hypothesis.end)]).partition("\n")[0]
+        yield Output(example.document, example.sentence, text, bool(hypothesis.cut))
+
+    def retry(self, example: Example, sentence: int, terms: Sequence[Term]) -> None:
+        self.engine.submit(example, terms)
+
+    def _terms_to_force(self, output: Output) -> list[Term]:
+        """Returns all of the sentence's terms if its translation lacks any."""
+        if not self.glossary:
+            return []
+        source = self.model.tokenizer.decode(self.sources[output.document][output.sentence])
+        required = (
+            self.glossary.required(source) if self.glossary.missing(source, output.text) else {}
+        )
+        return [_term(self.model, text, count) for text, count in required.items()]
+
+
+class TargetContextClient(Client):
+    """Submits a sentence only after the one before it, whose translation is part of its context."""
+
+    def translate(self, documents: Collection[int]) -> Iterator[Output]:
+        growing = {d: GrowingDocument(self.model.example_builder) for d in documents}
+        ready = [(d, 0) for d in documents if self.sources[d]]
+        while ready or self.engine.pending:
+            # Encoding one sentence takes as long as encoding several, so they go in groups.
+            if len(ready) >= self.engine.pending:
+                for d, s in ready:
+                    example = growing[d].next_example(self.sources[d][s])
+                    self.engine.submit(replace(example, document=d, sentence=s))
+                ready = []
+            for output in [o for found in self.engine.step() for o in self.receive(*found)]:
+                d, s = output.document, output.sentence
+                # Tokenised as it is written out, so that `score` sees the same context.
+                (tokens,) = self.model.tokenizer.encode_sentences([clean(as_one_line(output.text))])
+                growing[d].pairs.append((self.sources[d][s], tokens))
+                ready += [(d, s + 1)] if s + 1 < len(self.sources[d]) else []
+                yield output
+
+
+class ManyToManyClient(Client):
+    """Cuts a translation of several sentences at its separators, and keeps those that it was for.
+
+    A sentence is translated again on its own if the separators do not match the source's, or if
+    it comes out empty or without a glossary term.
+    """
+
+    def __init__(self, engine: Engine, sources: TokenDocuments, glossary: Glossary | None) -> None:
+        super().__init__(engine, sources, glossary)
+        self._failed: set[tuple[int, int]] = set()
+
+    def read(self, example: Example, hypothesis: Hypothesis) -> Iterator[Output]:
+        tokenizer, tokens = self.model.tokenizer, hypothesis.tokens[: hypothesis.length]
+        separator = self.model.settings.text.framing.written_separator
+        pieces = np.split(tokens, np.flatnonzero(tokens == separator))
+        matches = len(pieces) == len(example.source_breaks) + 1
+        limits, d = self.model.stepper.sentence_limits(example), example.document
+        for index, s in enumerate(example.sentences, start=-len(example.sentences)):
+            piece = pieces[index].tolist() if matches else []
+            words = [token for token in piece if token not in tokenizer.control]
+            cut = bool(limits and len(words) >= limits[index]) or (
+                index == -1 and bool(hypothesis.cut)
+            )
+            if (text := tokenizer.decode(words)) or not example.source_breaks:
+                yield Output(d, s, text, cut, alone=(d, s) in self._failed)
+            else:
+                self._failed.add((d, s))
+                self.retry(example, s, ())
+
+    def retry(self, example: Example, sentence: int, terms: Sequence[Term]) -> None:
+        if not example.source_breaks:
+            return super().retry(example, sentence, terms)
+        source = self.model.settings.text.framing.source(self.sources[example.document][sentence])
+        self.engine.submit(Example(example.document, sentence, source=source))
+
+
+def make_client(engine: Engine, sources: TokenDocuments, glossary: Glossary | None) -> Client:
+    context = engine.model.settings.context
+    kind = (
+        ManyToManyClient
+        if context.many_to_many
+        else TargetContextClient
+        if context.target
+        else Client
+    )
+    return kind(engine, sources, glossary)
+
+
+def _term(model: Model, text: str, count: int) -> Term:
+    within, initial = model.tokenizer.encode_sentences([text, capitalised(text)])
+    if not is_spaced(model.settings.target_lang):  # Within a sentence, it then follows no space.
+        before, both = model.tokenizer.encode_sentences(["。", f"。{text}"])
+        within = both[len(before) :] if both[: len(before)] == before != both else within
+    return Term(within, initial, count)

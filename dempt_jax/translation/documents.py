@@ -1,0 +1,151 @@
+"""Translates documents: sentences go to the engine, and come back in their places."""
+
+import collections
+import logging
+import time
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from dempt_jax.artifacts.model import Model
+from dempt_jax.config.schema import DecodeConfig
+from dempt_jax.decoding.engine import Engine
+from dempt_jax.decoding.multihost import HostShare
+from dempt_jax.parallel import hosts
+from dempt_jax.progress import Advance, ignore
+from dempt_jax.text.documents import Document, as_one_line, clean, locate
+from dempt_jax.text.glossary import Glossary
+from dempt_jax.text.languages import is_spaced
+from dempt_jax.text.splitting import split_sentence
+from dempt_jax.text.tokenizer import Tokens
+from dempt_jax.translation.clients import make_client
+from dempt_jax.translation.journal import Journal
+
+log = logging.getLogger(__name__)
+
+_WARNINGS = 10  # Of one kind. Further lines are named in one more.
+
+
+class DocumentTranslator:
+    """Translates any number of batches of documents with one engine. Every host must do alike.
+
+    It skips the documents that the `journal` has, and adds each one to it as soon as it is whole.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        config: DecodeConfig,
+        *,
+        glossary: Glossary | None = None,
+        progress: Advance = ignore,
+        journal: Journal | None = None,
+    ) -> None:
+        self._model, self._engine, self._glossary = model, Engine(model, config), glossary
+        self._progress, self._journal = progress, journal or Journal(None)
+        self._started, self._terms_found, self._terms_missing = time.perf_counter(), 0, 0
+
+    def translate(self, documents: Sequence[Document]) -> list[Document]:
+        """Returns the documents with each sentence translated. Empty sentences stay empty."""
+        keys = self._journal.keys(documents, self._model.settings.context.origin == "random")
+        lines = hosts.gather([*map(self._journal.get, keys)])[0]
+        if known := [found for found in lines if found is not None]:
+            log.info(f"{len(known)} document(s) are translated already.")
+            self._progress(sum(map(len, known)))
+        share = HostShare(
+            self._model.mesh, documents, [d for d, found in enumerate(lines) if found is None]
+        )
+        for d, translation in share.gather(self._translate_share(documents, share, keys)):
+            lines[d] = translation
+            if d not in share.own:
+                self._journal.put(keys[d], translation)
+        results = [replace(d, sentences=own) for d, own in zip(documents, lines, strict=True)]
+        if self._glossary:
+            self._count_terms(self._glossary, documents, results)
+        return results
+
+    def report(self) -> None:
+        """Logs how well the glossary held, if there is one."""
+        if self._glossary:
+            guided, seconds = self._engine.guided, time.perf_counter() - self._started
+            log.info(
+                f"The glossary held for {self._terms_found - self._terms_missing} of "
+                f"{self._terms_found} terms in the source. Searching {guided.submitted} "
+                f"sentence(s) again took {guided.seconds:.1f} s of {seconds:.1f} s."
+            )
+
+    def _translate_share(
+        self, documents: Sequence[Document], share: HostShare, keys: Sequence[str]
+    ) -> Iterator[tuple[int, list[str]]]:
+        """Yields the number and the translation of each of this host's documents as it ends."""
+        sources, owners = _split_documents(self._model, documents, share.own)
+        unfinished = collections.Counter((d, s) for d in share.own for s in owners[d])
+        progress = share.scaled(self._progress)
+        progress(sum(len(documents[d]) for d in share.own) - len(unfinished))
+        yield from ((d, [""] * len(documents[d])) for d in share.own if not owners[d])
+
+        joiner = " " if is_spaced(self._model.settings.target_lang) else ""
+        texts: dict[int, dict[int, str]] = collections.defaultdict(dict)
+        cut, alone = set(), set()
+        for output in make_client(self._engine, sources, self._glossary).translate(share.own):
+            d, place = output.document, (output.document, owners[output.document][output.sentence])
+            texts[d][output.sentence] = output.text
+            cut |= {place} if output.cut else set()
+            alone |= {place} if output.alone else set()
+            if len(texts[d]) == len(owners[d]):
+                parts: list[list[str]] = [[] for _ in documents[d]]
+                for part, s in enumerate(owners[d]):
+                    parts[s].append(texts[d][part])
+                lines = [as_one_line(joiner.join(own)) for own in parts]
+                self._journal.put(keys[d], lines)
+                yield d, lines
+            unfinished[place] -= 1
+            progress(int(not unfinished[place]))
+        _warn(documents, cut, alone)
+
+    def _count_terms(
+        self, glossary: Glossary, sources: Sequence[Document], results: Sequence[Document]
+    ) -> None:
+        for d, sides in enumerate(zip(sources, results, strict=True)):
+            for s, (source, translation) in enumerate(zip(*sides, strict=True)):
+                missing = glossary.missing(clean(source), translation)
+                if missing and self._terms_missing < _WARNINGS:
+                    log.warning(
+                        f"The translation of {locate(sources, d, s)} lacks a glossary term."
+                    )
+                self._terms_found += glossary.required(clean(source)).total()
+                self._terms_missing += missing
+
+
+def _split_documents(
+    model: Model, documents: Sequence[Document], only: Collection[int]
+) -> tuple[list[list[Tokens]], list[list[int]]]:
+    """Tokenises, splitting overlong sentences. It also returns the sentence of each part."""
+    limit = model.settings.text.max_tokens
+    sources: list[list[Tokens]] = [[] for _ in documents]
+    owners: list[list[int]] = [[] for _ in documents]
+    for d, document in enumerate(documents):
+        for s, sentence in enumerate(document):
+            parts = list(filter(None, split_sentence(clean(sentence), model.tokenizer, limit)))
+            if len(parts) > 1 and d in only:
+                log.warning(
+                    f"The sentence at {locate(documents, d, s)} has over {limit} tokens, and is "
+                    f"translated in {len(parts)} parts."
+                )
+            sources[d] += parts
+            owners[d] += [s] * len(parts)
+    return sources, owners
+
+
+def _warn(
+    documents: Sequence[Document], cut: set[tuple[int, int]], alone: set[tuple[int, int]]
+) -> None:
+    if alone:
+        log.warning(
+            f"For {len(alone)} sentence(s), first at {locate(documents, *min(alone))}, the "
+            "window's translation did not line up. Each was translated again without context."
+        )
+    places = [locate(documents, *place) for place in sorted(cut)]
+    for place in places[:_WARNINGS]:
+        log.warning(f"The translation of {place} reached the length limit, and may be incomplete.")
+    if rest := places[_WARNINGS:]:
+        log.warning(f"So did {len(rest)} more: {'; '.join(rest).replace('; line', ',')}.")

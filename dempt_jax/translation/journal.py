@@ -1,0 +1,89 @@
+"""The finished documents of a job, kept until its output is whole."""
+
+import contextlib
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from dempt_jax.errors import DemptError
+from dempt_jax.files import cache_folder, in_bucket, is_device
+from dempt_jax.text.documents import Document
+
+
+class Journal:
+    """Translations by a key that covers all they depend on, so none is ever stale."""
+
+    def __init__(self, path: Path | None, job_key: str = "") -> None:
+        self._path, self._job_key = path, job_key
+        self._base = _connect(path) if path else None
+
+    def keys(self, documents: Sequence[Document], interdependent: bool) -> list[str]:
+        """With random context, documents are `interdependent`, so each key covers them all."""
+        others = key_of(documents) if interdependent else None
+        return [key_of(self._job_key, others and (others, i), d) for i, d in enumerate(documents)]
+
+    def get(self, key: str) -> list[str] | None:
+        found = self._execute("SELECT text FROM documents WHERE key = ?", key)
+        return json.loads(found[0]) if found else None
+
+    def put(self, key: str, translation: Sequence[str]) -> None:
+        self._execute("REPLACE INTO documents VALUES (?, ?)", key, json.dumps(list(translation)))
+
+    def close(self, keep: bool) -> None:
+        if self._base and self._path:
+            with contextlib.suppress(DemptError):
+                keep = keep and bool(self._execute("SELECT 1 FROM documents LIMIT 1"))
+            self._base.close()
+            if not keep:
+                self._path.unlink(missing_ok=True)
+
+    def _execute(self, statement: str, *values: str) -> tuple[str] | None:
+        try:
+            return self._base.execute(statement, values).fetchone() if self._base else None
+        except sqlite3.Error as error:
+            raise DemptError(
+                f"Cannot use {self._path}: {error}. Make room, or delete it."
+            ) from error
+
+
+def key_of(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+@contextlib.contextmanager
+def journal_for(output: Path | None, job_key: str = "") -> Iterator[Journal]:
+    """It lies hidden beside the output. Standard output and pipes have none."""
+    path = None
+    if output and in_bucket(output):
+        path = folder / key_of(str(output)) if (folder := cache_folder("jobs")) else None
+    elif output and not is_device(output):
+        path = output.resolve().with_name(f".{output.resolve().name}.resume")
+    journal, whole = Journal(path, job_key), False
+    try:
+        yield journal
+        whole = True
+    finally:
+        journal.close(keep=not whole)
+
+
+def _connect(path: Path, again: bool = True) -> sqlite3.Connection:
+    try:
+        base = sqlite3.connect(path, timeout=0, isolation_level=None)
+        base.executescript(
+            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"
+            "PRAGMA synchronous = NORMAL; BEGIN EXCLUSIVE;"
+            "CREATE TABLE IF NOT EXISTS documents (key TEXT PRIMARY KEY, text TEXT); COMMIT;"
+        )
+        return base
+    except sqlite3.Error as error:
+        if error.sqlite_errorname == "SQLITE_BUSY":
+            raise DemptError(
+                f"Another job is writing this output, and holds {path}. Wait for it, or name "
+                "another output."
+            ) from error
+        if not again or isinstance(error, sqlite3.OperationalError):
+            raise DemptError(f"Cannot write {path}: {error}.") from error
+    path.unlink()  # It is damaged, which only costs time.
+    return _connect(path, again=False)

@@ -1,0 +1,55 @@
+"""From a file's pieces, through the engine, to the translated file."""
+
+import collections
+import math
+from dataclasses import replace
+
+import jax
+
+from dempt_jax.artifacts.model import Model
+from dempt_jax.config.schema import DecodeConfig
+from dempt_jax.formats.common.pieces import Side
+from dempt_jax.formats.input_file import InputFile
+from dempt_jax.parallel import hosts
+from dempt_jax.progress import Advance
+from dempt_jax.text.glossary import Glossary
+from dempt_jax.translation.batching import BATCH, FilePiece, translate_pieces
+from dempt_jax.translation.documents import DocumentTranslator
+from dempt_jax.translation.file_job import FileJob
+from dempt_jax.translation.journal import journal_for, key_of
+
+
+def translate_job(
+    job: FileJob, model: Model, config: DecodeConfig, glossary: Glossary | None, progress: Advance
+) -> None:
+    """Translates a file or folder resumably. Every host must call it, and the leader writes."""
+    # Random context comes from the whole input, which is therefore one batch.
+    whole = model.settings.context.origin == "random"
+    size, leader = math.inf if whole else BATCH * jax.process_count(), hosts.is_leader()
+    with journal_for(job.output if leader else None, _job_key(model, config, glossary)) as journal:
+        translator = DocumentTranslator(
+            model, config, glossary=glossary, progress=progress, journal=journal
+        )
+        results = translate_pieces(job.pieces(), translator.translate, size)
+        if leader:
+            job.write(results)
+        else:
+            collections.deque(results, maxlen=0)
+    translator.report()
+
+
+def translate_string(text: str, side: Side, translator: DocumentTranslator) -> str:
+    """Translates a string as if it were a file of the format that `side` names."""
+    file = InputFile("the text", side, text.replace("\0", "").encode())
+    results = translate_pieces(
+        (FilePiece(0, p) for p in file.pieces()), translator.translate, math.inf
+    )
+    return b"".join(file.write((item.piece, texts) for item, texts in results)).decode()
+
+
+def _job_key(model: Model, config: DecodeConfig, glossary: Glossary | None) -> str:
+    """Hashes everything but the text that a translation depends on."""
+    terms = sorted(glossary.entries.items()) if glossary else None
+    dtypes = sorted({str(leaf.dtype) for leaf in jax.tree.leaves(model.network)})
+    search = replace(config, batch_size=None)
+    return key_of(model.digest(), model.settings, model.network.dtype, dtypes, search, terms)

@@ -1,0 +1,104 @@
+"""Search over a toy language model whose next token depends on the whole history."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from dempt_jax.decoding.beam import TokenRules, advance, begin
+
+START, END, WORDS, VOCAB, STATES, STEPS = 0, 1, (2, 3, 4), 5, 997, 6
+VOCABULARY = TokenRules(np.int32(START), np.array([END]), np.arange(VOCAB) == START)
+
+
+def table(seed, end_bias=-1.0):
+    logits = 2 * np.random.default_rng(seed).normal(size=(STATES, VOCAB))
+    return np.asarray(jax.nn.log_softmax(logits + end_bias * (np.arange(VOCAB) == END)))
+
+
+def after(state, token):
+    return (state * 31 + token + 1) % STATES
+
+
+def search(logprobs, starts, limits, beam, penalty=0.0, steps=STEPS, on_step=None):
+    def step(state, tokens, parents):
+        if on_step:
+            jax.debug.callback(on_step)
+        state = after(jnp.take_along_axis(state, parents, axis=1), tokens)
+        return jnp.exp(logprobs)[state], state
+
+    state = np.repeat(np.array(starts)[:, None], beam, axis=1)
+
+    def run(state, vocabulary, limits):
+        first = begin(state, vocabulary, limits, beam, steps)
+        return advance(step, first, vocabulary, penalty)[0].best
+
+    r = jax.device_get(jax.jit(run)(state, VOCABULARY, np.array(limits)))
+    return [tuple(t[:n]) for t, n in zip(r.tokens.tolist(), r.length, strict=True)], r
+
+
+def logprob(logprobs, state, tokens):
+    total = 0.0
+    for previous, token in itertools.pairwise([START, *tokens]):
+        state = after(state, previous)
+        total += logprobs[state, token]
+    return total
+
+
+def test_beam_one_is_greedy():
+    logprobs = table(0)
+    found, result = search(logprobs, range(60), [STEPS] * 60, beam=1, penalty=1.0)
+    for start, tokens in enumerate(found):
+        state, greedy = after(start, START), []
+        while len(greedy) < STEPS and (token := 1 + logprobs[state, 1:].argmax()) != END:
+            greedy.append(token)
+            state = after(state, token)
+        assert tokens == tuple(greedy)
+        assert result.cut[start] == (len(greedy) == STEPS)
+    assert 0 < result.cut.sum() < 60
+
+
+@pytest.mark.parametrize("penalty", [0.0, 1.0, 3.0])
+def test_a_wide_beam_finds_the_best_sequence(penalty):
+    logprobs = table(1)
+    everything = [s for n in range(5) for s in itertools.product(WORDS, repeat=n)]
+    found, result = search(logprobs, range(20), [5] * 20, beam=4 * 3**4, penalty=penalty)
+    for start, tokens in enumerate(found):
+        totals = {s: logprob(logprobs, start, [*s, END]) for s in everything}
+        assert tokens == max(totals, key=lambda s: totals[s] / ((6 + len(s)) / 6) ** penalty)
+        assert result.logprob[start] == pytest.approx(totals[tokens], abs=1e-5)
+    assert found != search(logprobs, range(20), [5] * 20, beam=1)[0]
+
+
+def test_batch_mates_and_their_limits_change_nothing():
+    logprobs, limits = table(2, end_bias=-3), [2, 6, 0, 3]
+    together, _ = search(logprobs, range(4), limits, beam=3, penalty=1.0)
+    alone = [search(logprobs, [i], [n], beam=3, penalty=1.0)[0][0] for i, n in enumerate(limits)]
+    assert together == alone
+    assert all(len(tokens) <= limit for tokens, limit in zip(together, limits, strict=True))
+
+
+def test_it_stops_when_every_hypothesis_has_ended():
+    calls = []
+    logprobs = table(3, end_bias=3)
+    search(logprobs, range(8), [200] * 8, beam=4, steps=200, on_step=lambda: calls.append(1))
+    jax.effects_barrier()
+    assert 0 < len(calls) < 20
+
+
+def test_a_large_vocabulary_gives_the_beams_of_a_full_sort():
+    beam, vocab = 3, 1001
+    logprobs = np.asarray(jax.nn.log_softmax(np.random.default_rng(0).normal(size=(5, vocab))))
+    vocabulary = TokenRules(np.int32(START), np.array([END]), np.arange(vocab) == START)
+
+    def step(state, tokens, parents):
+        return jnp.exp(logprobs)[:, None].repeat(beam, 1), state
+
+    first = begin((), vocabulary, np.ones(5, np.int32), beam, 2)
+    found, _ = jax.jit(advance, static_argnums=0)(step, first, jax.device_put(vocabulary))
+    np.testing.assert_array_equal(found.best.tokens[:, 0], 2 + logprobs[:, 2:].argmax(1))
+    best = -np.sort(-logprobs[:, 2:])[:, :beam]
+    pairs = (best[:, :, None] + best[:, None]).reshape(5, -1)
+    np.testing.assert_allclose(found.live_logprobs, -np.sort(-pairs)[:, :beam], 1e-5)

@@ -1,0 +1,116 @@
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+
+from dempt_jax.data.examples import Example
+from dempt_jax.decoding import engine as engines
+from dempt_jax.decoding import sizes
+from dempt_jax.decoding.engine import Engine
+from dempt_jax.decoding.table import SearchTable
+from dempt_jax.decoding.terms import Term
+from tests.support.engine import search_examples
+from tests.support.systems import tiny_model
+
+
+def examples_of_lengths(lengths, context=0):
+    rng = np.random.default_rng(0)
+
+    def tokens(count):
+        return tuple(rng.integers(10, 300, count).tolist())
+
+    return [Example(0, i, tokens(context), context, tokens(n)) for i, n in enumerate(lengths)]
+
+
+def by_sentence(found):
+    return {example.sentence: h.tokens[: h.length].tolist() for example, h in found}
+
+
+def search(model, examples, **options):
+    return by_sentence(search_examples(model, examples, replace(model.settings.decode, **options)))
+
+
+@pytest.fixture
+def table_sizes(monkeypatch):
+    """The table's size each time that it runs."""
+    seen, run = [], SearchTable.run
+
+    def watched(table, until):
+        seen.append(table.size)
+        return run(table, until)
+
+    monkeypatch.setattr(SearchTable, "run", watched)
+    return seen
+
+
+@pytest.mark.parametrize("beam", [1, 4])
+def test_refilling_and_resizing_change_no_translation(model, monkeypatch, table_sizes, beam):
+    examples = examples_of_lengths([3, 9, 5, 70, 4, 8, 2, 6, 11, 3, 7, 5] + [4] * 30)
+    alone = search(model, examples, beam=beam, batch_size=1)
+    table_sizes.clear()
+    monkeypatch.setattr(sizes, "SLOTS", 48)
+    monkeypatch.setattr(sizes, "_FEWEST_HYPOTHESES", 2 * beam)
+    assert search(model, examples, beam=beam, batch_size=4) == alone
+    rows, slots, *_ = np.diff(table_sizes, axis=0).T
+    assert (slots > 0).any() and (rows < 0).any()
+
+
+def test_rows_stay_full_and_encoding_stays_just_ahead(model, monkeypatch):
+    taken, take = [], engines._take
+    monkeypatch.setattr(engines, "_take", lambda *x: taken.append(1) or take(*x))
+    engine, steps = Engine(model, replace(model.settings.decode, batch_size=4)), 0
+    for example in examples_of_lengths(np.random.default_rng(1).integers(2, 40, 120)):
+        engine.submit(example)
+    for done, (_, hypothesis) in enumerate(engine.results()):
+        assert len(taken) - done <= 3 * max(4, jax.device_count())
+        steps += hypothesis.length
+    useful, run = engine.plain.useful_steps, engine.plain.row_steps
+    assert steps <= useful <= run and useful > 0.9 * run
+
+
+def test_sentences_join_a_running_search_and_return_as_they_end(model, table_sizes):
+    first, long, *late, longer = examples = examples_of_lengths([2, 90, 3, 4, 5, 6, 7, 400])
+    engine = Engine(model, model.settings.decode)
+    requests = [engine.submit(first), engine.submit(long)]
+    found = engine.step()
+    assert [request for request, _ in found] == requests[:1] and engine.pending == 1
+
+    for example in (*late, longer):
+        engine.submit(example)
+    found += engine.results()
+    order = [request.example for request, _ in found]
+    assert order[-2:] == [long, longer] and not engine.step()
+    # The table grew in each of its dimensions while `long` was in it.
+    assert (np.max(table_sizes, 0) > table_sizes[0])[:3].all()
+    expected = search(model, examples, batch_size=1)
+    assert by_sentence((request.example, h) for request, h in found) == expected
+
+
+def test_requests_for_one_example_each_get_their_own_result(model):
+    (example,), engine = examples_of_lengths([5]), Engine(model, model.settings.decode)
+    short, long = (21, 22), tuple(range(30, 42))
+    terms = [(), (), [Term(short, short, 1)], [Term(long, long, 1)]]
+    requests = [engine.submit(example, own) for own in terms[:3]]
+    found = dict([*engine.step(), *engine.step()])
+    requests.append(engine.submit(example, terms[3]))  # Its term does not fit the table so far.
+    found |= dict(engine.results())
+    a, b, c, d = (bytes(found[r].tokens[: found[r].length].astype(np.int32)) for r in requests)
+    assert a == b and np.int32(short).tobytes() in c and np.int32(long).tobytes() in d
+
+
+@pytest.mark.parametrize("system", ["cmt_pt", "transformer"])
+def test_a_warm_engine_compiles_nothing(llama, keys, system, caplog, table_sizes):
+    model = tiny_model(system, llama, keys)
+    config = replace(model.settings.decode, beam=5, batch_size=8)  # No other test has this beam.
+    engine = Engine(model, config)
+    with jax.log_compiles():
+        engine.warm_up(sentences=8, tokens=20)
+        assert "Compiling" in caplog.text
+        caplog.clear()
+        table_sizes.clear()
+        for lengths in ([3], [20, 4, 9, 2, 17, 6, 11], [5, 5]):
+            for example in examples_of_lengths(lengths, min(model.settings.context.tokens, 7)):
+                engine.submit(example)
+            assert len([*engine.results()]) == len(lengths)
+    assert "Compiling" not in caplog.text and {size.rows for size in table_sizes} == {4, 8}

@@ -1,0 +1,59 @@
+"""int8 weights, against a Hugging Face model whose weights PyTorch has rounded alike."""
+
+import copy
+
+import jax
+import numpy as np
+import pytest
+import torch
+from tests.backbones.test_parity import TOKENS, logits
+
+from dempt_jax import Translator
+from dempt_jax.models.llm.loading import find_backbone, load_backbone
+from dempt_jax.training.config import load_config
+from dempt_jax.training.setup import set_up
+from dempt_jax.training.step import loss_and_gradients
+from tests.support.tiny import SOURCES, TARGETS, byte_level_tokenizer
+
+pytestmark = pytest.mark.skipif(
+    jax.default_backend() != "cpu", reason="int8 computes in bfloat16 on an accelerator"
+)
+
+
+def rounded(model):
+    model = copy.deepcopy(model)
+    for weight in filter(lambda w: w.ndim == 2, model.parameters()):
+        step = weight.abs().amax(1, keepdim=True) / 127
+        weight.copy_((weight / step).round() * step)
+    return model
+
+
+@pytest.mark.parametrize("family", ["llama", "bloom"])
+def test_logits_size_and_fingerprint(backbones, family):
+    folder, model = backbones[family]
+    found = logits(folder, dtype="int8")
+    np.testing.assert_allclose(found, rounded(model)(torch.tensor(TOKENS)).logits, 0, 1e-4)
+    assert 0 < np.abs(found - logits(folder)).mean() < 0.05 * found.std()
+
+    small, whole = (load_backbone(find_backbone(str(folder)), d) for d in ("int8", "float32"))
+    sizes = [sum(x.nbytes for x in jax.tree.leaves(b.weights)) for b, _ in (small, whole)]
+    assert sizes[0] < 0.35 * sizes[1] and small[1] == whole[1]
+
+
+def test_gradients(backbones, keys, tmp_path):
+    rounded(backbones["llama"][1]).save_pretrained(tmp_path)
+    byte_level_tokenizer().save_pretrained(tmp_path)
+    results = []
+    for change in {"backbone.dtype": "int8"}, {"backbone.name": str(tmp_path)}:
+        run, state = set_up(load_config("base", keys | change), tmp_path)
+        batch = run.batch(1)
+        compute = jax.jit(loss_and_gradients, static_argnums=0)
+        results.append(compute(run.base.system, run.base.network, state.variables, batch))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-3, 1e-4), *results)
+
+
+def test_a_model_trained_in_float32_runs_on_int8(model_folder):
+    small, whole = (Translator.load(model_folder, dtype=d) for d in ("int8", "float32"))
+    scores = [[s.logprob / s.tokens for s in t.score(SOURCES, TARGETS)] for t in (small, whole)]
+    assert scores[0] != scores[1] and scores[0] == pytest.approx(scores[1], abs=0.1)
+    assert all(small.translate(list(SOURCES[0])))

@@ -1,0 +1,31 @@
+"""The engine, run to its end or replaced by a script."""
+
+from dempt_jax.decoding.engine import Engine, Request
+from dempt_jax.translation import documents
+
+
+def search_examples(model, examples, config):
+    """Each example with its best hypothesis, in the order in which they end."""
+    engine = Engine(model, config)
+    for example in examples:
+        engine.submit(example)
+    return [(request.example, hypothesis) for request, hypothesis in engine.results()]
+
+
+def script_engine(monkeypatch, write):
+    """Makes translation take the hypothesis `write(example)`, and end the latest request first."""
+
+    class Scripted(Engine):
+        pending = property(lambda self: len(self.requests))
+
+        def __init__(self, model, config):
+            self.model, self.requests = model, []
+
+        def submit(self, example, terms=()):
+            self.requests.append(Request(example, terms))
+
+        def step(self):
+            request = self.requests.pop()
+            return [(request, write(request.example))]
+
+    monkeypatch.setattr(documents, "Engine", Scripted)
