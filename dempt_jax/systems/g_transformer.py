@@ -27,7 +27,8 @@ class GTransformer(Seq2SeqSystem):
         """Loaded weights, from the first stage or mBART, have another rate than the new ones."""
         factor = config.transformer.loaded_rate_factor
         assert factor is not None
-        return [RateGroup(factor, lambda path: not any(n.startswith("global_") for n in path))]
+        loaded = RateGroup(factor, lambda path: not any(n.startswith("global_") for n in path))
+        return [*super().rate_groups(config), loaded]
 
     def stepper(self) -> Stepper[EncoderDecoder]:
         return GTransformerStepper(self)

@@ -101,7 +101,8 @@ class System(abc.ABC, Generic[N]):
     def stepper(self) -> Stepper[N]: ...
 
     def rate_groups(self, config: Config) -> list[RateGroup]:
-        return []
+        """Returns the optimiser's groups. Checkpoints record their number, so it cannot change."""
+        return [RateGroup(1.0, lambda path: True)]
 
     def shardings(self, mesh: Mesh, adapter: Tree) -> Tree:
         """Says how the adapter is split over the devices."""

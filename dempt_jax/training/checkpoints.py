@@ -29,10 +29,9 @@ class Checkpoints:
         if step is None:
             return None
         abstract = jax.tree.map(ocp.utils.to_shape_dtype_struct, like)
-        # Older checkpoints list an empty optimiser state for rate groups that a system lacks.
-        arguments = ocp.checkpoint_utils.construct_restore_args(abstract)
-        state = ocp.args.PyTreeRestore(abstract, restore_args=arguments, partial_restore=True)
-        parts = ocp.args.Composite(state=state, record=ocp.args.JsonRestore())
+        parts = ocp.args.Composite(
+            state=ocp.args.StandardRestore(abstract), record=ocp.args.JsonRestore()
+        )
         try:
             restored = self._manager.restore(step, args=parts)
         except Exception as error:  # Orbax and TensorStore raise many kinds.
@@ -48,7 +47,7 @@ class Checkpoints:
             return
         self._latest = step
         parts = ocp.args.Composite(
-            state=ocp.args.PyTreeSave(state), record=ocp.args.JsonSave(record)
+            state=ocp.args.StandardSave(state), record=ocp.args.JsonSave(record)
         )
         with self._writing():
             self._manager.save(step, args=parts, force=True)
