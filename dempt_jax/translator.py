@@ -75,7 +75,7 @@ class Translator:
         dtype: str = "auto",
         mesh: Mapping[str, int] | None = None,
     ) -> "Translator":
-        """An untrained backbone, shown `shots` (by default 2) of the translated `examples`.
+        """Prompts an untrained backbone with `shots` (by default 2) of the translated `examples`.
 
         `context` is `none`, `source` for the earlier sentences, `target` for those with their
         translations, or `random`. `dtype` and `mesh` are as in `load`.
@@ -144,7 +144,7 @@ class Translator:
         progress: Callable[[int], None] = ignore,
         **options: Any,
     ) -> None:
-        """As the `decode` command: a file or folder of any format, whole, and resumably.
+        """Translates a file or folder of any format, as `dempt decode` does. A stopped job resumes.
 
         `options` are those of `translate`, and `format`, `encoding`, `blank_lines` and
         `document_column`.
@@ -165,7 +165,7 @@ class Translator:
         progress: Callable[[int], None] = ignore,
         **options: Any,
     ) -> list[SentenceScore]:
-        """The log-probability of each target sentence, given its source and context, in order.
+        """Returns the log-probability of each target sentence, given its source and context.
 
         `options` are `source_lang`, `target_lang`, `context`, `context_tokens`,
         `context_sentences`, `lambda_context`, `lambda_source` and `seed`.
@@ -195,7 +195,7 @@ def _side(model: Model, reading: Mapping[str, Any]) -> Side:
 
 
 def _as_documents(text: Text) -> tuple[list[Document], Callable[[list[Document]], Any]]:
-    """The documents, and a function that puts their translations in the form of `text`."""
+    """Returns the documents, and a function that puts their translations in the form of `text`."""
     if isinstance(text, str):
         return [Document([text])], lambda results: results[0][0]
     if isinstance(text, Document):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dempt_jax.artifacts.settings import Settings
 from dempt_jax.text.languages import bare_language
 
-#: A card with this line is ours, and is rewritten with its model.
+#: A card with this line has not been edited, so saving the model again rewrites it.
 MARK = "<!-- Written by dempt_jax. Take this line out to keep your changes. -->"
 
 _SCORES = {

@@ -25,15 +25,15 @@ from dempt_jax.systems import SYSTEMS
 
 
 def save_model(model: Model, folder: Path, training: Mapping[str, object]) -> None:
-    """`training` records the step and its validation scores, for people to read.
+    """Writes a model folder. Every host must call it, and the leader writes.
 
-    Every host must call it, and one writes.
+    `training` records the step and its validation scores, for people to read.
     """
     adapter = fetch(model.mesh, model.adapter)
     if not hosts.is_leader():
         return
     settings = dataclasses.asdict(model.settings)
-    del settings["heads"]["bias"], settings["heads"]["width"]  # The tensors tell both.
+    del settings["heads"]["bias"], settings["heads"]["width"]  # The tensors' shapes give both.
     for section in {"heads", "lora", "transformer"} - {*SYSTEMS[model.settings.system].sections}:
         del settings[section]
     description = {"format_version": FORMAT_VERSION, **settings, "training": dict(training)}

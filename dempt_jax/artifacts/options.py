@@ -1,4 +1,4 @@
-"""Applies what may be chosen each time a model runs: the languages, context and mixture."""
+"""Applies the options of one use of a model: its languages, its context and its head weights."""
 
 from dataclasses import asdict, replace
 from typing import Any
@@ -17,7 +17,7 @@ def apply_options(settings: Settings, options: Options) -> Settings:
 
 
 def _given(options: Options, **names: str) -> dict[str, Any]:
-    """The options that are set, under other names."""
+    """Returns the options that are set, each under the config key that `names` maps to it."""
     values = asdict(options)
     return {key: values[name] for key, name in names.items() if values[name] is not None}
 

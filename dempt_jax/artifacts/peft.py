@@ -14,7 +14,7 @@ from dempt_jax.text.tokenizer import HubTokenizer
 
 
 def export_peft(path: Path, output: Path, backbone_name: str | None = None) -> None:
-    """Reads only the backbone's config and tokeniser, not its weights."""
+    """Exports the model at `path`. Of its backbone, it reads only the config and the tokeniser."""
     saved, peft = SavedModel.read(path), None
     folder, settings = saved.folder, saved.settings
     system = SYSTEMS[settings.system].build(settings, settings.text.framing)
@@ -46,7 +46,7 @@ def export_peft(path: Path, output: Path, backbone_name: str | None = None) -> N
 
 
 def _inputs(settings: Settings, tokenizer: HubTokenizer) -> dict[str, object]:
-    """For each language pair, the tokens around a sentence that the adapter was trained with."""
+    """Lists, for each language pair, the cues that the adapter was trained with."""
     return {
         f"{pair.source_lang}-{pair.target_lang}": {
             "ids": vars(pair.framing),

@@ -1,4 +1,4 @@
-"""An untrained backbone, prompted with an order and a few translated examples."""
+"""An untrained backbone, prompted with an instruction and a few translated examples."""
 
 import random
 from collections.abc import Iterable, Sequence
@@ -26,11 +26,11 @@ TextPair = tuple[str, str]
 
 _SHOTS = 2
 _LONGEST_SHOT = 1000  # Characters on a side.
-_LENGTH_RATIO = 2.0  # Without examples to tell it by.
+_LENGTH_RATIO = 2.0  # Used when there are no examples to estimate it from.
 
 
 def draw_shots(examples: Iterable[TextPair], count: int | None, seed: int) -> list[TextPair]:
-    """`count` of the pairs, of 10 to 30 words if there are enough such."""
+    """Draws `count` pairs for a few-shot prompt, preferring those of 10 to 30 words."""
     pairs = [(clean(source), clean(target)) for source, target in examples]
     usable = [pair for pair in pairs if all(0 < len(side) <= _LONGEST_SHOT for side in pair)]
     count = min(_SHOTS, len(usable)) if count is None else count

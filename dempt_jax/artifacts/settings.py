@@ -23,13 +23,15 @@ _FILES = ["model.json", "model.safetensors", "tokenizer*.json", "*.model"]
 
 @dataclass(frozen=True)
 class TextSettings:
+    """The most tokens in a sentence, and the cues around it."""
+
     max_tokens: Positive
     framing: Framing
 
 
 @dataclass(frozen=True)
 class Pair:
-    """What differs between the language pairs of a model."""
+    """The settings that differ between the language pairs of a model."""
 
     source_lang: str
     target_lang: str
@@ -39,6 +41,8 @@ class Pair:
 
 @dataclass(frozen=True)
 class Settings(SystemConfig):
+    """The contents of `model.json`. The top-level languages are those of its first pair."""
+
     backbone: BackboneIdentity
     source_lang: str
     target_lang: str
@@ -52,7 +56,7 @@ class Settings(SystemConfig):
         return own, *self.other_pairs
 
     def for_languages(self, source: str | None, target: str | None) -> "Settings":
-        """For the one pair that has these languages."""
+        """Narrows the settings to the one pair that has these languages."""
         pairs = list(self.pairs)
         for side, code in (("source_lang", source), ("target_lang", target)):
             if code is None:
@@ -63,14 +67,9 @@ class Settings(SystemConfig):
             ]
         if len(pairs) != 1:
             known = ", ".join(f"{p.source_lang} to {p.target_lang}" for p in self.pairs)
-            raise DemptError(
-                f"The model translates {known}. "
-                + (
-                    "Choose with --source-lang and --target-lang."
-                    if pairs
-                    else "--source-lang and --target-lang must name such a pair."
-                )
-            )
+            cure = "Choose with {}." if pairs else "{} must name such a pair."
+            flags = "--source-lang and --target-lang"
+            raise DemptError(f"The model translates {known}. {cure.format(flags)}")
         return self.for_pair(pairs[0])
 
     def for_pair(self, pair: Pair) -> "Settings":
@@ -85,7 +84,7 @@ class Settings(SystemConfig):
 
 
 def locate_model(name: str | os.PathLike[str]) -> Path:
-    """`OWNER/NAME`, perhaps with `@REVISION`, is a repo, unless there is a folder of that name."""
+    """Finds a model folder. `OWNER/NAME[@REVISION]` is a Hub repo, unless it is a local path."""
     path, repo = as_path(name), _REPO.fullmatch(os.fspath(name))
     if repo and not in_bucket(name) and not path.exists():
         return find_model(_download(repo[1], repo[2]))
@@ -107,7 +106,7 @@ def _download(repo: str, revision: str | None) -> Path:
 
 
 def find_model(path: Path) -> Path:
-    """`path` is a model folder, or a work folder that holds one."""
+    """Returns `path` if it is a model folder, or the model folder within a work folder."""
     with explain_errors("read", path):
         folder = next((p for p in (path, path / "model") if (p / "model.json").exists()), None)
     if folder is None:

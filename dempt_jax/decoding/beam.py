@@ -1,6 +1,6 @@
 """Beam search over a step function. With one beam it is greedy search.
 
-Each row of a search has its own clock and stops on its own, so a sentence's result does not depend
+Each row counts its own steps and stops on its own, so a sentence's result does not depend
 on its batch mates, and a row that is done can be given to another sentence.
 """
 
@@ -13,8 +13,8 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
 PerBeam = Int[Array, "batch beam"]
-#: `step(state, tokens, parents)` extends hypothesis `parents[b, k]` by `tokens[b, k]`. It gives the
-#: probabilities of the next token, and the new state. Only the few that count get a logarithm.
+#: `step(state, tokens, parents)` extends hypothesis `parents[b, k]` by `tokens[b, k]`. It returns
+#: the new state and next-token probabilities: taking the log of the top k alone is cheaper.
 Step = Callable[[Any, PerBeam, PerBeam], tuple[Float[Array, "batch beam vocab"], Any]]
 
 #: Steps in one `lax.scan`. The loop asks whether to go on only between scans, because an
@@ -35,7 +35,7 @@ class TokenRules:
 
 @struct.dataclass
 class Hypothesis:
-    """Each sentence's best hypothesis. `logprob` includes the end token; `tokens` does not."""
+    """The best translation in each row. `logprob` includes the end token; `tokens` does not."""
 
     tokens: Int[Array, "batch steps"]
     length: Int[Array, " batch"]
@@ -46,16 +46,16 @@ class Hypothesis:
 
 
 class Candidates(NamedTuple):
-    """The ways in which a step's hypotheses may go on."""
+    """The tokens by which each hypothesis may be extended in one step."""
 
-    #: Of the hypotheses so far.
+    #: The log-probability of each hypothesis so far.
     logprobs: Float[Array, "batch beam"]
-    #: 0 for the tokens that are banned or end a hypothesis.
+    #: The next-token probabilities, with 0 for banned tokens and for end tokens.
     probabilities: Float[Array, "batch beam vocab"]
-    #: The likeliest of those, in order, and their probabilities.
+    #: The k likeliest tokens, best first, and their probabilities.
     tokens: Int[Array, "batch beam k"]
     top: Float[Array, "batch beam k"]
-    #: The probability of the likeliest end.
+    #: The probability of the likeliest end token.
     end: Float[Array, "batch beam"]
     #: The steps that each row may take after this one.
     left: Int[Array, " batch"]
@@ -79,7 +79,7 @@ class Guide:
     """
 
     def permitted(self, probabilities: Float[Array, "batch beam vocab"]) -> Array:
-        """With 0 for the tokens that may not come next."""
+        """Sets the probability of each token that may not come next to 0."""
         return probabilities
 
     def choose(self, candidates: Candidates) -> Choice:
@@ -94,19 +94,20 @@ class Guide:
 def among_best(
     ending: Float[Array, "batch beam"], live: Float[Array, "batch beam"]
 ) -> Float[Array, "batch beam"]:
-    """An end counts if it is among the `beam` best of all this step's candidates."""
+    """Keeps an ending score only if it is among the `beam` best of this step's candidates."""
     bar = jax.lax.top_k(jnp.concatenate([ending, live], 1), live.shape[1])[0][:, -1:]
     return jnp.where(ending >= bar, ending, -jnp.inf)
 
 
 @struct.dataclass
 class SearchState:
-    """A row of zeros is an empty one."""
+    """The beam searches of a batch, one in each row. A row that is not `running` is free."""
 
     running: Bool[Array, " batch"]
     #: The steps that the row has needed so far, and the most it may take.
     time: Int[Array, " batch"]
     limits: Int[Array, " batch"]
+    #: The step function's state, and the last token and the parent of each live hypothesis.
     state: Any
     last: PerBeam
     parents: PerBeam
@@ -114,6 +115,7 @@ class SearchState:
     live_logprobs: Float[Array, "batch beam"]
     best: Hypothesis
     best_score: Float[Array, " batch"]
+    #: The number of hypotheses that have ended.
     ended: Int[Array, " batch"]
     guide: Guide
 
@@ -126,7 +128,7 @@ def begin(
     steps: int,
     guide: Guide | None = None,
 ) -> SearchState:
-    """A sentence gets at most `limits` tokens, its end token included; `steps` bounds them all."""
+    """Starts searches of at most `limits` tokens, end included. No limit may exceed `steps`."""
     batch = len(limits)
     live = jnp.zeros((batch, beam, steps), jnp.int32)
     zeros = jnp.zeros(batch, jnp.int32)
@@ -155,9 +157,9 @@ def advance(
     length_penalty: float | Array = 0.0,
     pause: Callable[[SearchState], Array | bool] = lambda _: False,
 ) -> tuple[SearchState, Int[Array, ""]]:
-    """Looks for the hypotheses of greatest `logprob / ((5 + t) / 6) ** length_penalty`.
+    """Searches for the hypotheses with the greatest `logprob / ((5 + t) / 6) ** length_penalty`.
 
-    It goes on until no row is running or `pause` says so, and also gives the steps that it took.
+    It stops when no row is running or `pause` says so, and also returns the steps that it took.
     """
 
     def one(s: SearchState, _: None) -> tuple[SearchState, None]:
@@ -171,6 +173,7 @@ def advance(
 
 
 def _extend(step: Step, s: SearchState, rules: TokenRules, exponent: float | Array) -> SearchState:
+    """Takes one step in every row, and stops those whose best hypothesis cannot be beaten."""
     batch, beam, steps = s.live.shape
     rows = jnp.arange(batch)
     probabilities, state = step(s.state, s.last, s.parents)

@@ -2,9 +2,12 @@
 
 import functools
 import itertools
+import operator
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -17,12 +20,13 @@ from dempt_jax.data.examples import Example
 from dempt_jax.decoding import sizes
 from dempt_jax.decoding.batches import run_batches
 from dempt_jax.decoding.beam import STRIDE, Hypothesis
-from dempt_jax.decoding.sizes import Sizing, TableSize
-from dempt_jax.decoding.table import SearchTable, Sentence, token_rules
-from dempt_jax.decoding.terms import Term
+from dempt_jax.decoding.sizes import Sizing
+from dempt_jax.decoding.table import SearchTable, Sentence, Status, token_rules
+from dempt_jax.decoding.terms import Term, TermGuide, token_letters
 from dempt_jax.models.source import Tree
 from dempt_jax.parallel.axes import constrain
 from dempt_jax.parallel.mesh import round_up
+from dempt_jax.text.languages import is_spaced
 
 #: Steps that a sentence gains, beyond the tokens of its glossary terms, to fit them in.
 _TERM_MARGIN = 4
@@ -72,55 +76,62 @@ class Engine:
             yield from self.step()
 
     def warm_up(self, sentences: int, tokens: int = 64) -> None:
-        """Compiles ahead of time for up to so many `sentences` at once, of so many `tokens` in S.
+        """Compiles ahead of time for up to `sentences` at once, each with up to `tokens` in S.
 
         Call it before the first `submit`. Glossary terms, an unusually long search, and an input
         large enough to repay a row shape of its own still compile when they come.
         """
-        self.plain.warm_up(sentences, tokens)
+        settings, context = self.model.settings, self.model.settings.context
+        budget = context.tokens * (2 if context.policy == "shared" else 1)
+        kept = (
+            len(settings.text.framing.context_before) + budget
+        ) * self.model.stepper.keeps_context
+        # One example for each width that an encoded sentence may be padded to.
+        lengths = [*range(sizes.SLOTS, tokens + kept, sizes.SLOTS), tokens + kept]
+        source, window = (0,) * tokens, (0,) * kept
+        examples = [Example(0, 0, window, max(n - tokens, 0), source[:n]) for n in lengths]
+        self.plain.compile(examples, sentences)
 
 
 class Scheduler:
-    """Keeps the rows of one table full. A request is queued, then encoded, then running."""
+    """Keeps the rows of one table full. A request is queued, packed, encoded, and then runs."""
 
     def __init__(self, model: Model, config: DecodeConfig) -> None:
         self._model, self._config, self.rules = model, config, token_rules(model)
         self._queued: list[Request] = []
-        #: Requests that are packed into batches. Each batch is encoded only when it is reached.
         self._packed: Iterator[tuple[Request, Sentence]] = iter(())
         self._encoded: list[tuple[Request, Sentence]] = []
-        #: The request in each row of the table.
         self._rows: list[Request | None] = []
-        self._table: SearchTable | None = None
         self._sizing: Sizing | None = None
-        self._size = TableSize(
-            0, 0, sizes.length_limit(config, model.settings.text.max_tokens + 32)
-        )
+        steps = round_up(sizes.length_limit(config, model.settings.text.max_tokens + 32), 64)
+        #: The table as it is, and one with the steps and terms that all requests so far need.
+        self._table = self._needed = SearchTable(model.stepper, model.mesh, config.beam, steps)
+        #: The table's state, and any sentence, which tells the shapes of a new one.
+        self._search = self._like = cast(Any, None)
         self._slots_needed = self.submitted = self.pending = 0
         #: Statistics: the steps of all rows, those that a sentence needed, and the time taken.
         self.row_steps, self.useful_steps, self.seconds = 0, 0, 0.0
 
     def submit(self, request: Request) -> None:
-        size, lengths = self._size, [term.length for term in request.terms]
-        self._size = size._replace(
-            steps=round_up(max(size.steps, self._limit(request)), 64),
-            terms=round_up(max(size.terms, len(lengths)), 4),
-            term_length=round_up(max([size.term_length, *lengths]), 8),
+        table, lengths = self._needed, [term.length for term in request.terms]
+        self._needed = replace(
+            table,
+            steps=round_up(max(table.steps, self._limit(request)), 64),
+            terms=round_up(max(table.terms, len(lengths)), 4),
+            term_length=round_up(max([table.term_length, *lengths]), 8),
         )
         self._queued.append(request)
         self.submitted, self.pending = self.submitted + 1, self.pending + 1
 
     def step(self) -> list[Finished]:
-        started, table = time.perf_counter(), self._fill_rows()
-        status = table.run(until=sum(map(bool, self._rows)) - 1)
-        self._slots_needed, finished = int(status.slots_needed), []
+        started, finished = time.perf_counter(), []
+        self._fill_rows()
+        status = self._run()
         for row, request in enumerate(self._rows):
             if request and not status.running[row]:
+                finished.append((request, jax.tree.map(operator.itemgetter(row), status.best)))
                 self._rows[row] = None
                 self.useful_steps += int(status.time[row])
-                finished.append(
-                    (request, jax.tree.map(lambda x, row=row: x[row].copy(), status.best))
-                )
         self.pending -= len(finished)
         self.row_steps += int(status.steps) * len(self._rows)
         self.seconds += time.perf_counter() - started
@@ -137,68 +148,71 @@ class Scheduler:
                 slots, request = np.r_[where.source], owners[id(where.example)]
                 if stepper.keeps_context:
                     slots = np.r_[where.context, shape.context + slots]
-                own = _take(
-                    model.mesh, encoded, row, np.pad(slots, (0, -len(slots) % sizes.SLOTS), "edge")
-                )
+                padded = np.pad(slots, (0, -len(slots) % sizes.SLOTS), "edge")
+                own = _take(model.mesh, encoded, row, padded)
                 yield request, Sentence(own, len(slots), self._limit(request))
 
-    def warm_up(self, sentences: int, tokens: int) -> None:
-        model, context = self._model, self._model.settings.context
-        budget = context.tokens * (1 + (context.policy == "shared")) + len(
-            model.settings.text.framing.context_before
-        )
-        most = budget * model.stepper.keeps_context
-        # One example for each width that an encoded sentence can be padded to.
-        lengths = [*range(sizes.SLOTS, tokens + most, sizes.SLOTS), tokens + most]
-        examples = [
-            Example(0, 0, (0,) * most, max(n - tokens, 0), (0,) * min(n, tokens)) for n in lengths
-        ]
-        encoded = [sentence for e in examples for _, sentence in self.encode([Request(e)])]
-        sizing = self._sizing = Sizing.suited_to(model, self._config, examples[:1])
-        widest = model.stepper.slots_to_start(lengths[-1]) + 2 * sizes.SLOTS
-        rows = sorted({sizing.rows_for(n + 1) for n in range(sentences)})
+    def compile(self, examples: Sequence[Example], count: int) -> None:
+        """Takes an empty table through every size that `count` such examples are likely to need."""
+        sentences = [sentence for e in examples for _, sentence in self.encode([Request(e)])]
+        sizing = self._sizing = Sizing.suited_to(self._model, self._config, examples[:1])
+        widest = self._model.stepper.slots_to_start(sentences[-1].length) + 2 * sizes.SLOTS
         slots = range(sizing.fewest_slots, max(widest, sizing.fewest_slots + 1), sizes.SLOTS)
-        self._size = TableSize(rows[0], slots[0], round_up(self._size.steps, 64))
-        self._table = SearchTable(model, self._config, self.rules, self._size, encoded[0])
-        self._table.compile(
-            [self._size._replace(rows=r, slots=s) for r in rows for s in slots], encoded
-        )
-        self._rows = [None] * rows[0]
+        rows = sorted({sizing.rows_for(n + 1, now=sys.maxsize) for n in range(count)})
+        tables = [replace(self._needed, rows=r, slots=s) for r in rows for s in slots]
+        self._like = sentences[0]
+        for table in [*itertools.chain(*itertools.permutations(tables, 2)), tables[0]]:
+            self._resize(table)
+            for sentence in sentences:  # With no steps to take, it never runs.
+                self._search = table.admit(self.rules, sentence._replace(limit=0), self._search, 0)
+            self._run()
 
-    def _fill_rows(self) -> SearchTable:
+    def _fill_rows(self) -> None:
         """Fits the table to the pending requests, and gives each free row an encoded sentence."""
-        sizing = self._sizing = self._sizing or Sizing.suited_to(
-            self._model, self._config, [r.example for r in self._queued]
-        )
-        rows = sizing.rows_for(self.pending, snug=not self._table)
-        rows = (
-            min(rows, len(self._rows))
-            if self.pending <= len(self._rows)
-            else max(rows, len(self._rows))
-        )
-        running = [row for row, request in enumerate(self._rows) if request]
-        if rows != len(self._rows):
-            self._rows = [*filter(None, self._rows), *[None] * (rows - len(running))]
-            if self._table:
-                self._table.resize(self._table.size._replace(rows=rows), running)
+        if not self._sizing:
+            examples = [request.example for request in self._queued]
+            self._sizing = Sizing.suited_to(self._model, self._config, examples)
+        rows = self._sizing.rows_for(self.pending, now=self._table.rows)
+        free = rows - sum(map(bool, self._rows))
+        self._encode_ahead(needed=free, wanted=2 * rows)
+        arrivals, self._encoded = self._encoded[:free], self._encoded[free:]
+        self._like = self._like or arrivals[0][1]
 
-        free = [row for row, request in enumerate(self._rows) if not request]
-        self._encode_ahead(len(free), 2 * rows)
-        arrivals = [(row, *self._encoded.pop()) for row in free[: len(self._encoded)]]
-        starts = [self._model.stepper.slots_to_start(sentence.length) for *_, sentence in arrivals]
+        starts = [self._model.stepper.slots_to_start(sentence.length) for _, sentence in arrivals]
         needed = max([self._slots_needed, *(n + STRIDE * self._config.beam for n in starts)])
-        size = self._size = self._size._replace(
-            rows=rows, slots=sizing.slots_for(needed, self._size.slots)
-        )
-        table = self._table = self._table or SearchTable(
-            self._model, self._config, self.rules, size, arrivals[0][2]
-        )
-        if size != table.size:
-            table.resize(size, range(rows))
-        for row, request, sentence in arrivals:
-            table.admit(row, sentence, request.terms)
+        slots = self._sizing.slots_for(needed, now=self._table.slots)
+        self._resize(replace(self._needed, rows=rows, slots=slots))
+        for request, sentence in arrivals:
+            row, guided = self._rows.index(None), self._with_guide(sentence, request.terms)
+            self._search = self._table.admit(self.rules, guided, self._search, row)
             self._rows[row] = request
-        return table
+
+    def _resize(self, table: SearchTable) -> None:
+        """Moves the running searches to the first rows of a table of another size."""
+        if table != self._table:
+            kept = [row for row, request in enumerate(self._rows) if request]
+            kept += [-1] * (table.rows - len(kept))
+            self._table, self._rows = table, [self._rows[n] if n >= 0 else None for n in kept]
+            like = self._with_guide(self._like, ())
+            self._search = table.resize(self.rules, like, self._search, np.array(kept))
+
+    def _run(self) -> Status:
+        model, penalty = self._model, float(self._config.length_penalty)
+        self._search, status = self._table.run(
+            model.network, model.adapter, self.rules, self._search, penalty
+        )
+        status = jax.device_get(status)
+        self._slots_needed = int(status.slots_needed)
+        return status
+
+    def _with_guide(self, sentence: Sentence, terms: Sequence[Term]) -> Sentence:
+        model, table = self._model, self._table
+        if not table.terms:
+            return sentence
+        spaced = is_spaced(model.settings.target_lang)
+        letters = token_letters(model.tokenizer, model.network.architecture.vocab, spaced)
+        guide = TermGuide.of(terms, letters, table.beams, table.terms, table.term_length)
+        return sentence._replace(guide=guide)
 
     def _encode_ahead(self, needed: int, wanted: int) -> None:
         """Keeps `wanted` sentences encoded. Packing waits until fewer than `needed` are left."""
@@ -207,7 +221,7 @@ class Scheduler:
             self._packed, self._queued = self.encode(self._queued), []
             self._encoded += itertools.islice(self._packed, wanted - len(self._encoded))
         # The longest are admitted first, so that the last rows to empty hold short ones.
-        self._encoded.sort(key=lambda item: item[1].length)
+        self._encoded.sort(key=lambda item: -item[1].length)
 
     def _limit(self, request: Request) -> int:
         """The most steps that the request's search may take."""
@@ -215,18 +229,17 @@ class Scheduler:
         if (limits := self._model.stepper.sentence_limits(request.example)) is not None:
             return len(framing.target_before) + sum(n + 1 + len(framing.reopen) for n in limits)
         terms = sum(term.times * term.length for term in request.terms)
-        return (
-            sizes.length_limit(self._config, len(request.example.source))
-            + terms
-            + _TERM_MARGIN * bool(terms)
-        )
+        limit = sizes.length_limit(self._config, len(request.example.source))
+        return limit + terms + _TERM_MARGIN if terms else limit
 
 
 @functools.partial(jax.jit, static_argnames="mesh")
 def _take(mesh: Mesh, encoded: Tree, row: Array, slots: Array) -> Tree:
+    """Cuts one sentence out of an encoded batch."""
+
     def take(x: Array) -> Array:
         own = x.at[row, slots].get(mode="clip")[None]
-        # It may wait long, and its row is not yet known, so all devices share its slots.
+        # The sentence's row is not yet known, so while it waits all devices share its slots.
         return constrain(mesh, own, None, "rows", None, "heads")
 
     return jax.tree.map(take, encoded)

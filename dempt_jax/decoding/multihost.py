@@ -68,7 +68,7 @@ class HostShare:
 
 
 def assign(documents: Sequence[Document], count: int) -> list[int]:
-    """Each document's host. The longest that is left goes to the host with the least text."""
+    """Picks each document's host: the longest one left goes to the host with the least text."""
     sizes, owners = [sum(map(len, d)) for d in documents], [0] * len(documents)
     loads = [(0, host) for host in range(count)]
     for i in sorted(range(len(documents)), key=lambda i: -sizes[i]):

@@ -1,4 +1,4 @@
-"""The log-probabilities that a model gives to translations."""
+"""Computes the log-probabilities that a model gives to translations."""
 
 import itertools
 from collections.abc import Collection, Iterator, Sequence
@@ -20,7 +20,7 @@ LONGEST_SCORED = 4096
 
 @dataclass(frozen=True)
 class SentenceScore:
-    """`logprob` is the natural-log sum over `tokens` labels, the end token included.
+    """One sentence's score. `logprob` sums the natural logs of `tokens` labels, end included.
 
     `document` and `sentence` count from 0. The ids are those the model saw, cues included.
     Where several sentences are translated together, the labels are this one's alone.
@@ -61,7 +61,7 @@ def checked_examples(
     targets: Sequence[Document],
     only: Collection[int] | None = None,
 ) -> list[Example]:
-    """Refuses a pair that is too long for a pass of the model."""
+    """Builds the examples of all documents or `only` some. It refuses a pair that is too long."""
     source_tokens, target_tokens = (
         [model.tokenizer.encode_sentences([clean(s) for s in document]) for document in side]
         for side in (sources, targets)
@@ -108,7 +108,7 @@ def score_examples(
 def label_scores(
     model: Model, examples: Sequence[Example], progress: Advance
 ) -> Iterator[tuple[Example, list[float]]]:
-    """The examples, in any order, with the log-probabilities of all their labels."""
+    """Yields each example, in any order, with the log-probability of each of its labels."""
     # An overlong sentence would widen every row, so those are packed apart.
     settings = model.settings
     limit = (

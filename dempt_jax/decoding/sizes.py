@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,18 +20,6 @@ _CPU_HYPOTHESES = 128
 _ACCELERATOR_HYPOTHESES = 512
 
 
-class TableSize(NamedTuple):
-    """The shapes of a table's arrays."""
-
-    rows: int
-    slots: int
-    #: The most tokens in a translation.
-    steps: int
-    #: The most glossary terms in a sentence, and the most tokens in one.
-    terms: int = 0
-    term_length: int = 0
-
-
 @dataclass(frozen=True)
 class Sizing:
     """The bounds within which a table grows and shrinks."""
@@ -46,29 +33,25 @@ class Sizing:
     @classmethod
     def suited_to(cls, model: Model, config: DecodeConfig, examples: Sequence[Example]) -> "Sizing":
         """Takes the `examples` as typical of all that will come."""
-        lengths = [
-            (e.context_length * model.stepper.keeps_context, len(e.source)) for e in examples
-        ]
+        lengths = [(e.context_length, len(e.source)) for e in examples]
         context, source = np.percentile(lengths, 90, axis=0).astype(int).tolist()
+        context *= model.stepper.keeps_context
         # Estimates the slots a sentence needs: its source, a typical output, and diverging beams.
         slots = source + length_limit(config, source) // 2 + 12 * (config.beam - 1)
         slots = round_up(context + min(slots, 2 * source + 16 * config.beam), SLOTS)
         if len(examples) * config.beam <= _CPU_HYPOTHESES // 2:
             slots = max(slots, 2 * SLOTS)  # Short inputs then share their compiled programs.
         most_rows = config.batch_size or _default_rows(model, config.beam, slots)
-        return cls(
-            math.ceil(_FEWEST_HYPOTHESES / config.beam),
-            most_rows,
-            parts(model.mesh.shape, "rows"),
-            slots,
-        )
+        fewest_rows = math.ceil(_FEWEST_HYPOTHESES / config.beam)
+        return cls(fewest_rows, most_rows, parts(model.mesh.shape, "rows"), slots)
 
-    def rows_for(self, sentences: int, snug: bool = False) -> int:
-        """Rounds up to a power of two or, if `snug`, perhaps to three quarters of one."""
+    def rows_for(self, sentences: int, now: int) -> int:
+        """Rounds up to a power of two. A new table, with no rows `now`, may get 3/4 of one."""
         count = max(sentences, self.fewest_rows)
         rows = 1 << (count - 1).bit_length()
-        rows = rows * 3 // 4 if snug and count <= rows * 3 // 4 else rows
-        return round_up(min(rows, self.most_rows), self.shards)
+        rows = rows * 3 // 4 if not now and count <= rows * 3 // 4 else rows
+        rows = round_up(min(rows, self.most_rows), self.shards)
+        return min(rows, now) if sentences <= now else rows
 
     def slots_for(self, needed: int, now: int) -> int:
         """Shrinks only when well below `now`, as each change copies the table."""

@@ -1,7 +1,7 @@
-"""A search in which no hypothesis may end before it has written the given terms.
+"""Constrained decoding: no hypothesis may end before it has written the given terms.
 
 Like dynamic beam allocation (Post and Vilar 2018), it keeps hypotheses that have met more terms
-beside likelier ones that have met fewer. Each place in the beam sets its own price on a term.
+beside likelier ones that have met fewer. Each place in the beam adds a different bonus for a term.
 """
 
 import functools
@@ -18,17 +18,18 @@ from dempt_jax.decoding.beam import Candidates, Choice, Guide, among_best
 from dempt_jax.text.glossary import ENDING, leading_letters
 from dempt_jax.text.tokenizer import Tokenizer
 
-#: The nats that each place in the beam would give for a term, in turn. Greedy search has the first.
-_PRICES = (5.0, 30.0, 0.0, 12.0)
-#: A spelling for a sentence's start is begun only where the model finds it this likely.
+#: The bonus for a term, in nats, at each place in the beam in turn. Greedy search has the first.
+_BONUSES = (5.0, 30.0, 0.0, 12.0)
+#: The capitalised spelling of a term is tried only where the model gives it this probability.
 _PLAUSIBLE = 0.01
-#: Steps kept in hand: for the end token, and for any that a system prescribes.
+#: Steps reserved for the end token, and for any tokens that a system prescribes.
 _MARGIN = 3
+#: The value of `room` where any number of letters may follow.
 _ANY = 127
 
 
 class Term(NamedTuple):
-    """It must be written so many `times`. `initial` is how it would open a sentence."""
+    """A term that must be written so many `times`. `initial` spells it at a sentence's start."""
 
     tokens: tuple[int, ...]
     initial: tuple[int, ...]
@@ -41,16 +42,18 @@ class Term(NamedTuple):
 
 @struct.dataclass
 class TermGuide(Guide):
-    """Each term has two spellings, and each hypothesis knows how much of each it has written."""
+    """Tracks how much of each term, in either of its two spellings, each hypothesis has written."""
 
     tokens: Int[Array, "batch terms 2 length"]
     lengths: Int[Array, "batch terms 2"]
+    #: The occurrences still to be written, and the tokens written of the current one.
     missing: Int[Array, "batch beam terms"]
     written: Int[Array, "batch beam terms 2"]
-    #: Whether it began a term against the model's wish, and so must finish that.
+    #: Whether a hypothesis was made to begin a term, and so must finish it.
     bound: Bool[Array, "batch beam"]
+    #: Whether the next token is the first word of the sentence.
     fresh: Bool[Array, " batch"]
-    #: The letters that each token would add to the word before it, and how many that may take.
+    #: The letters that each token would add to the word before it, and how many may still come.
     letters: Int[Array, "batch vocab"]
     room: Int[Array, "batch beam"]
 
@@ -63,7 +66,7 @@ class TermGuide(Guide):
         count: int,
         length: int,
     ) -> "TermGuide":
-        """One row, with room for `count` terms of `length` tokens."""
+        """Makes the guide of one row, with room for `count` terms of `length` tokens."""
         tokens, lengths = np.zeros((count, 2, length), np.int32), np.zeros((count, 2), np.int32)
         missing = np.zeros((beam, count), np.int32)
         for t, term in enumerate(terms):
@@ -76,26 +79,28 @@ class TermGuide(Guide):
         return cls(*(x[None] for x in arrays))
 
     def permitted(self, probabilities: Float[Array, "batch beam vocab"]) -> Array:
-        """A term may get an ending, but not grow into another word."""
+        """Lets a finished term take an inflectional ending, but not grow into another word."""
         return jnp.where(self.letters[:, None] <= self.room[..., None], probabilities, 0)
 
     def choose(self, candidates: Candidates) -> Choice:
         batch, beam, k = candidates.tokens.shape
         due = jnp.take_along_axis(self.tokens[:, None], self.written[..., None], -1)[..., 0]
-        chances = jnp.take_along_axis(candidates.probabilities, due.reshape(batch, beam, -1), -1)
-        usable, obliged = self._duties(candidates, chances.reshape(due.shape))
+        probabilities = jnp.take_along_axis(
+            candidates.probabilities, due.reshape(batch, beam, -1), -1
+        )
+        usable, forced = self._constraints(candidates, probabilities.reshape(due.shape))
 
         # The candidates: the likeliest tokens, and the next token of each spelling.
         tokens = jnp.concatenate([candidates.tokens, due.reshape(batch, beam, -1)], -1)
-        free = jnp.where(obliged[..., None], 0, candidates.top)
-        chances = jnp.concatenate([free, chances * usable.reshape(batch, beam, -1)], -1)
-        same = (tokens[..., :, None] == tokens[..., None, :]) & (chances > 0)[..., None, :]
+        free = jnp.where(forced[..., None], 0, candidates.top)
+        probabilities = jnp.concatenate([free, probabilities * usable.reshape(batch, beam, -1)], -1)
+        same = (tokens[..., :, None] == tokens[..., None, :]) & (probabilities > 0)[..., None, :]
         repeated = (same & jnp.tri(tokens.shape[-1], k=-1, dtype=bool)).any(-1)
-        totals = candidates.logprobs[..., None] + jnp.log(jnp.where(repeated, 0, chances))
+        totals = candidates.logprobs[..., None] + jnp.log(jnp.where(repeated, 0, probabilities))
 
         missing, written = self._after(tokens, due, usable)
-        unwished = (jnp.arange(tokens.shape[-1]) >= k) | obliged[..., None]
-        bound = unwished & written.any((-1, -2)) & (missing == self.missing[:, :, None]).all(-1)
+        imposed = (jnp.arange(tokens.shape[-1]) >= k) | forced[..., None]
+        bound = imposed & written.any((-1, -2)) & (missing == self.missing[:, :, None]).all(-1)
         begun = (written / jnp.maximum(self.lengths[:, None, None], 1)).max((-1, -2))
         merit = jnp.where(bound, 1, begun) - missing.sum(-1)
 
@@ -106,11 +111,11 @@ class TermGuide(Guide):
         last, missing, written, bound = (
             flat(x)[jnp.arange(batch)[:, None], chosen] for x in (tokens, missing, written, bound)
         )
-        # An end must be one of the hypothesis's own best tokens, as few rivals may have all terms.
+        # Few hypotheses may have all terms, so one ends only if that is among its own top k.
         may_end = ~self.missing.any(-1) & (candidates.end >= candidates.top[..., -1])
         ending = jnp.where(may_end, candidates.logprobs + jnp.log(candidates.end), -jnp.inf)
-        cornered = candidates.top[..., 0] == 0  # The system allows nothing else.
-        ending = jnp.where(cornered, candidates.logprobs + jnp.log(candidates.end), ending)
+        must_end = candidates.top[..., 0] == 0  # The system allows nothing else.
+        ending = jnp.where(must_end, candidates.logprobs + jnp.log(candidates.end), ending)
         ending = among_best(ending, jnp.where(missing.any(-1), -jnp.inf, logprobs))
         fresh = self.fresh & (candidates.top[:, 0, 0] == 1)  # Prescribed tokens open no sentence.
         rows, parents = jnp.arange(batch)[:, None], chosen // tokens.shape[-1]
@@ -122,19 +127,21 @@ class TermGuide(Guide):
         )
         return Choice(parents, last, logprobs, ending, guide)
 
-    def _duties(
-        self, candidates: Candidates, chances: Float[Array, "batch beam terms 2"]
+    def _constraints(
+        self, candidates: Candidates, probabilities: Float[Array, "batch beam terms 2"]
     ) -> tuple[Bool[Array, "batch beam terms 2"], Bool[Array, "batch beam"]]:
-        """The spellings that a hypothesis may go on with, and whether it may do nothing else."""
-        opens = (jnp.arange(2) == 0) | (self.fresh[:, None, None, None] & (chances > _PLAUSIBLE))
-        usable = (self.missing > 0)[..., None] & (chances > 0) & (opens | (self.written > 0))
+        """Finds the spellings that a hypothesis may continue, and whether it must continue one."""
+        opens = (jnp.arange(2) == 0) | (
+            self.fresh[:, None, None, None] & (probabilities > _PLAUSIBLE)
+        )
+        usable = (self.missing > 0)[..., None] & (probabilities > 0) & (opens | (self.written > 0))
         needed = (self.missing * self.lengths.max(-1)[:, None]).sum(-1)
         urgent = (candidates.left[:, None] <= needed + _MARGIN) | (
             candidates.end >= candidates.top[..., 0]
         )
-        obliged = (self.bound | urgent) & usable.any((-1, -2))
+        forced = (self.bound | urgent) & usable.any((-1, -2))
         furthest = jnp.where(usable, self.written, 0).max((-1, -2), keepdims=True)
-        return usable & ((self.written == furthest) | ~obliged[..., None, None]), obliged
+        return usable & ((self.written == furthest) | ~forced[..., None, None]), forced
 
     def _after(
         self,
@@ -142,7 +149,7 @@ class TermGuide(Guide):
         due: Int[Array, "batch beam terms 2"],
         usable: Bool[Array, "batch beam terms 2"],
     ) -> tuple[Int[Array, "batch beam n terms"], Int[Array, "batch beam n terms 2"]]:
-        """`missing` and `written` after each candidate."""
+        """Computes `missing` and `written` as they would be after each candidate token."""
         token, wanted = tokens[..., None, None], (self.missing > 0)[:, :, None, :, None]
         goes_on = (token == due[:, :, None]) & usable[:, :, None]
         starts = (token == self.tokens[:, None, None, ..., 0]) & wanted & (jnp.arange(2) == 0)
@@ -154,22 +161,22 @@ class TermGuide(Guide):
 def _allocate(
     totals: Float[Array, "batch n"], merit: Float[Array, "batch n"], beam: int
 ) -> tuple[Int[Array, "batch beam"], Float[Array, "batch beam"]]:
-    """Each place takes the best candidate that is left, at its price. The likeliest comes first."""
+    """Gives each place the best remaining candidate under its bonus, then sorts by likelihood."""
     rows = jnp.arange(len(totals))
 
-    def take(left: Array, price: Array) -> tuple[Array, Any]:
-        best = (left + price * merit).argmax(1)
+    def take(left: Array, bonus: Array) -> tuple[Array, Any]:
+        best = (left + bonus * merit).argmax(1)
         return left.at[rows, best].set(-jnp.inf), (best, left[rows, best])
 
-    prices = jnp.resize(jnp.array(_PRICES), (beam,))
-    chosen, scores = jax.lax.scan(take, totals, prices)[1]
+    bonuses = jnp.resize(jnp.array(_BONUSES), (beam,))
+    chosen, scores = jax.lax.scan(take, totals, bonuses)[1]
     logprobs, order = jax.lax.top_k(scores.T, beam)
     return jnp.take_along_axis(chosen.T, order, 1), logprobs
 
 
 @functools.lru_cache(maxsize=1)
 def token_letters(tokenizer: Tokenizer, size: int, spaced: bool) -> Int[np.ndarray, " vocab"]:
-    """What each token adds to the word before it. Part of a character may turn out a letter."""
+    """Counts the letters that each token adds to a word. A partial character counts as one."""
     (word,), letters = tokenizer.encode_sentences(["a"]), np.zeros(size, np.int8)
     start = len(tokenizer.decode(word))
     for token in set(range(min(size, tokenizer.size))) - set(tokenizer.control):

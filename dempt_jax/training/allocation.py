@@ -12,7 +12,7 @@ _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # From glibc's malloc.h.
 
 
 def keep_step_memory() -> None:
-    """Call it before JAX computes."""
+    """Makes this process keep freed memory if it trains on a CPU. Call it before JAX computes."""
     import jax
 
     # Only the main thread's heap can hold so large a block.
@@ -22,6 +22,7 @@ def keep_step_memory() -> None:
 
 
 def keep_freed_memory() -> None:
+    """Tells glibc never to return freed memory to the system."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_MAX, 0)

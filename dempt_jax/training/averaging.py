@@ -1,8 +1,10 @@
-"""The mean of the models around the best one."""
+"""Checkpoint averaging: the mean of the validated models around the best one."""
 
+import functools
 from pathlib import Path
 
 import jax
+import numpy as np
 from flax.traverse_util import flatten_dict
 
 from dempt_jax.artifacts.folder import read_tensors, write_tensors
@@ -19,18 +21,19 @@ class ValidatedModels:
         self._folder, self._count = folder, count
 
     def add(self, model: Model, step: int, best: int) -> None:
-        """Every host must call it."""
+        """Saves the model, and deletes those that cannot be needed. Every host must call it."""
         adapter = fetch(model.mesh, model.adapter)
         with hosts.failing_together():
             if hosts.is_leader():
                 self._folder.mkdir(exist_ok=True)
                 write_tensors(self._path(step), flatten_dict(adapter, sep="."))
-                # Later ones are from before a stop, and are still needed when the run gets there.
+                # Files of later steps are from before an interruption, and will be needed again.
                 earlier = [s for s in self._steps() if s <= step]
                 for old in {*earlier[: -self._count]} - {*self.around(best)}:
                     self._path(old).unlink()
 
     def around(self, best: int) -> list[int]:
+        """Returns the `count` saved steps that are centred on the `best` one."""
         steps = self._steps()
         middle = sum(step < best for step in steps)
         first = max(min(middle - self._count // 2, len(steps) - self._count), 0)
@@ -40,11 +43,9 @@ class ValidatedModels:
         self,
         steps: list[int],
     ) -> Tree:
-        total = None
-        for step in steps:
-            share = jax.tree.map(lambda x: x / len(steps), read_tensors(self._path(step)))
-            total = share if total is None else jax.tree.map(lambda a, b: a + b, total, share)
-        return total
+        models = (read_tensors(self._path(step)) for step in steps)
+        shares = (jax.tree.map(lambda x: x / len(steps), model) for model in models)
+        return functools.reduce(lambda a, b: jax.tree.map(np.add, a, b), shares)
 
     def _path(self, step: int) -> Path:
         return self._folder / f"{step}.safetensors"

@@ -1,4 +1,4 @@
-"""The rows of any step, drawn from one corpus or several."""
+"""Chooses the packed rows of each training step, from one corpus or several."""
 
 import functools
 import logging
@@ -21,9 +21,9 @@ log = logging.getLogger(__name__)
 class Batches:
     """The rows of each step, as a function of the seed and the step: resuming needs no state.
 
-    Rows are packed once, each from one corpus. An epoch takes as many as there are. Each corpus
-    fills its share of them, going through its own rows in a new order each time round. The devices
-    play no part.
+    Rows are packed once, each from one corpus. An epoch has as many rows as all corpora together.
+    Each corpus supplies its share of them, and is shuffled anew on each pass through it. The number
+    of devices changes nothing.
     """
 
     def __init__(self, corpora: Sequence[Examples], config: Config, costs: RowCosts) -> None:
@@ -61,13 +61,15 @@ class Batches:
         self._seed = config.seed
 
     def rows_of(self, step: int) -> Rows:
-        """Steps count from 1."""
+        """Returns the rows of a step. Steps count from 1."""
         epoch, index = divmod(step - 1, self.per_epoch)
         order = _order(self._seed, epoch, tuple(self._counts), tuple(self._quotas))
         return self.rows[order[index * self.rows_per_step :][: self.rows_per_step]]
 
 
 class _Joined(Sequence[Example]):
+    """The examples of several corpora as one sequence."""
+
     def __init__(self, corpora: Sequence[Examples]) -> None:
         self._corpora, self.firsts = corpora, np.cumsum([0, *map(len, corpora)])
 
@@ -92,6 +94,7 @@ def rows_in_a_step(config: Config, shape: Shape) -> int:
 def _order(
     seed: int, epoch: int, counts: tuple[int, ...], quotas: tuple[int, ...]
 ) -> Int[np.ndarray, " rows"]:
+    """Orders one epoch's rows. A corpus has `counts` rows, and supplies `quotas` an epoch."""
     owners = np.random.default_rng([seed, epoch, 1]).permutation(
         np.repeat(range(len(counts)), quotas)
     )

@@ -14,7 +14,7 @@ from dempt_jax.training.step import TrainState
 
 
 class Checkpoints:
-    """Keeps the last two. Each is written in the background, and appears whole or not at all."""
+    """The last two checkpoints. Each is written in the background, and is whole or absent."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -24,7 +24,7 @@ class Checkpoints:
         self._latest = self._manager.latest_step()
 
     def restore(self, like: TrainState) -> tuple[int, TrainState, dict[str, Any]] | None:
-        """The latest step, its state on the devices of `like`, and its record; if there is one."""
+        """Returns the latest step, its state sharded as `like` is, and its record, or `None`."""
         step = self._latest
         if step is None:
             return None
@@ -42,7 +42,7 @@ class Checkpoints:
         return step, restored.state, restored.record
 
     def save(self, step: int, state: TrainState, record: dict[str, Any]) -> None:
-        """Does nothing if the step has its checkpoint."""
+        """Starts to save the state and a JSON `record`, unless the step has its checkpoint."""
         if step == self._latest:
             return
         self._latest = step
@@ -57,7 +57,7 @@ class Checkpoints:
             self._manager.close()
 
     def wait(self) -> None:
-        """For a save that is under way."""
+        """Waits for a save that is under way."""
         with self._writing():
             self._manager.wait_until_finished()
 

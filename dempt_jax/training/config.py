@@ -4,14 +4,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from dempt_jax.artifacts.settings import find_model, read_settings
+from dempt_jax.artifacts.settings import Settings, find_model, read_settings
 from dempt_jax.config.loading import read_config
 from dempt_jax.config.parsing import build, flatten
 from dempt_jax.config.schema import Config
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path
 
-#: With another value, the model's tensors would not fit, or would mean something else.
+#: Keys that must keep the saved model's values, or its tensors would not fit or not mean the same.
 _BINDING = (
     "system",
     "prompt.length",
@@ -22,6 +22,7 @@ _BINDING = (
     "context.merged",
     "context.segment_embedding",
 )
+#: Prefixes of keys that default to its values, but may be changed.
 _OFFERED = (
     "context.",
     "heads.lambda_",
@@ -35,16 +36,22 @@ _OFFERED = (
 def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
     """Reads and checks a preset or a config file, with `overrides` by dotted key."""
     values = read_config(name, overrides or {})
-    config = build(Config, values)
-    if config.train.init_from:
-        config = build(Config, values | _inherited(values, overrides or {}))
-        _check_inheritance(config.resolved())
-    return config.resolved()
+    config = build(Config, values).resolved()
+    if not (path := config.train.init_from):
+        return config
+    settings = read_settings(find_model(as_path(path)))
+    config = build(Config, values | _inherited(settings, values, overrides or {})).resolved()
+    saved, now = flatten(asdict(settings)), flatten(asdict(config))
+    if differing := [key for key in _BINDING if saved[key] not in (None, now[key])]:
+        wanted = " and ".join(f"{key}={saved[key]} (not {now[key]})" for key in differing)
+        raise DemptError(f"To continue from {path}, set {wanted}.")
+    return config
 
 
-def _inherited(values: Mapping[str, Any], flags: Collection[str]) -> dict[str, Any]:
-    """The model's values for the keys that are not among `flags` and have their defaults."""
-    settings = read_settings(find_model(as_path(values["train.init_from"])))
+def _inherited(
+    settings: Settings, values: Mapping[str, Any], flags: Collection[str]
+) -> dict[str, Any]:
+    """Returns the saved model's values for the keys that neither `values` nor `flags` change."""
     earlier = flatten(asdict(settings))
     offer = {k: v for k, v in earlier.items() if k in _BINDING or k.startswith(_OFFERED)}
     if not settings.other_pairs:
@@ -54,13 +61,3 @@ def _inherited(values: Mapping[str, Any], flags: Collection[str]) -> dict[str, A
     if "backbone.name" in chosen and values["backbone.name"] != settings.backbone.name:
         del offer["backbone.revision"]
     return {key: value for key, value in offer.items() if key not in chosen}
-
-
-def _check_inheritance(config: Config) -> None:
-    assert config.train.init_from
-    settings = read_settings(find_model(as_path(config.train.init_from)))
-    earlier, now = flatten(asdict(settings)), flatten(asdict(config))
-    binding = [k for k in _BINDING if earlier[k] not in (None, now[k])]
-    if binding:
-        wanted = " and ".join(f"{key}={earlier[key]} (not {now[key]})" for key in binding)
-        raise DemptError(f"To continue from {config.train.init_from}, set {wanted}.")

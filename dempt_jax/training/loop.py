@@ -44,17 +44,13 @@ class BestModel:
 
 
 def train(config: Config, workdir: Path) -> BestModel | None:
-    """Trains, or resumes, until the last step. After SIGTERM it saves, and gives `None`."""
-    config = resolve_for_training(config)  # It refuses before the folder is made.
+    """Trains, or resumes, until the last step. After SIGTERM it saves, and returns `None`."""
+    config = resolve_for_training(config)  # Bad keys are refused before any folder is made.
     first, config = SYSTEMS[config.system].stages(config)
-    if config.train.patience and not any(
-        c.valid.source for c in (config.data, *config.data.corpora.values())
-    ):
-        log.warning("train.patience has no effect without a validation set.")
     with workdirs.lock(workdir):
         if first:
             earlier = workdir / "sentences"
-            if not earlier.exists():  # Any results are then another run's.
+            if not earlier.exists():  # Any results in the work folder belong to another run.
                 workdirs.check(workdir, config, {})
             log.info(f"The first stage is in {earlier}.")
             with workdirs.lock(earlier):
@@ -65,6 +61,7 @@ def train(config: Config, workdir: Path) -> BestModel | None:
 
 
 def _train(config: Config, workdir: Path) -> BestModel | None:
+    """Runs one stage of training in a folder that is locked."""
     with contextlib.ExitStack() as stack:
         run, state = set_up(config, workdir)
         check = stack.enter_context(preemption.watch())
@@ -74,16 +71,16 @@ def _train(config: Config, workdir: Path) -> BestModel | None:
         if done:
             log.info(f"Resuming after step {done} of {run.batches.steps}.")
         if hosts.is_leader() and done < run.batches.steps and (workdir / "finished").exists():
-            (workdir / "finished").unlink()  # Its run's checkpoints were taken away.
+            (workdir / "finished").unlink()  # It is stale: the checkpoints were deleted.
         unvalidated = record.pop("unvalidated", None)
         metrics_log = MetricsLog(workdir, done - bool(unvalidated)) if hosts.is_leader() else None
         folder = workdir / "model"
         trainer = _Trainer(run, folder, checkpoints, metrics_log, BestModel(**record), check)
         try:
             if unvalidated:
-                trainer.conclude(state, done, unvalidated)
+                trainer.after_step(state, done, unvalidated)
             state, done = trainer.advance(state, done)
-            # There were no steps, or the folder was taken away.
+            # A run of no steps has no model yet, and a finished one may have lost its folder.
             if hosts.on_any_host(hosts.is_leader() and not (folder / "model.json").exists()):
                 trainer.best = BestModel()
                 trainer.validate(state, done)
@@ -100,10 +97,12 @@ def _train(config: Config, workdir: Path) -> BestModel | None:
 
 @dataclass
 class _Trainer:
+    """Runs the steps, and validates, logs and saves between them."""
+
     run: Run
     model_folder: Path
     checkpoints: Checkpoints
-    #: Only one host has them.
+    #: Only the leader has one.
     metrics_log: MetricsLog | None
     best: BestModel
     check_preemption: Callable[[], None]
@@ -113,24 +112,22 @@ class _Trainer:
         return self.run.config.train
 
     def advance(self, state: TrainState, done: int) -> tuple[TrainState, int]:
-        """The last state, and its step."""
-        model, batches = self.run.base, self.run.batches
-        train_step = make_train_step(
-            model.system, self.run.optimizer, self.run.config, model.mesh, state
-        )
+        """Trains from step `done` to the end, and returns the last state and its step."""
+        run, model, batches = self.run, self.run.base, self.run.batches
+        train_step = make_train_step(model.system, run.optimizer, run.config, model.mesh, state)
         with progress_bar("Training", batches.steps, done) as bar:
             for step in range(done + 1, batches.steps + 1):
                 if self._out_of_patience(step - 1):
                     log.info(f"Stopping early: no model since step {self.best.step} was better.")
                     return state, step - 1
                 started = time.perf_counter()
-                batch, tokens = self.run.batch(step)
+                batch, tokens = run.batch(step)
                 state, results = train_step(state, model.network, batch)
                 metrics = {name: float(x) for name, x in jax.device_get(results).items()}
                 _check_finite(metrics, step)
                 rate = tokens / (time.perf_counter() - started)
                 bar(1, f"loss {metrics['loss']:.3f}  {rate:,.0f} tokens/s")
-                self.conclude(state, step, metrics | {"tokens_per_second": round(rate, 1)})
+                self.after_step(state, step, metrics | {"tokens_per_second": round(rate, 1)})
         return state, batches.steps
 
     def _out_of_patience(self, step: int) -> bool:
@@ -139,16 +136,16 @@ class _Trainer:
             return False
         return step % every == 0 and step - self.best.step >= patience * every
 
-    def conclude(self, state: TrainState, step: int, metrics: dict[str, float]) -> None:
+    def after_step(self, state: TrainState, step: int, metrics: dict[str, float]) -> None:
         """Validates, logs and saves, as far as they are due after this step."""
         config, batches = self.config, self.run.batches
         last = step == batches.steps
         saving = last or step % config.checkpoint_every == 0
         validating = last or step % config.valid_every == 0
         try:
-            if validating or (saving and not self.run.validation):
+            if validating or (saving and not self.run.validation.sets):
                 metrics = metrics | self.validate(state, step)
-        except preemption.Preempted:  # It could outlast the notice, so the next start does it.
+        except preemption.Preempted:  # There may be no time left, so the next start validates.
             self._save(state, step, unvalidated=metrics)
             raise
         if self.metrics_log and (validating or step % config.log_every == 0):
@@ -167,8 +164,8 @@ class _Trainer:
     def validate(self, state: TrainState, step: int) -> dict[str, float]:
         """Scores the model, and keeps it if it is the best so far."""
         _check_weights(state, step)
-        model, validation = self.run.model(state), self.run.validation
-        scores, samples = validation.run(model, self.check_preemption) if validation else ({}, [])
+        model = self.run.model(state)
+        scores, samples = self.run.validation.run(model, self.check_preemption)
         _check_finite(scores, step)
         if scores:
             log.info(f"Step {step}: {describe_scores(scores)}.")
@@ -188,9 +185,8 @@ class _Trainer:
         steps = self._candidates.around(self.best.step or 0) if self.config.average > 1 else []
         if len(steps) < 2:
             return
-        base, validation = self.run.base, self.run.validation
-        model = replace(base, adapter=base.place(self._candidates.mean(steps)))
-        scores, samples = validation.run(model, self.check_preemption) if validation else ({}, [])
+        model = replace(self.run.base, adapter=self.run.base.place(self._candidates.mean(steps)))
+        scores, samples = self.run.validation.run(model, self.check_preemption)
         log.info(f"The model is the mean of those of steps {', '.join(map(str, steps))}.")
         self._save_model(model, state, {"step": self.best.step, "averaged": steps, **scores})
         self.best = BestModel(self.best.step, scores, samples)
@@ -212,7 +208,7 @@ class _Trainer:
 
 
 def _check_weights(state: TrainState, step: int) -> None:
-    # A finite loss vouches for the weights before its update, not after.
+    # A finite loss shows only that the weights were finite before the update.
     _check_finite({"weights": float(_norm(state.variables))}, step)
 
 

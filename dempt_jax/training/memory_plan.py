@@ -1,4 +1,4 @@
-"""What a training run needs, found by compiling its step on shapes alone."""
+"""Finds the memory that a training run needs, by compiling its step on shapes alone."""
 
 import math
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class MemoryPlan:
 
     @classmethod
     def of(cls, config: Config, device: Device) -> "MemoryPlan":
-        """The devices at hand stand in for as many of the kind `device`."""
+        """Plans a run on devices of the kind `device`. Those at hand stand in for them."""
         config = resolve_for_training(config)
         definition, framing = SYSTEMS[config.system], Framing(0, 1, separator=2, mask=3)
         architecture = definition.source.planned_architecture(config)
@@ -51,15 +51,15 @@ class MemoryPlan:
         first = first_state(system, optimizer, layout.network, config.seed, Start(text))
         state = first.eval_shape(layout.network, Start(text))
         step = make_train_step(system, optimizer, config, layout.mesh, state)
-        row_flops = architecture.training_flops(shape, definition.lm_heads)
-        return cls(
-            layout, rows, step, state, row_flops * math.prod(layout.arrays([]).labels.shape[:2])
-        )
+        padded_rows = math.prod(layout.arrays([]).labels.shape[:2])
+        flops = padded_rows * architecture.training_flops(shape, definition.lm_heads)
+        return cls(layout, rows, step, state, flops)
 
     def compile(self) -> jax.stages.Compiled:
-        """For the CPU, whose compiler would widen every bfloat16 array to float32.
+        """Compiles the step for the CPU, with the array sizes that an accelerator would have.
 
-        So float16 stands in, and the pass that widens its products is turned off.
+        The CPU's compiler widens bfloat16 to float32. So float16 stands in, and the pass that
+        would widen its products is turned off.
         """
 
         def narrow(dtype: Any) -> Any:
@@ -71,7 +71,7 @@ class MemoryPlan:
         return lowered.compile({"xla_disable_hlo_passes": "change-op-data-type"})
 
     def memory(self, compiled: jax.stages.Compiled) -> dict[str, int]:
-        """The bytes on each device."""
+        """Returns the bytes that each part takes on one device."""
         analysis: Any = compiled.memory_analysis()
         unshared = analysis.output_size_in_bytes - analysis.alias_size_in_bytes
         return {

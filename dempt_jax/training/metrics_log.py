@@ -14,7 +14,7 @@ from dempt_jax.files import GrowingFile
 
 
 class MetricsLog:
-    """Starts after `step`, dropping what a stopped run logged beyond its last checkpoint."""
+    """Logs the steps after `step`. It drops what a stopped run logged beyond that checkpoint."""
 
     def __init__(self, workdir: Path, step: int) -> None:
         path = workdir / "metrics.jsonl"
@@ -40,7 +40,7 @@ class MetricsLog:
 
 
 def _event(step: int, **content: object) -> bytes:
-    """A TFRecord: the length and then the content, each with its checksum."""
+    """Encodes an event as a TFRecord: the length and then the content, each with its checksum."""
     event = Event(wall_time=time.time(), step=step, **content).SerializeToString()
     parts = struct.pack("<Q", len(event)), event
     return b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in parts)

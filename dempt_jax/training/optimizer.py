@@ -13,7 +13,7 @@ from dempt_jax.systems.interface import RateGroup, System
 
 
 def make_schedule(config: TrainConfig, steps: int) -> optax.Schedule:
-    """Rises to the peak, then falls. Neither the first step nor the last has rate 0."""
+    """Makes a schedule that warms up, then decays. No step has the rate 0."""
     warmup = config.warmup_steps or max(1, round(config.warmup * steps))
 
     def schedule(updates_done: ArrayLike) -> Float[Array, ""]:

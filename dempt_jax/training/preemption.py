@@ -9,12 +9,12 @@ from dempt_jax.parallel import hosts
 
 
 class Preempted(Exception):
-    pass
+    """Some process of the job has received SIGTERM."""
 
 
 @contextlib.contextmanager
 def watch() -> Iterator[Callable[[], None]]:
-    """Gives a check that raises `Preempted` once the signal has come. All must check alike."""
+    """Gives a function that raises `Preempted` after SIGTERM. All hosts must call it together."""
     received: list[int] = []
 
     def check() -> None:

@@ -50,7 +50,7 @@ class Run:
     batches: Batches
     layout: StepLayout
     optimizer: optax.GradientTransformation
-    validation: Validation | None
+    validation: Validation
 
     def batch(self, step: int) -> tuple[Batch, int]:
         """Returns the step's arrays on the devices, and the number of real tokens in them."""
@@ -77,7 +77,7 @@ def with_memory_advice(layout: StepLayout) -> Iterator[None]:
 
 
 def set_up(config: Config, workdir: Path) -> tuple[Run, TrainState]:
-    """The run of a settled config, and its state before the first step."""
+    """Prepares the run of a resolved config, and its state before the first step."""
     with hosts.failing_together():
         run, start, digests = _load(config, workdir)
     workdirs.record(workdir, config, digests)
@@ -122,10 +122,8 @@ def _load(config: Config, workdir: Path) -> tuple[Run, Start, dict[str, str]]:
     for corpus in corpora:
         corpus.train.source.text.report()
         corpus.train.target.text.report()
-    recorded, config = (
-        config,
-        fit_config(config, architecture, lambda: _mean_length(corpora, tokenizer)),
-    )
+    recorded = config
+    config = fit_config(config, architecture, lambda: _mean_length(corpora, tokenizer))
     framings = _framings(config, source, corpora, saved)
     builders = [definition.example_builder(config, framing, training=True) for framing in framings]
     examples = [
@@ -136,10 +134,7 @@ def _load(config: Config, workdir: Path) -> tuple[Run, Start, dict[str, str]]:
     if len(corpora) > 1:
         rounds = (f"{c.name} {n:.2f} times" for c, n in zip(corpora, batches.rounds, strict=True))
         log.info(f"An epoch goes through {', '.join(rounds)}.")
-    builders = [definition.example_builder(config, framing) for framing in framings]
-    validation = Validation.of(corpora, builders, tokenizer, config)
-    if not validation:
-        log.warning("There is no validation set (data.valid), so the latest model is kept.")
+    validation = Validation.of(corpora, framings, tokenizer, config)
 
     layout = choose_layout(config, architecture, None, batches.shape, batches.rows_per_step)
     with with_memory_advice(layout):
@@ -161,16 +156,15 @@ def _load(config: Config, workdir: Path) -> tuple[Run, Start, dict[str, str]]:
 
 
 def _mean_length(corpora: list[Corpus], tokenizer: Tokenizer) -> int:
-    lengths = np.concatenate(
-        [np.diff(c.train.source.tokenised(tokenizer).offsets) for c in corpora]
-    )
+    texts = (corpus.train.source.tokenised(tokenizer) for corpus in corpora)
+    lengths = np.concatenate([np.diff(text.offsets) for text in texts])
     return math.ceil(lengths.sum() / np.count_nonzero(lengths))
 
 
 def _framings(
     config: Config, source: ModelSource, corpora: list[Corpus], saved: SavedModel | None
 ) -> list[Framing]:
-    """Each corpus's cues. A `saved` model's target languages count too, so its cues stay."""
+    """Makes each corpus's cues. A `saved` model's target languages count, so its cues stay."""
     known = {pair.target_lang for pair in saved.settings.pairs} if saved else set()
     several = len(known | {corpus.languages[1] for corpus in corpora}) > 1
     plain = (source.framing(config, corpus.languages, several) for corpus in corpora)

@@ -19,7 +19,7 @@ from dempt_jax.systems.interface import System
 
 @struct.dataclass
 class TrainState:
-    """All that changes in training. The backbone is no part of it."""
+    """Everything that training changes. Frozen weights are not part of it."""
 
     variables: Tree
     optimizer: optax.OptState
@@ -34,7 +34,7 @@ TrainStep = Callable[[TrainState, Network, Batch], tuple[TrainState, Metrics]]
 
 
 def fold(system: System[Any], network: Network, variables: Tree) -> Tree:
-    """The adapter, sharded."""
+    """Folds the variables into the adapter, and shards it."""
     adapter, mesh = system.fold(network, variables), network.mesh
     if mesh is None:
         return adapter
@@ -48,7 +48,7 @@ def first_state(
     seed: int,
     start: Start,
 ) -> Any:
-    """A jitted function from the backbone and the start to the first state, sharded."""
+    """Returns a jitted function of the network and the start that makes the first state."""
 
     def first(network: Network, start: Start) -> TrainState:
         variables = system.init(network, jax.random.key(seed), start)
@@ -67,9 +67,9 @@ def loss_and_gradients(
     smoothing: float = 0.0,
     discount: float = 1.0,
 ) -> tuple[Float[Array, ""], Tree]:
-    """The mean loss over all labels of arrays `[micro_batches, rows, slots]`.
+    """Computes the mean loss over the labels of `[micro_batches, rows, slots]`, and its gradient.
 
-    Those of earlier sentences count `discount` times in the sum, and fully in the divisor.
+    The labels of context sentences count `discount` times in the sum, and fully in the divisor.
     """
     labels = jnp.maximum(jnp.count_nonzero(batches.target.segments), 1)
     # Folding is the same for every micro-batch, so it and its gradient run once.
@@ -96,7 +96,7 @@ def make_train_step(
     mesh: Mesh,
     like: TrainState,
 ) -> TrainStep:
-    """The jitted step. It takes over the buffers of the state that it is given."""
+    """Returns the jitted step. The buffers of the state that it is given are donated."""
 
     def train_step(
         state: TrainState, network: Network, batches: Batch

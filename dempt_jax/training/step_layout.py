@@ -1,4 +1,4 @@
-"""How a training step lies on the devices. `train` and `plan` both take it from here."""
+"""Divides a training step among devices and micro-batches, for `train` and for `plan`."""
 
 import logging
 import math
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class StepLayout:
-    """Devices and micro-batches only add empty rows to a step, and so change no result."""
+    """How a step is divided. The division only adds empty rows, and so changes no result."""
 
     mesh: Mesh
     shape: Shape
@@ -36,12 +36,12 @@ class StepLayout:
     remat: str
 
     def arrays(self, rows: Sequence[Row], noise: int = 0) -> Batch:
-        """Arrays `[micro_batches, rows, slots]`, on the devices."""
+        """Puts the rows on the devices, as arrays `[micro_batches, rows, slots]`."""
         count = self.own_rows * parts(self.mesh.shape, "rows")
         return place_rows(self.mesh, rows, self.shape, self.micro_batches, count, noise=noise)
 
     def advice(self) -> str:
-        """What would take less memory, the least costly first."""
+        """Lists the ways to need less memory, the cheapest first."""
         sizes, cures = self.mesh.shape, []
         meshes = valid_sizes(self.mesh.size, self.network.architecture.dimensions)
         widest = max(meshes, key=lambda m: (-m["data"], m["tensor"] == sizes["tensor"], m["fsdp"]))

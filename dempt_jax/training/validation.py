@@ -1,23 +1,28 @@
 """Loss and BLEU on the validation set."""
 
 import itertools
+import logging
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 from sacrebleu.metrics.base import Metric
 
 from dempt_jax.artifacts.model import Model
 from dempt_jax.config.schema import Config, Options
-from dempt_jax.data.builder import ExampleBuilder
 from dempt_jax.data.corpora import Corpus
 from dempt_jax.data.examples import Example
 from dempt_jax.decoding.scoring import label_scores
 from dempt_jax.evaluation.metrics import corpus_score, make_metric
-from dempt_jax.progress import progress_bar
+from dempt_jax.progress import Advance, progress_bar
+from dempt_jax.systems import SYSTEMS
 from dempt_jax.text.documents import Document, sentences_of
+from dempt_jax.text.framing import Framing
 from dempt_jax.text.tokenizer import Tokenizer
 from dempt_jax.translation.documents import DocumentTranslator
+
+log = logging.getLogger(__name__)
 
 _SHOWN = 6
 
@@ -31,15 +36,17 @@ def describe_scores(scores: dict[str, float]) -> str:
 
 
 @dataclass(frozen=True)
-class _Set:
+class _ValidationSet:
+    """One corpus's validation documents, and their examples for the loss."""
+
     corpus: Corpus
     sources: list[Document]
     targets: list[Document]
     examples: Sequence[Example]
-    #: Without it, nothing is translated.
+    #: `None` if BLEU is not wanted, so that nothing is translated.
     bleu: Metric | None
 
-    def run(self, model: Model, advance: Callable[[int], None]) -> Outcome:
+    def run(self, model: Model, advance: Advance) -> Outcome:
         model = model.with_options(Options(*self.corpus.languages))
         earlier, current = [], []
         for example, logprobs in label_scores(model, self.examples, advance):
@@ -59,30 +66,42 @@ class _Set:
 
 @dataclass(frozen=True)
 class Validation:
-    sets: list[_Set]
+    """The validation sets of a run's corpora. There may be none."""
+
+    sets: list[_ValidationSet]
 
     @classmethod
     def of(
         cls,
         corpora: Sequence[Corpus],
-        builders: Sequence[ExampleBuilder],
+        framings: Sequence[Framing],
         tokenizer: Tokenizer,
         config: Config,
-    ) -> "Validation | None":
+    ) -> Self:
         count, sets = config.train.valid_sentences, []
-        for corpus, builder in zip(corpora, builders, strict=True):
+        for corpus, framing in zip(corpora, framings, strict=True):
             if files := corpus.valid:
+                builder = SYSTEMS[config.system].example_builder(config, framing)
                 sides = files.source.documents(), files.target.documents()
                 sources, targets = (_first(side, count) for side in sides)
                 if builder.context.origin == "random":  # Too few documents are refused at once.
                     builder.from_documents([[(0,) for s in d if s] for d in sources])
                 examples = list(files.examples(tokenizer, builder, config.data.max_tokens, count))
                 bleu = make_metric("bleu", corpus.languages[1]) if config.train.valid_bleu else None
-                sets.append(_Set(corpus, sources, targets, examples, bleu))
-        return cls(sets) if sets else None
+                sets.append(_ValidationSet(corpus, sources, targets, examples, bleu))
+        if not sets:
+            log.warning("There is no validation set (data.valid), so the latest model is kept.")
+            if config.train.patience:
+                log.warning("train.patience has no effect without a validation set.")
+        return cls(sets)
 
     def run(self, model: Model, check: Callable[[], None]) -> Outcome:
-        """Of several sets, each one's scores and the means. The frequent `check` may raise."""
+        """Returns the mean scores over the sets, and each set's own if there are several.
+
+        It calls `check` often, which may raise to break the validation off.
+        """
+        if not self.sets:
+            return {}, []
         total = sum((1 + bool(s.bleu)) * sum(map(len, s.sources)) for s in self.sets)
         with progress_bar("Validating", total, transient=True) as bar:
 
@@ -102,7 +121,7 @@ class Validation:
 
 
 def _first(documents: list[Document], count: int | None) -> list[Document]:
-    """The first `count` sentences, still in their documents."""
+    """Returns the first `count` sentences, still in their documents."""
     if count is None:
         return documents
     starts = itertools.accumulate(map(len, documents), initial=0)

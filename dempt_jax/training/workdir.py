@@ -34,13 +34,13 @@ _FREE = (
 
 
 def is_free(key: str) -> bool:
-    """The digests of the texts tell whether they were read alike."""
+    """Whether a key may change on resuming. For keys about reading, the text's digest decides."""
     return key.startswith(_FREE) or key.endswith((".document_ids", ".format", ".encoding"))
 
 
 @contextlib.contextmanager
 def lock(workdir: Path) -> Iterator[None]:
-    """A bucket has no locks."""
+    """Makes the work folder and locks it. A bucket has no locks, and is only checked."""
     with contextlib.ExitStack() as stack:
         with hosts.failing_together(), explain_errors("use the work folder", workdir):
             if in_bucket(workdir):
@@ -73,7 +73,7 @@ def check(workdir: Path, config: Config, digests: Mapping[str, str]) -> None:
         ) from error
     if version != FORMAT_VERSION:
         raise DemptError(f"{workdir} has the format version {version}. Upgrade dempt_jax.")
-    # A key that the folder does not know yet had its default value.
+    # A key that is newer than the folder's run had its default value.
     before = _values(resolve_system(Config().resolved())) | before
     dropped = dict.fromkeys(key for key in before if key.startswith("data.corpora."))
     differences = [

@@ -8,16 +8,16 @@ from typing import NamedTuple
 from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.text.documents import Document
 
-#: Sentences in a batch, which ends where a document or a part does.
+#: A batch ends at the first end of a document or a part after this many sentences.
 BATCH = 4096
-#: A longer document is translated in parts, each after so many sentences of the part before.
+#: A document is cut into parts of `PART` sentences. Each has the `LEAD` before it as context.
 PART, LEAD = 2048, 64
 
 Translate = Callable[[list[Document]], list[Document]]
 
 
 class FilePiece(NamedTuple):
-    """A piece of the input with this `number`. `file` names that, if it is one of several."""
+    """A piece of the job's file with this `number`. In a folder, `file` is that file's name."""
 
     number: int
     piece: Piece
@@ -26,6 +26,8 @@ class FilePiece(NamedTuple):
 
 @dataclass
 class _Batch:
+    """Pieces, and the documents that their sentences make up."""
+
     items: list[FilePiece] = field(default_factory=list)
     documents: list[Document] = field(default_factory=list)
     #: How many of each document's sentences are only there as context.
@@ -40,35 +42,35 @@ class _Batch:
         }
         documents = [*self.documents, *phrases.values()]
         results = translate(documents) if documents else []
-        glosses = dict(zip(phrases, results[len(self.documents) :], strict=True))
+        phrase_translations = dict(zip(phrases, results[len(self.documents) :], strict=True))
         own = (list(result)[lead:] for result, lead in zip(results, self.leads, strict=False))
         sentences = itertools.chain.from_iterable(own)
         for item in self.items:
             texts = list(itertools.islice(sentences, len(item.piece.sentences)))
-            yield item, texts + [glosses[phrase][0] for phrase in item.piece.phrases]
+            yield item, texts + [phrase_translations[phrase][0] for phrase in item.piece.phrases]
 
 
 def translate_pieces(
     items: Iterable[FilePiece], translate: Translate, size: float = BATCH
 ) -> Iterator[tuple[FilePiece, list[str]]]:
-    """Each item in order, with what its piece's `render` takes."""
+    """Yields each item in order, with the translations that its piece's `render` takes."""
     batch, lead = _Batch(), 0
     sentences: list[str] = []
     lines: list[int] = []
-    held = 0
+    in_part = 0
     for item, following in itertools.pairwise(itertools.chain(items, [None])):
         assert item is not None
         batch.items.append(item)
         sentences += item.piece.sentences
         lines += [item.piece.line] * len(item.piece.sentences)
-        held += len(item.piece.sentences)
+        in_part += len(item.piece.sentences)
         ends = item.piece.ends or following is None or following.number != item.number
-        if not ends and held < PART:
+        if not ends and in_part < PART:
             continue
-        if held:
+        if in_part:
             batch.documents.append(Document(sentences, line=lines[0], lines=lines, file=item.file))
             batch.leads.append(lead)
-        batch.size, held = batch.size + (held or 1), 0
+        batch.size, in_part = batch.size + (in_part or 1), 0
         sentences, lines = ([], []) if ends else (sentences[-LEAD:], lines[-LEAD:])
         lead = len(sentences)
         if following is None or batch.size >= size:

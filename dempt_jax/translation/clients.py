@@ -48,6 +48,7 @@ class Client:
             yield from self.receive(request, hypothesis)
 
     def receive(self, request: Request, hypothesis: Hypothesis) -> Iterator[Output]:
+        """Yields the sentences of a finished request that need no second search."""
         for output in self.read(request.example, hypothesis):
             if not request.terms and (terms := self._terms_to_force(output)):
                 self.retry(request.example, output.sentence, terms)
@@ -63,6 +64,7 @@ class Client:
         yield Output(example.document, example.sentence, text, bool(hypothesis.cut))
 
     def retry(self, example: Example, sentence: int, terms: Sequence[Term]) -> None:
+        """Submits one of the example's sentences again."""
         self.engine.submit(example, terms)
 
     def _terms_to_force(self, output: Output) -> list[Term]:
@@ -147,8 +149,9 @@ def make_client(engine: Engine, sources: TokenDocuments, glossary: Glossary | No
 
 
 def _term(model: Model, text: str, count: int) -> Term:
+    """Tokenises a term as it is spelt within a sentence, and at the start of one."""
     within, initial = model.tokenizer.encode_sentences([text, capitalised(text)])
-    if not is_spaced(model.settings.target_lang):  # Within a sentence, it then follows no space.
+    if not is_spaced(model.settings.target_lang):  # No space comes before it.
         before, both = model.tokenizer.encode_sentences(["。", f"。{text}"])
         within = both[len(before) :] if both[: len(before)] == before != both else within
     return Term(within, initial, count)

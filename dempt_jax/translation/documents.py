@@ -22,7 +22,8 @@ from dempt_jax.translation.journal import Journal
 
 log = logging.getLogger(__name__)
 
-_WARNINGS = 10  # Of one kind. Further lines are named in one more.
+#: The most separate warnings of one kind.
+_WARNINGS = 10
 
 
 class DocumentTranslator:

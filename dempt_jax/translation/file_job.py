@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class FileJob:
+    """The files to translate, and where their translations go."""
+
     texts: Sequence[InputFile]
     #: `None` is standard output.
     output: Path | None
@@ -36,12 +38,15 @@ class FileJob:
     def plan(
         cls, name: str, output: Path | None, side: Side, others: Sequence[str] = ()
     ) -> "FileJob":
-        """Reads the whole input once, so it is refused now or never. `others` are inputs too."""
+        """Reads the whole input once, so that bad input is refused before any model loads.
+
+        `others` names further inputs, such as a glossary, which the output must not overwrite.
+        """
         file = split_name(name)[0]
         folder, copied = as_path(file) if is_folder(file) else None, list[Path]()
         if folder:
             _check_folders(folder, output)
-            texts, copied = _sorted_out(folder, name[len(file) + 1 :], side)
+            texts, copied = _select_files(folder, name[len(file) + 1 :], side)
         else:
             texts = [InputFile(name, side).alone()]
             if output:
@@ -53,6 +58,7 @@ class FileJob:
         return cls(texts, output, folder, copied, count)
 
     def report(self) -> None:
+        """Logs what was detected."""
         if not self.folder:
             self.texts[0].report()
             return
@@ -62,7 +68,7 @@ class FileJob:
 
     def write(self, results: Iterable[tuple[FilePiece, list[str]]]) -> None:
         """Writes the translations of `pieces` as they come. The output appears when it is whole."""
-        with self._places() as paths:
+        with self._output_paths() as paths:
             for number, own in itertools.groupby(results, lambda result: result[0].number):
                 path, text = paths[number], self.texts[number]
                 pieces = ((item.piece, translations) for item, translations in own)
@@ -81,8 +87,8 @@ class FileJob:
             )
 
     @contextlib.contextmanager
-    def _places(self) -> Iterator[list[Path | None]]:
-        """A folder is built under a hidden name, and appears when all its files are there."""
+    def _output_paths(self) -> Iterator[list[Path | None]]:
+        """Gives each file's output path. A folder has a hidden name until it is whole."""
         if not self.folder or not self.output:
             yield [self.output]
             return
@@ -100,7 +106,9 @@ class FileJob:
                 yield [stage / name for name in names]
                 if not output.exists():
                     stage.rename(output)
-                for name in names if stage.exists() else ():  # Its other files stay.
+                for name in (
+                    names if stage.exists() else ()
+                ):  # An existing folder keeps its other files.
                     (output / name).parent.mkdir(parents=True, exist_ok=True)
                     (stage / name).replace(output / name)
         finally:
@@ -118,8 +126,8 @@ def _check_folders(folder: Path, output: Path | None) -> None:
     check_output(b.with_name(f".{b.name}.resume"), [])
 
 
-def _sorted_out(folder: Path, chosen: str, side: Side) -> tuple[list[InputFile], list[Path]]:
-    """`chosen` is what follows `#`: the ending of the files to translate."""
+def _select_files(folder: Path, chosen: str, side: Side) -> tuple[list[InputFile], list[Path]]:
+    """Divides a folder into files to translate and files to copy. `chosen` follows its `#`."""
     usual = [*suffixes_of("lines", "document"), bare_language(side.lang or "")]
     endings = [chosen.lower()] if chosen else usual
     if side.options.format and format_named(side.options.format).kind == "corpus":
@@ -138,7 +146,7 @@ def _sorted_out(folder: Path, chosen: str, side: Side) -> tuple[list[InputFile],
 
 
 def _side_for(path: Path, side: Side) -> Side:
-    """A format for a folder's plain files leaves its Markdown and subtitles as what they are."""
+    """Keeps a `--format` that is meant for a folder's plain files off Markdown and subtitles."""
     given, own = side.options.format, format_by_suffix(path.name)
     if given and format_named(given).kind != "corpus" and own and own.kind == "document":
         return replace(side, options=replace(side.options, format=None))

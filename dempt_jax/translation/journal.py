@@ -13,11 +13,11 @@ from dempt_jax.text.documents import Document
 
 
 class Journal:
-    """Translations by a key that covers all they depend on, so none is ever stale."""
+    """Stores translations under a hash of all that they depend on. With no path, it keeps none."""
 
     def __init__(self, path: Path | None, job_key: str = "") -> None:
         self._path, self._job_key = path, job_key
-        self._base = _connect(path) if path else None
+        self._database = _connect(path) if path else None
 
     def keys(self, documents: Sequence[Document], interdependent: bool) -> list[str]:
         """With random context, documents are `interdependent`, so each key covers them all."""
@@ -32,16 +32,16 @@ class Journal:
         self._execute("REPLACE INTO documents VALUES (?, ?)", key, json.dumps(list(translation)))
 
     def close(self, keep: bool) -> None:
-        if self._base and self._path:
+        if self._database and self._path:
             with contextlib.suppress(DemptError):
                 keep = keep and bool(self._execute("SELECT 1 FROM documents LIMIT 1"))
-            self._base.close()
+            self._database.close()
             if not keep:
                 self._path.unlink(missing_ok=True)
 
     def _execute(self, statement: str, *values: str) -> tuple[str] | None:
         try:
-            return self._base.execute(statement, values).fetchone() if self._base else None
+            return self._database.execute(statement, values).fetchone() if self._database else None
         except sqlite3.Error as error:
             raise DemptError(
                 f"Cannot use {self._path}: {error}. Make room, or delete it."
@@ -54,7 +54,10 @@ def key_of(*parts: object) -> str:
 
 @contextlib.contextmanager
 def journal_for(output: Path | None, job_key: str = "") -> Iterator[Journal]:
-    """It lies hidden beside the output. Standard output and pipes have none."""
+    """Opens the hidden journal beside the output, and deletes it if the job ends well.
+
+    That of an output in a bucket is in the cache. Standard output and pipes have none.
+    """
     path = None
     if output and in_bucket(output):
         path = folder / key_of(str(output)) if (folder := cache_folder("jobs")) else None
@@ -70,13 +73,13 @@ def journal_for(output: Path | None, job_key: str = "") -> Iterator[Journal]:
 
 def _connect(path: Path, again: bool = True) -> sqlite3.Connection:
     try:
-        base = sqlite3.connect(path, timeout=0, isolation_level=None)
-        base.executescript(
+        database = sqlite3.connect(path, timeout=0, isolation_level=None)
+        database.executescript(
             "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"
             "PRAGMA synchronous = NORMAL; BEGIN EXCLUSIVE;"
             "CREATE TABLE IF NOT EXISTS documents (key TEXT PRIMARY KEY, text TEXT); COMMIT;"
         )
-        return base
+        return database
     except sqlite3.Error as error:
         if error.sqlite_errorname == "SQLITE_BUSY":
             raise DemptError(
@@ -85,5 +88,5 @@ def _connect(path: Path, again: bool = True) -> sqlite3.Connection:
             ) from error
         if not again or isinstance(error, sqlite3.OperationalError):
             raise DemptError(f"Cannot write {path}: {error}.") from error
-    path.unlink()  # It is damaged, which only costs time.
+    path.unlink()  # A damaged journal is dropped, which only costs time.
     return _connect(path, again=False)

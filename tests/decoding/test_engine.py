@@ -7,8 +7,7 @@ import pytest
 from dempt_jax.data.examples import Example
 from dempt_jax.decoding import engine as engines
 from dempt_jax.decoding import sizes
-from dempt_jax.decoding.engine import Engine
-from dempt_jax.decoding.table import SearchTable
+from dempt_jax.decoding.engine import Engine, Scheduler
 from dempt_jax.decoding.terms import Term
 from tests.support.engine import search_examples
 from tests.support.systems import tiny_model
@@ -33,14 +32,15 @@ def search(model, examples, **options):
 
 @pytest.fixture
 def table_sizes(monkeypatch):
-    """The table's size each time that it runs."""
-    seen, run = [], SearchTable.run
+    """The table's rows, slots and steps each time that it runs."""
+    seen, run = [], Scheduler._run
 
-    def watched(table, until):
-        seen.append(table.size)
-        return run(table, until)
+    def watched(scheduler):
+        table = scheduler._table
+        seen.append((table.rows, table.slots, table.steps))
+        return run(scheduler)
 
-    monkeypatch.setattr(SearchTable, "run", watched)
+    monkeypatch.setattr(Scheduler, "_run", watched)
     return seen
 
 
@@ -52,7 +52,7 @@ def test_refilling_and_resizing_change_no_translation(model, monkeypatch, table_
     monkeypatch.setattr(sizes, "SLOTS", 48)
     monkeypatch.setattr(sizes, "_FEWEST_HYPOTHESES", 2 * beam)
     assert search(model, examples, beam=beam, batch_size=4) == alone
-    rows, slots, *_ = np.diff(table_sizes, axis=0).T
+    rows, slots, _ = np.diff(table_sizes, axis=0).T
     assert (slots > 0).any() and (rows < 0).any()
 
 
@@ -82,7 +82,7 @@ def test_sentences_join_a_running_search_and_return_as_they_end(model, table_siz
     order = [request.example for request, _ in found]
     assert order[-2:] == [long, longer] and not engine.step()
     # The table grew in each of its dimensions while `long` was in it.
-    assert (np.max(table_sizes, 0) > table_sizes[0])[:3].all()
+    assert (np.max(table_sizes, 0) > table_sizes[0]).all()
     expected = search(model, examples, batch_size=1)
     assert by_sentence((request.example, h) for request, h in found) == expected
 
@@ -113,4 +113,4 @@ def test_a_warm_engine_compiles_nothing(llama, keys, system, caplog, table_sizes
             for example in examples_of_lengths(lengths, min(model.settings.context.tokens, 7)):
                 engine.submit(example)
             assert len([*engine.results()]) == len(lengths)
-    assert "Compiling" not in caplog.text and {size.rows for size in table_sizes} == {4, 8}
+    assert "Compiling" not in caplog.text and {size[0] for size in table_sizes} == {4, 8}

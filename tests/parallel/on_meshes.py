@@ -12,7 +12,7 @@ import numpy as np
 
 from dempt_jax import Translator, read_documents
 from dempt_jax.config.schema import MeshConfig
-from dempt_jax.decoding.table import SearchTable
+from dempt_jax.decoding.engine import Scheduler
 from dempt_jax.models.llm.loading import find_backbone, load_backbone
 from dempt_jax.parallel.devices import bytes_on_a_device
 from dempt_jax.parallel.mesh import make_mesh
@@ -21,7 +21,7 @@ from dempt_jax.training.config import load_config
 
 keys, folder = json.loads(sys.argv[1]), Path(sys.argv[2])
 sides = [read_documents(keys[f"data.train.{side}"]) for side in ("source", "target")]
-conclude, advance = loop._Trainer.conclude, SearchTable.run
+after_step, advance = loop._Trainer.after_step, Scheduler._run
 
 
 def sizes_of(name):
@@ -40,9 +40,9 @@ def train(name, workdir, stop=None):
         shares["adapter"], shares["optimizer"] = share(state.variables), share(state.optimizer)
         if step == stop:
             os.kill(os.getpid(), signal.SIGTERM)
-        conclude(trainer, state, step, metrics)
+        after_step(trainer, state, step, metrics)
 
-    with mock.patch.object(loop._Trainer, "conclude", watched):
+    with mock.patch.object(loop._Trainer, "after_step", watched):
         loop.train(
             load_config("base", keys | {f"mesh.{k}": n for k, n in sizes_of(name).items()}), workdir
         )
@@ -53,12 +53,12 @@ def train(name, workdir, stop=None):
 def on_mesh(name):
     result = train(name, folder / name)
 
-    def watched(table, *arguments, **options):
-        result["shares"]["cache"] = share(table._search.state.cache.kv)
-        return advance(table, *arguments, **options)
+    def watched(scheduler):
+        result["shares"]["cache"] = share(scheduler._search.state.cache.kv)
+        return advance(scheduler)
 
     translator = Translator.load(folder / name, mesh=sizes_of(name))
-    with mock.patch.object(SearchTable, "run", watched):
+    with mock.patch.object(Scheduler, "_run", watched):
         translations = [d.sentences for d in translator.translate(sides[0], batch_size=4)]
     scores = [score.logprob / score.tokens for score in translator.score(*sides)]
     return result | {"translations": translations, "scores": scores}

@@ -10,9 +10,8 @@ import pytest
 from dempt_jax.config.schema import MeshConfig
 from dempt_jax.data.batch import to_batch
 from dempt_jax.data.packing import Shape
-from dempt_jax.decoding import table
-from dempt_jax.decoding.beam import Guide, TokenRules
-from dempt_jax.decoding.sizes import TableSize
+from dempt_jax.decoding.beam import TokenRules
+from dempt_jax.decoding.table import SearchTable, Sentence
 from dempt_jax.models.kernels.chunked import chunked_attention
 from dempt_jax.models.kernels.fused import Cudnn, Splash
 from dempt_jax.models.llm.loading import abstract_backbone
@@ -57,11 +56,10 @@ def test_training_encoding_and_search(platform, family, remat):
     adapter = jax.eval_shape(system.fold, backbone, variables)
     assert CALLS[platform] in lower(jax.jit(system.encode), backbone, adapter, batch)
 
-    program, rows = table.Program(system.stepper(), mesh, 4), np.ones(4, np.int32)
+    table = SearchTable(system.stepper(), mesh, beams=4, steps=64, rows=4, slots=256)
+    rows = np.ones(4, np.int32)
     rules = TokenRules(rows[0], rows[:1], np.zeros(backbone.architecture.vocab, bool))
     portable = backbone.configured(kernel=chunked_attention)
-    sentence = table.Sentence(jax.eval_shape(system.encode, portable, adapter, batch), rows, rows)
-    start = functools.partial(program.start, TableSize(rows=4, slots=256, steps=64))
-    search = jax.eval_shape(start, rules, sentence, Guide())
-    run = jax.jit(functools.partial(table._run, program))
-    assert "stablehlo.while" in lower(run, backbone, adapter, rules, search, 1.0, 0, 256)
+    sentence = Sentence(jax.eval_shape(system.encode, portable, adapter, batch), rows, rows)
+    search = jax.eval_shape(table.start, rules, sentence)
+    assert "stablehlo.while" in lower(jax.jit(table.run), backbone, adapter, rules, search, 1.0)
