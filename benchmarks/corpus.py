@@ -25,7 +25,7 @@ _STEPS = 5000
 
 
 def write_corpus(path: Path, original: Path, pairs: int) -> None:
-    """The documents over and over. A number makes each sentence new."""
+    """Repeats the `original` documents up to `pairs` sentences, each made unique by a number."""
     lines, numbers = original.read_text(encoding="utf-8").splitlines(), itertools.count(1)
     with path.open("w", encoding="utf-8") as file:
         for line in itertools.cycle(lines):
@@ -36,7 +36,7 @@ def write_corpus(path: Path, original: Path, pairs: int) -> None:
 
 
 def start(keys: dict[str, str]) -> str:
-    """What `train` does with the data, and then many steps' batches, without the model."""
+    """Prepares the data as `train` does, builds many batches, and reports the time and memory."""
     config = load_config("base", keys)
     snapshot = find_backbone(config.backbone.name)
     tokenizer = HubTokenizer.load(snapshot.folder)

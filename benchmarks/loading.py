@@ -1,4 +1,4 @@
-"""The memory that each of several processes on loopback takes to load its share of a backbone."""
+"""Measures the memory that each of several local processes takes to load its part of a backbone."""
 
 import argparse
 import multiprocessing
@@ -12,6 +12,7 @@ import psutil
 
 
 def load(name: str, address: str, count: int, number: int) -> None:
+    """Joins the job as process `number` of `count`, loads its part, and prints what that took."""
     os.environ.update(JAX_PLATFORMS="cpu", DEMPT_COORDINATOR=address)
     os.environ.update(DEMPT_PROCESSES=str(count), DEMPT_PROCESS_ID=str(number))
     from dempt_jax.config.schema import MeshConfig
@@ -38,9 +39,12 @@ def main() -> None:
     parser.add_argument("--processes", type=int, default=4)
     args = parser.parse_args()
     with socket.create_server(("127.0.0.1", 0)) as free:
-        job = args.backbone, f"127.0.0.1:{free.getsockname()[1]}", args.processes
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    job = {"name": args.backbone, "address": address, "count": args.processes}
     spawn = multiprocessing.get_context("spawn")
-    processes = [spawn.Process(target=load, args=(*job, n)) for n in range(args.processes)]
+    processes = [
+        spawn.Process(target=load, kwargs=job | {"number": n}) for n in range(args.processes)
+    ]
     for process in processes:
         process.start()
     sys.exit(any([process.join() or process.exitcode for process in processes]))

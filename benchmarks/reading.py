@@ -1,4 +1,4 @@
-"""Time and memory of a job at two sizes, with a translator that returns its input.
+"""Measures reading and writing each format at two sizes, with a translator that returns its input.
 
 python -m benchmarks.reading
 """
@@ -36,7 +36,7 @@ FILES = {
 
 
 def measure(name: str, sentences: int) -> tuple[float, float]:
-    """CPU seconds, and the peak in MiB."""
+    """Reads and writes one generated file, and returns the CPU seconds and the peak MiB."""
     start, ten, end = FILES[name]
     side = Side("source", "fr", "en", FileOptions(format="text" if "prose" in name else None))
     with tempfile.TemporaryDirectory() as folder:

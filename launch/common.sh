@@ -2,17 +2,17 @@
 # Shared by the scripts in this folder. All of it must run in bash 3.2, which macOS ships.
 
 dry_run=false
-# Otherwise bash 5.2 treats \ and & specially in the replacement of ${text//old/new}.
+# Stops bash 5.2 from treating \ and & specially in the replacement of ${text//old/new}.
 shopt -u patsub_replacement 2>/dev/null || true
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 fail() { say "$@"; exit 1; }
 refuse() { say "$@"; exit 2; }
 
-# The comment that opens a script is its help.
+# Prints the comment that opens the running script, which is its help text.
 show_help() { sed -n '2,${/^#/!q;s/^# \{0,1\}//;p;}' "$0"; exit 0; }
 
-# Prints the arguments as words for any POSIX shell. What printf %q writes only bash can read.
+# Prints the arguments, quoted for any POSIX shell. Only bash can read what printf %q writes.
 quote() {
     local LC_ALL=C word gap='' escaped="'\\''"
     for word in "$@"; do
@@ -24,6 +24,7 @@ quote() {
     done
 }
 
+# Runs a command or, with --dry-run, prints it.
 run() {
     if $dry_run; then quote "$@"; echo; else "$@"; fi
 }
@@ -80,7 +81,7 @@ check_command() {
     done
 }
 
-# value_of FLAG ARGS...: sets `value` to what the dempt command gives for FLAG, or to nothing.
+# value_of FLAG ARGS...: sets `value` to the last value of FLAG in ARGS, or to the empty string.
 # shellcheck disable=SC2034  # the callers read it
 value_of() {
     local flag=$1
@@ -94,7 +95,8 @@ value_of() {
 }
 
 # check_files PATTERN DESCRIPTION COMMAND ARGS...
-# A remote job has no standard input, and what it writes must outlive its hosts.
+# Requires an input file for decode, and an output or work folder that matches PATTERN: a remote
+# job has no standard input, and what it writes must outlive its hosts.
 check_files() {
     local pattern=$1 description=$2 flag=--workdir
     shift 2

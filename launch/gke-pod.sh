@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# A pod's first process. Train ends with status 0 after SIGTERM, which Kubernetes would take for
-# success. Status 75 in its place makes the JobSet restart.
+# Runs a dempt command as a pod's first process. After SIGTERM, train ends with status 0, which
+# Kubernetes would take for success, so this script exits with 75 to make the JobSet restart.
 stopped=false
 python3 -m dempt_jax "$@" &
 child=$!

@@ -53,7 +53,7 @@ set -- "${rest[@]}"
 check_command "$@"
 check_files '^gs://.' 'a gs:// path' "$@"
 [ -n "$image" ] || refuse "give --image, built from launch/Dockerfile"
-# Pod names add to this one, and must fit in the 63 characters of a DNS label.
+# Pod names start with this name, and must fit in the 63 characters of a DNS label.
 [[ $name =~ ^[a-z]([a-z0-9-]{0,38}[a-z0-9])?$ ]] ||
     refuse "--name must be at most 40 lower-case letters, digits and inner hyphens"
 check_number chips "$chips"

@@ -28,7 +28,7 @@ with socket.create_server(("127.0.0.1", 0)) as server: print(server.getsockname(
 fi
 
 pids=() stopping=false
-# Background jobs of a script ignore SIGINT, so Ctrl-C travels as SIGTERM, on which train saves.
+# Background jobs of a script ignore SIGINT, so Ctrl-C is passed on as SIGTERM, which makes train save.
 trap 'stopping=true' TERM INT
 
 for ((id = 0; id < processes; id++)); do
@@ -51,7 +51,7 @@ while [ ${#pids[@]} -gt 0 ]; do
         status=0
         wait "${pids[id]}" || status=$?
         unset "pids[id]"
-        # Status 75 only reports the loss of another process, which is the one that failed first.
+        # Status 75 only means that another process was lost, so that one's status replaces it.
         if ((status != 0 && (result == 0 || result == 75))); then result=$status; fi
     done
 done

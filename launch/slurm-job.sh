@@ -15,12 +15,14 @@ hosts=$(scontrol show hostnames "$SLURM_JOB_NODELIST") || exit
 export DEMPT_COORDINATOR=${hosts%%$'\n'*}:$((20000 + SLURM_JOB_ID % 10000))
 export DEMPT_PROCESSES=$SLURM_JOB_NUM_NODES PYTHONUNBUFFERED=1
 
-# The time limit's warning goes to the tasks alone. SIGTERM here means that Slurm is ending the
-# job, and it decides whether to requeue. Bash runs the trap after srun, so train can still save.
+# Slurm sends the time limit's warning only to the tasks. So a SIGTERM to this script means that
+# Slurm is ending the job, and will itself decide whether to requeue it. Bash runs the trap only
+# after srun returns, so train can still save.
 ending=false
 trap 'ending=true' TERM
 
-# Tasks end by themselves when one is lost. If Slurm killed them, their statuses would be hidden.
+# When a task is lost, the others end by themselves. --kill-on-bad-exit=0 keeps Slurm from killing
+# them, which would hide their exit statuses.
 # shellcheck disable=SC2016  # each task expands its own number
 srun --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --cpu-bind=none --kill-on-bad-exit=0 \
     --export=ALL bash -c 'DEMPT_PROCESS_ID=$SLURM_PROCID exec "$@"' task \

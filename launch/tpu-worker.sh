@@ -4,7 +4,7 @@ set -eo pipefail
 cd ~/dempt
 base=$PWD
 
-# A job inherits the lock, so the lock is held for just as long as the job lives.
+# Takes this worker's lock, or fails. A job inherits the lock, and so holds it until it ends.
 lock() {
     exec 9>>lock
     flock -n 9 || { echo "[$HOSTNAME] a job is running: wait for it, or stop it" >&2; exit 1; }
@@ -34,7 +34,7 @@ case $action in
         rm -f pid status
         if [ -f log ]; then mv log log.previous; fi
         setsid bash source/launch/tpu-worker.sh supervise "$@" </dev/null >log 2>&1 &
-        # The connection must not close before the job has left its session.
+        # Waits until the job has detached, so that closing the SSH connection does not end it.
         until [ -s pid ]; do kill -0 $! || [ -s pid ]; sleep 0.02; done ;;
     supervise)
         if [ -f token ]; then HF_TOKEN=$(<token); export HF_TOKEN; fi

@@ -28,13 +28,15 @@ everywhere() { run gcloud compute tpus tpu-vm "$@" --worker=all "${place[@]}"; }
 remote() { everywhere ssh "$name" "--command=$(quote "$@")"; }
 worker() { remote bash dempt/source/launch/tpu-worker.sh "$@"; }
 
-# Unlike describe, list tells a request that is gone from a call that failed.
+# Sets `state` to the request's state. It uses gcloud's list, because describe fails alike when
+# the request is gone and when the call itself goes wrong.
 read_state() {
     state=$(queued list '--format=value(name.basename(),state.state)' |
         awk -v name="$name" '$1 == name { print $2 }') || fail "cannot read the state of $name"
     state=${state:-ABSENT}
 }
 
+# wait_while PATTERN DRY_RUN_STATE: polls until the request's state no longer matches PATTERN.
 wait_while() {
     local reported=''
     if $dry_run; then state=$2; return; fi
@@ -50,12 +52,14 @@ wait_until_active() {
     [ "$state" = ACTIVE ] || fail "$name is $state, not ACTIVE"
 }
 
+# remember NAME WORDS...: saves the words on this machine, for resume.
 remember() {
     $dry_run && return
     mkdir -p "$memory"
     printf '%s\0' "${@:2}" >"$memory/$1"
 }
 
+# recall NAME: sets the array `words` to what remember saved under NAME.
 recall() {
     local word
     [ -f "$memory/$1" ] || refuse "nothing to resume: no $1 for $name has run from this machine"
@@ -63,6 +67,7 @@ recall() {
     while IFS= read -r -d '' word; do words+=("$word"); done <"$memory/$1"
 }
 
+# Writes the checkout to standard output as a gzipped tar, without the files that git ignores.
 pack() {
     local file
     cd "$here/.."
@@ -91,7 +96,7 @@ set_up() {
 }
 
 start() {
-    # Asking first keeps idle workers from starting when only some are busy.
+    # Checks all workers first, so that none starts the job while another is busy.
     worker idle
     [ "$1" != train ] || remember train "$@"
     worker start "$@"
@@ -159,7 +164,7 @@ case $action in
         $dry_run || (pack) >"$scratch/source.tar.gz" || refuse "cannot pack the git checkout"
         set_up "$scratch/source.tar.gz"
         remember setup "${HF_TOKEN:+token}"
-        # Kept so that resume runs the same code, whatever has become of the checkout.
+        # Keeps the archive, so that resume runs the same code even if the checkout changes.
         $dry_run || mv "$scratch/source.tar.gz" "$memory/" ;;
     logs | stop) worker "$action" ;;
     resume) resume ;;

@@ -8,6 +8,7 @@ from pathlib import Path
 from dempt_jax.cli.command import Parser, run, section
 from dempt_jax.training.allocation import keep_step_memory
 
+#: The config keys that all systems on a frozen LLM share.
 KEYS = {
     "context.policy": "shared",
     "prompt.length": 32,
@@ -19,7 +20,8 @@ KEYS = {
     "train.checkpoint_every": 50,
     "decode.beam": 1,
 }
-#: T never sees C, so the noun must first find a way through S or the context head.
+#: DeMPT's target does not attend to the context, so it needs more steps to learn to pass the
+#: earlier noun on through the source or the context head.
 LONGER = {"dempt+target": {"train.steps": 200}}
 
 

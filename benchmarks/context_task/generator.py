@@ -4,8 +4,8 @@
     Il pleut.                 It rains.
     Son avocat est beau.      Her avocado is nice.
 
-The *pronoun* is decided only by the name in the first sentence, one to three back. The *noun* has
-two senses, and is decided only by the one that the first sentence's translation chose.
+The *pronoun* follows only from the name in the first sentence, one to three sentences back. The
+*noun* has two senses, and only the first sentence's translation shows which one is meant.
 """
 
 import random
@@ -31,6 +31,8 @@ FILLERS = {
 
 @dataclass(frozen=True)
 class Story:
+    """One document. Its *plot* is all of it but the `pronoun` and the `wording`."""
+
     #: Indexes `NAMES[pronoun]`.
     name: int
     verb: str
@@ -48,6 +50,7 @@ class Story:
         return Document([first, *later])
 
     def target(self, consistent: bool = True) -> Document:
+        """Returns the translation. Unless `consistent`, later sentences switch the noun's sense."""
         words = NOUNS[self.noun]
         first = f"{NAMES[self.pronoun][self.name]} {VERBS[self.verb]} the {words[self.wording]}."
         word = words[self.wording if consistent else 1 - self.wording]
@@ -58,7 +61,9 @@ class Story:
 
 
 def generate(seed: int, train: int, held_out: int) -> dict[str, list[Story]]:
-    """The sets `train`, `valid` and `test`. No document starts as a held-out one of another set.
+    """Generates the sets `train`, `valid` and `test`.
+
+    No document begins with the whole of a held-out document from another set.
 
     In a held-out document only the last sentence needs context. Its plot comes with both pronouns
     and both wordings, so a system that cannot see what decides a word gets exactly half right.

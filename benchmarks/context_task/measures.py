@@ -13,7 +13,7 @@ from dempt_jax.training.config import load_config
 from dempt_jax.training.loop import train
 
 TARGET = {"context.target": True}
-#: Each row of the results, with its keys.
+#: The systems on a frozen LLM, by their name in the results, with the config keys that set each.
 ROWS: dict[str, dict[str, Any]] = {
     **{name: {"system": name} for name in ("dempt", "mpt", "cmt_pt", "mt_pt", "mt_lora")},
     **{f"{name}+target": {"system": name} | TARGET for name in ("dempt", "cmt_pt")},
@@ -33,7 +33,7 @@ _SMALL = {
     "train.log_every": 100,
     "train.checkpoint_every": 1000,
 }
-#: The encoder-decoder rows, with all their keys.
+#: The encoder-decoders, with all their config keys.
 FROM_SCRATCH: dict[str, dict[str, Any]] = {
     name: _SMALL | {"system": name}
     for name in ("transformer", "concat", "mr_transformer", "g_transformer")
@@ -41,6 +41,7 @@ FROM_SCRATCH: dict[str, dict[str, Any]] = {
 
 
 def trained(stories: Sequence[Story], keys: Mapping[str, Any], workdir: Path) -> Translator:
+    """Trains a model on the `stories` with the config `keys`, and loads it."""
     workdir.mkdir(parents=True, exist_ok=True)
     data = {"data.source_lang": "fr", "data.target_lang": "en"}
     sides = {"source": [s.source for s in stories], "target": [s.target() for s in stories]}
@@ -52,17 +53,17 @@ def trained(stories: Sequence[Story], keys: Mapping[str, Any], workdir: Path) ->
 
 
 def pronouns(translator: Translator, stories: Sequence[Story], **options: Any) -> float:
-    """The percentage of translations whose last sentence opens with the right pronoun."""
+    """Returns the percentage of translations whose last sentence opens with the right pronoun."""
     translations = translator.translate([s.source for s in stories], **options)
     right = [t[-1].startswith(f"{s.pronoun} ") for s, t in zip(stories, translations, strict=True)]
     return 100 * float(np.mean(right))
 
 
 def nouns(translator: Translator, stories: Sequence[Story]) -> float:
-    """The percentage of last sentences that are likelier with the earlier translation's noun.
+    """Returns the percentage of last sentences that score higher with the consistent noun.
 
-    The earlier translations are given, as a system that always chose one wording would agree with
-    itself without seeing anything.
+    The model is given the earlier translations. If it wrote them itself, it could be consistent
+    without any context, by always choosing the same wording.
     """
     sources = [s.source for s in stories]
 

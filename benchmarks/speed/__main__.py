@@ -37,9 +37,10 @@ def parse() -> argparse.Namespace:
 
 
 def compete(measure: Measure, workload: Workload, rounds: int) -> dict[str, Any]:
-    """On a CPU the contestants alternate, so that a slow spell of the machine hits them alike.
+    """Runs a measure, and returns each contestant's rounds, or the reason why it cannot run.
 
-    An accelerator holds only one of them at a time.
+    On a CPU the contestants alternate, so that a slow spell of the machine hits them alike. An
+    accelerator holds only one of them at a time, so there each runs all its rounds in turn.
     """
     results: dict[str, Any] = {name: [] for name in measure.contestants}
     for heat in [list(results)] if workload.platform == "cpu" else [[name] for name in results]:
@@ -63,7 +64,7 @@ def main() -> None:
     args = parse()
     if not os.environ.get("DEMPT_DATA"):
         print("DEMPT_DATA is not set, so the short sample documents are used.", file=sys.stderr)
-    os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)  # Compile times are from nothing.
+    os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)  # A cache would hide the compile times.
     results, workloads = {}, {}
     with tempfile.TemporaryDirectory(prefix="dempt-speed-") as folder:
         for name in args.measures:

@@ -8,7 +8,10 @@ from benchmarks.speed.workload import Rounds, Workload
 
 
 def second_decode(w: Workload, stride: int) -> Rounds:
-    """Each round has the ten sentences that start `stride` after those of the run before."""
+    """Times `decode` on ten sentences, after a first run has filled the compilation cache.
+
+    Each round starts `stride` sentences after the one before, so 0 repeats the same file.
+    """
     sentences = [sentence for document in w.documents for sentence in document]
     first, start = _decode(w, [sentences[:10]], stride)["value"], 0
     while True:
@@ -18,7 +21,7 @@ def second_decode(w: Workload, stride: int) -> Rounds:
 
 
 def scaling(w: Workload, times: int) -> Rounds:
-    """The first two thirds of the sentences, `times` over."""
+    """Times `decode` on the first two thirds of the sentences, repeated `times` times."""
     left, documents = max(2 * sum(map(len, w.documents)) // 3, 1), []
     for document in w.documents:
         documents += [document[:left]] if left > 0 else []

@@ -1,4 +1,4 @@
-"""Peer 2's entry: llama.cpp's own benchmark of parallel generation, on the backbone as GGUF."""
+"""Runs llama.cpp's own benchmark of parallel generation, on the backbone converted to GGUF."""
 
 import json
 import os
@@ -12,11 +12,12 @@ from benchmarks.speed.processes import run_program
 from benchmarks.speed.workload import GREEDY_OUTPUT, GREEDY_SOURCE, Rounds, Workload
 
 _PROGRAM = "llama-batched-bench"
-#: Which attention is faster depends on the build's instruction set.
+#: Flash attention on and off. Which is faster depends on the build's instruction set.
 _SETTINGS = ["-fa", "on"], ["-fa", "off", "-ctk", "f32", "-ctv", "f32"]
 
 
 def greedy(w: Workload, quantized: bool = False, other_build: bool = False) -> Rounds:
+    """Measures generated tokens per second, with the faster of the attention settings."""
     program = w.other_llama_cpp if other_build else _PROGRAM
     if not program:
         raise NotImplementedError("--other-llama-cpp is not given")
@@ -49,7 +50,10 @@ def greedy(w: Workload, quantized: bool = False, other_build: bool = False) -> R
 
 
 def write_gguf(backbone: Path, path: Path, kind: gguf.GGMLQuantizationType) -> None:
-    """Only for timing: there is no tokeniser, and the rotary channels keep their order."""
+    """Converts a Llama folder to a GGUF file that is fit only for timing.
+
+    The file has no tokeniser, and its rotary channels are not reordered as llama.cpp expects.
+    """
     config = json.loads((backbone / "config.json").read_text())
     heads = config["num_attention_heads"]
     writer = gguf.GGUFWriter(path, "llama", use_temp_file=True)

@@ -1,4 +1,4 @@
-"""Our post-norm model with sinusoidal positions is Hugging Face's Marian, tensor for tensor."""
+"""Converts our post-norm Transformer with sinusoidal positions to Hugging Face's Marian."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,10 @@ import transformers
 
 
 def as_marian(shape: Mapping[str, Any], tensors: Mapping[str, np.ndarray], eos: int) -> Any:
-    """`shape` is the `transformer` section of `model.json`, and `tensors` are the folder's."""
+    """Builds a Marian model with the weights of a model folder.
+
+    `shape` is the `transformer` section of `model.json`, and `tensors` are `model.safetensors`.
+    """
     sizes = {}
     for side in ("encoder", "decoder"):
         sizes[f"{side}_layers"] = shape[f"{side}_layers"]

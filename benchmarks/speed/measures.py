@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 
 
 class Measure(NamedTuple):
+    """One task that is timed, and the programs that compete at it."""
+
     title: str
-    #: For each name: the entry and its options. Ratios are to the first.
+    #: Each contestant's entry and its options. The report gives ratios to the first contestant.
     contestants: dict[str, tuple[str, dict[str, Any]]]
-    #: The entry that makes their workload.
+    #: The `module.function` that makes the contestants' workload.
     preparation: str = "preparation.prepare"
 
 

@@ -1,4 +1,4 @@
-"""The package's entries, and the limits of the device under JAX."""
+"""The entries that time this package, and the device's peak rates under JAX."""
 
 import itertools
 import statistics
@@ -38,7 +38,7 @@ from dempt_jax.training.step import make_train_step
 
 
 def limits(w: Workload) -> Rounds:
-    """The best rate of some large products, and that of a copy, reads and writes together."""
+    """Measures the best rate of large matrix products, and memory bandwidth (reads plus writes)."""
     on_cpu = w.platform == "cpu"
     dtype = jnp.float32 if on_cpu else jnp.bfloat16
     shapes = [(2048, 576, 1536), (2048, 2048, 2048)] if on_cpu else [(8192, 8192, 8192)]
@@ -67,7 +67,10 @@ def train(w: Workload, policy: str, dtype: str = "auto") -> Rounds:
 
 def train_transformer(w: TransformerWorkload) -> Rounds:
     def flops(a: ModelShape, rows: Rows) -> float:
-        """Of the weights alone, at 6 a token. Each side meets half of cross attention's."""
+        """Counts an epoch's FLOPs in products with weights: 6 for each weight and token.
+
+        Source and target tokens each pass through half of cross attention's weights.
+        """
         layer, cross = a.layer_weights, 2 * a.width**2
         source, target = (
             sum(len(getattr(e, x)) for e in w.train_examples) for x in ("source", "labels")
@@ -80,6 +83,7 @@ def train_transformer(w: TransformerWorkload) -> Rounds:
 def _training(
     w: Workload | TransformerWorkload, config: Config, flops: Callable[[ModelShape, Rows], float]
 ) -> Rounds:
+    """Measures training in sentences per second. `flops` counts the useful FLOPs of an epoch."""
     keep_step_memory()
     run, state = set_up(config, Path(tempfile.mkdtemp(dir=w.folder)))
     model, batches = run.base, run.batches
@@ -93,7 +97,7 @@ def _training(
 
     compiling = _compile_seconds(step)
     while True:
-        # Every step has one shape, so an epoch takes as long as this many of any.
+        # All steps have the same shape, so a few of them predict the time of an epoch.
         epoch = batches.per_epoch * statistics.mean(_seconds(step) for _ in range(w.steps))
         yield {
             "value": len(w.train_examples) / epoch,
@@ -105,7 +109,10 @@ def _training(
 
 
 def useful_flops(a: ModelShape, rows: Rows, w: Workload) -> float:
-    """Forward and backward, without padding, hidden keys, recomputation or the adapter."""
+    """Counts the FLOPs of the forward and backward passes over the `rows`.
+
+    Padding, masked keys, recomputation and the adapter do not count.
+    """
 
     def pairs(tokens: int, before: int) -> float:
         return tokens * (w.prompt_length + before + (tokens + 1) / 2)
@@ -136,10 +143,11 @@ def decode_transformer(w: TransformerWorkload) -> Rounds:
 
 
 def _decoding(model: Model, examples: list[Example], config: DecodeConfig) -> Rounds:
+    """Measures beam search in sentences per second, and keeps its outputs for comparison."""
     outputs, shares = {}, []
 
     def translate() -> None:
-        engine = Engine(model, config)  # A new one each time, as a command has.
+        engine = Engine(model, config)  # Each round gets a new engine, as each command does.
         for example in examples:
             engine.submit(example)
         for request, best in engine.results():
@@ -164,7 +172,7 @@ def greedy(w: Workload, system: str, dtype: str = "auto") -> Rounds:
     model = replace(model, settings=replace(model.settings, system=system))
     text = itertools.cycle([token for e in w.train_examples for token in e.source])
     examples = [
-        Example(0, i, (), 0, tuple(itertools.islice(text, GREEDY_SOURCE)))
+        Example(document=0, sentence=i, source=tuple(itertools.islice(text, GREEDY_SOURCE)))
         for i in range(w.sequences)
     ]
     config = replace(
@@ -172,7 +180,7 @@ def greedy(w: Workload, system: str, dtype: str = "auto") -> Rounds:
     )
     requests, tokens = [*map(Request, examples)], []
     sentences = list(Scheduler(model, config).encode(requests))
-    # Only the tokens that were really generated count, should one end all the same.
+    # Only the start token may end a sequence. If one does end early, its idle steps do not count.
     rules = token_rules(model).replace(ends=np.int32([model.tokenizer.bos]))
 
     def generate() -> None:
@@ -197,7 +205,7 @@ def _seconds(work: Callable[[], Any]) -> float:
 
 
 def _compile_seconds(work: Callable[[], Any]) -> float:
-    """Does the work once, and gives the time that went on lowering and compiling."""
+    """Does the work once, and returns the seconds spent on lowering and compiling."""
     durations = []
 
     def listen(event: str, seconds: float, **_: Any) -> None:

@@ -31,11 +31,13 @@ from dempt_jax.training.setup import set_up
 
 
 def data_folder() -> Path:
+    """Returns the News-Commentary folder in `DEMPT_DATA` or, if that is unset, the sample's."""
     root = os.environ.get("DEMPT_DATA")
     return Path(root, "news-commentary", "fr-en") if root else SAMPLE
 
 
 def prepare(args: argparse.Namespace, folder: Path) -> Workload:
+    """Saves a DeMPT model in `folder`, and tokenises the documents for all contestants."""
     data, name, platform = data_folder(), args.backbone, jax.default_backend()
     if name in SHAPES:
         name = str(folder / "backbone")
@@ -53,9 +55,8 @@ def prepare(args: argparse.Namespace, folder: Path) -> Workload:
         run, state = set_up(config, folder)
         model = run.model(state)
     decode = model.settings.decode
-    if (
-        args.backbone in SHAPES
-    ):  # Random weights never end, so they get a real translation's length.
+    if args.backbone in SHAPES:
+        # Random weights never end a translation, so the limit is a real translation's length.
         decode = replace(decode, length_ratio=decode.length_ratio / 1.5, length_margin=1)
     settings = replace(
         model.settings, context=ContextConfig(CONTEXT_TOKENS, "shared"), decode=decode
@@ -98,6 +99,7 @@ def prepare(args: argparse.Namespace, folder: Path) -> Workload:
 
 
 def prepare_transformer(args: argparse.Namespace, folder: Path) -> TransformerWorkload:
+    """Saves an untrained Transformer-base in `folder`, and tokenises the documents for it."""
     platform, keys = jax.default_backend(), _data_keys()
     config = resolve_system(load_config("transformer", keys))
     run, state = set_up(config, folder)

@@ -23,7 +23,7 @@ def new_process() -> ProcessPoolExecutor:
 
 
 def call(entry: str, *arguments: Any, **options: Any) -> Any:
-    """Calls `module.function` of this package, which only the caller's process then imports."""
+    """Calls the `module.function` that `entry` names, so only this process imports the module."""
     module, function = entry.split(".")
     return getattr(importlib.import_module(f"{__package__}.{module}"), function)(
         *arguments, **options
@@ -31,7 +31,7 @@ def call(entry: str, *arguments: Any, **options: Any) -> Any:
 
 
 def next_round(entry: str, workload: Workload, options: Mapping[str, Any]) -> dict[str, Any]:
-    """In a contestant's process: starts it if need be, and runs a round."""
+    """Runs a round in the contestant's own process. The first call also starts its entry."""
     if not _rounds:
         _rounds.append(call(entry, workload, **options))
     figures = next(_rounds[0])
@@ -39,7 +39,7 @@ def next_round(entry: str, workload: Workload, options: Mapping[str, Any]) -> di
 
 
 def run_program(command: Sequence[Any], **environment: str) -> tuple[str, float, int]:
-    """Its output and messages, its seconds from start to exit, and its peak resident bytes."""
+    """Runs a program, and returns all its output, its seconds and its peak resident bytes."""
     started = time.perf_counter()
     with tempfile.TemporaryFile() as file:
         process = subprocess.Popen(

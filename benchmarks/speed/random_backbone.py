@@ -1,4 +1,4 @@
-"""A Llama folder with random weights, and a tokeniser learnt from the corpus: no download."""
+"""Writes a Llama folder without a download: random weights, and a tokeniser learnt from text."""
 
 import json
 from collections.abc import Mapping, Sequence

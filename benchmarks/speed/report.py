@@ -1,4 +1,4 @@
-"""The results as Markdown."""
+"""Formats the results as a Markdown table."""
 
 import statistics
 from collections.abc import Mapping, Sequence

@@ -10,6 +10,7 @@ from dempt_jax.data.examples import Example
 
 
 def sorted_batches(examples: Sequence[Example], slots: int) -> Iterator[list[Example]]:
+    """Groups examples of similar length into batches of up to `slots` tokens, padding included."""
     batch: list[Example] = []
     for e in sorted(examples, key=lambda e: (e.context_length // 32, len(e.source), len(e.labels))):
         if batch and padded_slots([*batch, e]) > slots:
@@ -20,6 +21,7 @@ def sorted_batches(examples: Sequence[Example], slots: int) -> Iterator[list[Exa
 
 
 def padded_slots(batch: Sequence[Example]) -> int:
+    """Counts a batch's tokens once its contexts, sources and targets are padded to the longest."""
     lengths = [(e.context_length, len(e.source), len(e.labels)) for e in batch]
     return len(batch) * sum(map(max, zip(*lengths, strict=True)))
 
@@ -40,6 +42,6 @@ def timed_training(
     while True:
         started = time.perf_counter()
         timed = sum(step() for _ in range(w.steps))
-        # Batches differ in size, so an epoch's time follows from the time for a slot.
+        # Batches differ in size, so an epoch's time is estimated from the time per padded token.
         epoch = (time.perf_counter() - started) / timed * slots
         yield {"value": len(w.train_examples) / epoch, "useful": useful}

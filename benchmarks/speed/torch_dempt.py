@@ -23,7 +23,10 @@ Prompts = Float[Tensor, "3 layers 2 q w"]
 
 @dataclass
 class Encoded:
-    """What phase 3 needs. `means` is that of C, then that of S."""
+    """What the target phase needs: the source's keys, values and mask, and two mean states.
+
+    `means` joins the context's mean state and the source's.
+    """
 
     kv: list[LayerKV]
     mask: Mask
@@ -31,7 +34,7 @@ class Encoded:
 
 
 class TorchDempt(nn.Module):
-    """Starts from a model folder, with a transfer layer and type embeddings at zero."""
+    """DeMPT with a model folder's weights. The transfer layer and type embeddings start at 0."""
 
     def __init__(self, backbone: Path, folder: Path, device: str) -> None:
         super().__init__()
@@ -61,6 +64,7 @@ class TorchDempt(nn.Module):
         return ids.clamp(min=0), ids >= 0
 
     def open_cache(self, prompt: Tensor, earlier: Sequence[LayerKV], batch: int) -> DynamicCache:
+        """Starts a KV cache with a phase's prompt, followed by the `earlier` phase's entries."""
         cache, size = DynamicCache(), self.llm.config.head_dim
         for i, layer in enumerate(prompt.unflatten(-1, (-1, size)).transpose(2, 3).unbind()):
             kv = [x.expand(batch, -1, -1, -1) for x in layer.unbind()]
@@ -70,13 +74,15 @@ class TorchDempt(nn.Module):
         return cache
 
     def run(self, ids: Tensor, mask: Mask, cache: DynamicCache) -> Float[Tensor, "batch n width"]:
-        """`mask` covers all that follows the prompt, these tokens included."""
+        """Runs the backbone on `ids`. `mask` covers all that follows the prompt, `ids` included."""
         mask = nn.functional.pad(mask, (self.q, 0), value=True)
         positions = mask.cumsum(1)[:, -ids.shape[1] :] - 1
         output = self.llm.model(ids, mask, positions, cache, use_cache=True)
         return output.last_hidden_state.float()
 
     def encode(self, prompts: Prompts, examples: Sequence[Example]) -> Encoded:
+        """Runs the context and source phases."""
+
         def last(cache: DynamicCache, n: int) -> list[LayerKV]:
             return [(x.keys[:, :, -n:], x.values[:, :, -n:]) for x in cache.layers]
 
@@ -95,6 +101,8 @@ class TorchDempt(nn.Module):
         return Encoded(kv, s_mask, torch.cat([context, source], 1))
 
     def logits(self, means: Tensor, h: Float[Tensor, "n width"]) -> Float[Tensor, "3 n vocab"]:
+        """Returns the logits of the context head, the source head and the backbone itself."""
+
         def ffn(name: str, *inputs: Tensor) -> Tensor:
             w1, b1, w2, b2 = (self.heads[f"{name}_{k}"] for k in ("w1", "b1", "w2", "b2"))
             inner = getattr(torch, self.options["activation"])(torch.cat(inputs, 1) @ w1 + b1)
@@ -104,11 +112,12 @@ class TorchDempt(nn.Module):
         return self.llm.lm_head(torch.stack(states).to(self.dtype)).float()
 
     def weights(self) -> Float[Tensor, " 3"]:
+        """Returns the mixture's weights, in the order of `logits`."""
         first, second = self.options["lambda_context"], self.options["lambda_source"]
         return torch.tensor([first, second, 1 - first - second], device=self.device)
 
     def loss(self, prompts: Prompts, examples: Sequence[Example]) -> Float[Tensor, ""]:
-        """The sum over all labels. Only their positions get logits."""
+        """Sums the loss over all target tokens. It computes no logits for padding."""
         encoded = self.encode(prompts, examples)
         t, mask = self.pad([e.target_inputs for e in examples])
         cache = self.open_cache(prompts[2], encoded.kv, len(t))
@@ -122,4 +131,5 @@ class TorchDempt(nn.Module):
 
 
 def limit_of(example: Example, ratio: float, margin: int) -> int:
+    """Returns the most tokens that the example's translation may have."""
     return math.ceil(ratio * len(example.source)) + margin

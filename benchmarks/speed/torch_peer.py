@@ -1,4 +1,4 @@
-"""Peer 1's entries: training on length-sorted batches, and beam search that drops ended rows."""
+"""Times DeMPT in PyTorch: training on sorted batches, and a search that drops ended sentences."""
 
 import itertools
 import random
@@ -22,7 +22,7 @@ from dempt_jax.training.allocation import keep_freed_memory
 
 
 def limits(w: Workload) -> Rounds:
-    """The rate of PyTorch's own large product, which may differ from JAX's."""
+    """Measures the rate of a large matrix product in PyTorch, which may differ from JAX's."""
     device = torch_device(w)
     size, dtype = (2048, torch.float32) if device == "cpu" else (8192, torch.bfloat16)
     a = torch.randn(size, size, dtype=dtype, device=device)
@@ -36,7 +36,7 @@ def limits(w: Workload) -> Rounds:
 
 
 def train(w: Workload) -> Rounds:
-    keep_freed_memory()  # As our command does.
+    keep_freed_memory()  # `dempt train` uses the same allocator settings.
     model = TorchDempt(w.backbone, w.model, torch_device(w))
     optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 1e-5)
     batches = list(sorted_batches(w.train_examples, w.peer_slots))
@@ -73,7 +73,7 @@ def translate(model: TorchDempt, examples: Sequence[Example], w: Workload) -> li
     prompts, outputs = model.prompts(), {}
     by_length = sorted(examples, key=lambda e: len(e.source))
     for first in range(0, len(examples), w.peer_batch):
-        # Encoding regroups a batch by context, so that it pads neither phase much.
+        # Encodes the batch in groups of similar context length, which need little padding.
         parts = list(sorted_batches(by_length[first : first + w.peer_batch], BATCH_TOKENS // 4))
         encoded = _join([model.encode(prompts, part) for part in parts])
         batch = [example for part in parts for example in part]
@@ -84,7 +84,7 @@ def translate(model: TorchDempt, examples: Sequence[Example], w: Workload) -> li
 def _search(
     model: TorchDempt, prompts: Prompts, encoded: Encoded, batch: Sequence[Example], w: Workload
 ) -> list[list[int]]:
-    """The package's search, with the same rules for stopping."""
+    """Runs beam search with the package's rules for stopping, and returns the best tokens."""
     beam, config, device = w.decode.beam, w.decode, model.device
     limits = [limit_of(e, config.length_ratio, config.length_margin) for e in batch]
     cache, mask, means = (
@@ -139,6 +139,7 @@ def _search(
 
 
 def _join(parts: Sequence[Encoded]) -> Encoded:
+    """Pads encoded groups to one source length, and joins them into one batch."""
     width = max(part.mask.shape[1] for part in parts)
     kv = [
         tuple(

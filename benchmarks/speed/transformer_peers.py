@@ -24,8 +24,8 @@ from dempt_jax.training.allocation import keep_freed_memory
 
 
 def train(w: TransformerWorkload) -> Rounds:
-    """Batches sorted by length, with as many slots as ours; a fused optimiser; the same dropout."""
-    keep_freed_memory()  # As our command does.
+    """Times training with sorted batches of our size, our dropout rate and a fused optimiser."""
+    keep_freed_memory()  # `dempt train` uses the same allocator settings.
     model, batches = _marian(w).train(), list(sorted_batches(w.train_examples, BATCH_TOKENS))
     optimizer = torch.optim.AdamW(
         [p for p in model.parameters() if p.requires_grad], 1e-5, fused=True
@@ -70,6 +70,7 @@ def decode(w: TransformerWorkload) -> Rounds:
 
 
 def ctranslate(w: TransformerWorkload) -> Rounds:
+    """Times beam search in CTranslate2."""
     import ctranslate2
 
     folder = w.folder / "ctranslate2"
@@ -111,6 +112,7 @@ def _marian(w: TransformerWorkload) -> Any:
 
 
 def _write_ctranslate(w: TransformerWorkload, folder: str) -> None:
+    """Saves the workload's weights as a CTranslate2 model, whose tokens are the ids as strings."""
     from ctranslate2.specs import TransformerSpec
 
     marian = _marian(w).cpu().requires_grad_(False)
@@ -156,4 +158,6 @@ def _write_ctranslate(w: TransformerWorkload, folder: str) -> None:
 
 
 def _padded(rows: Sequence[Sequence[int]], value: int, model: Any) -> torch.Tensor:
-    return torch.nn.utils.rnn.pad_sequence([*map(torch.tensor, rows)], True, value).to(model.device)
+    tensors = [*map(torch.tensor, rows)]
+    padded = torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=value)
+    return padded.to(model.device)

@@ -14,15 +14,15 @@ Rounds = Iterator[dict[str, Any]]
 POLICIES = ("sliding", "shared")
 CONTEXT_TOKENS = 256
 BATCH_TOKENS = 4096
-#: Greedy generation: the tokens of each source, beside the prompt, and of each output.
+#: The lengths in greedy generation: of each source, not counting the prompt, and of each output.
 GREEDY_SOURCE, GREEDY_OUTPUT = 64, 32
 
 
 @dataclass(frozen=True)
 class Workload:
-    """Plain data, so that a peer's process does not load JAX."""
+    """The inputs of the DeMPT measures, as plain data, so that a peer's process loads no JAX."""
 
-    #: For temporary files.
+    #: A folder for temporary files.
     folder: Path
     backbone: Path
     model: Path
@@ -41,7 +41,7 @@ class Workload:
     #: Training steps in a round, and sequences in greedy generation.
     steps: int
     sequences: int
-    #: The sentences in a search of PyTorch's, and the token slots in its micro-batches.
+    #: How many sentences PyTorch searches at once, and the padded tokens in its micro-batches.
     peer_batch: int
     peer_slots: int
     other_llama_cpp: str | None
@@ -53,7 +53,7 @@ TRANSFORMER_OUTPUT = 32
 
 @dataclass(frozen=True)
 class TransformerWorkload:
-    """Transformer-base as `train` starts it, in `model`."""
+    """The inputs of the Transformer-base measures. `model` is a folder with untrained weights."""
 
     folder: Path
     model: Path
