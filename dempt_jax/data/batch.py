@@ -60,48 +60,55 @@ class Placement(NamedTuple):
 
 def to_batch(rows: Sequence[Row], shape: Shape, count: int) -> Batch:
     """The arrays of `rows`, followed by empty rows up to `count`."""
-    context, source, target = (np.zeros((len(Phase._fields), count, n), np.int32) for n in shape)
+    context, source, target = (
+        Phase(*np.zeros((len(Phase._fields), count, n), np.int32)) for n in shape
+    )
     labels, earlier = np.zeros((2, count, shape.target), np.int32)
 
-    def put(phase: np.ndarray, r: int, slots: slice, *columns: object) -> None:
-        for field, column in zip(phase, columns, strict=False):
-            field[r, slots] = column
-
     for r, row in enumerate(rows):
-        start = 0
-        for window, group in enumerate(row, start=1):
-            tokens = group[0].window[: group_size(group).context]
-            put(context, r, slice(start, start + len(tokens)), tokens, window, range(len(tokens)))
-            start += len(tokens)
         windows = [window for window, group in enumerate(row, start=1) for _ in group]
         for segment, place in enumerate(placements(row), start=1):
-            e = place.example
-            shared = windows[segment - 1], e.context_length, len(e.source), len(e.source_breaks)
-            for phase, slots, tokens, breaks, candidate_starts in (
-                (source, place.source, e.source, e.source_breaks, ()),
-                (target, place.target, e.target_inputs, e.target_breaks, e.candidate_starts),
-            ):
-                offsets, *within = _indices(len(tokens), breaks, candidate_starts)
-                put(phase, r, slots, tokens, segment, offsets, *shared, *within)
+            e, window = place.example, windows[segment - 1]
+            # The examples of a group write prefixes of one window to the same slots.
+            offsets = np.arange(e.context_length)
+            _put(context, r, place.context, tokens=e.context, segments=window, offsets=offsets)
+            shared = {
+                "segments": segment,
+                "windows": window,
+                "context_lengths": e.context_length,
+                "source_lengths": len(e.source),
+                "separators": len(e.source_breaks),
+            }
+            _put(source, r, place.source, **shared, **_token_fields(e.source, e.source_breaks))
+            fields = _token_fields(e.target_inputs, e.target_breaks, e.candidate_starts)
+            _put(target, r, place.target, **shared, **fields)
             labels[r, place.target] = e.labels
             earlier[r, place.target][: e.earlier_labels] = 1
-    return Batch(Phase(*context), Phase(*source), Phase(*target), labels, earlier)
+    return Batch(context, source, target, labels, earlier)
 
 
-def _indices(
-    length: int, breaks: Sequence[int], candidate_starts: Sequence[int]
-) -> tuple[Any, ...]:
-    """A sequence's `offsets`, `sentences`, `inner_offsets` and `candidates`."""
-    slots = np.arange(length)
+def _put(phase: Phase, row: int, slots: slice, **fields: object) -> None:
+    for name, values in fields.items():
+        getattr(phase, name)[row, slots] = values
+
+
+def _token_fields(
+    tokens: Sequence[int], breaks: Sequence[int], candidate_starts: Sequence[int] = ()
+) -> dict[str, Any]:
+    """Returns the fields of `Phase` that vary within one example's S or T."""
+    slots = np.arange(len(tokens))
     if not (breaks or candidate_starts):
-        return slots, 0, slots, 0
-    candidates, passed = (
-        np.searchsorted(candidate_starts, slots, "right"),
-        np.searchsorted(breaks, slots),
-    )
+        return {"tokens": tokens, "offsets": slots, "inner_offsets": slots}
+    candidates = np.searchsorted(candidate_starts, slots, "right")
+    passed = np.searchsorted(breaks, slots)
     starts = np.array([0, *candidate_starts])[candidates]
-    inner = slots - np.maximum(np.array([-1, *breaks])[passed] + 1, starts)
-    return slots - starts, passed - np.searchsorted(breaks, starts), inner, candidates
+    return {
+        "tokens": tokens,
+        "offsets": slots - starts,
+        "sentences": passed - np.searchsorted(breaks, starts),
+        "inner_offsets": slots - np.maximum(np.array([-1, *breaks])[passed] + 1, starts),
+        "candidates": candidates,
+    }
 
 
 def placements(row: Row) -> Iterator[Placement]:

@@ -28,11 +28,8 @@ class ExampleBuilder(ExampleSettings):
         Only `unusable` ones never join a window. Target context is made of `translations`, or else
         of `targets`.
         """
-        if self.grouping == "context":
-            return Examples(self, sources, targets, numbers, translations or targets)
-        return (Windows if self.grouping == "windows" else Chunks)(
-            self, sources, targets, numbers, unusable
-        )
+        kind = {"context": Examples, "windows": Windows}.get(self.grouping, Chunks)
+        return kind(self, sources, targets, numbers, unusable, translations or targets)
 
     def from_documents(
         self,
@@ -59,12 +56,10 @@ class GrowingDocument:
     pairs: list[tuple[Tokens, Tokens]] = field(default_factory=list)
 
     def next_example(self, source: Tokens) -> Example:
-        sources, targets = (
-            TokenText.of([side]) for side in zip(*self.pairs, (source, ()), strict=True)
-        )
-        example = self.builder.examples(
-            sources, None, np.array([len(self.pairs)]), translations=targets
-        )[0]
+        sides = zip(*self.pairs, (source, ()), strict=True)
+        sources, targets = (TokenText.of([side]) for side in sides)
+        last = np.array([len(self.pairs)])
+        example = self.builder.examples(sources, None, last, translations=targets)[0]
         starts = PairText(sources, targets, self.builder.framing).offsets.tolist()
         if (start := starts[-1] - example.context_length) in starts:  # Else it is within a pair.
             del self.pairs[: starts.index(start)]

@@ -28,8 +28,9 @@ class StoredPair:
 
     @classmethod
     def read(cls, name: str, files: ParallelFiles, side: Side | None = None) -> "StoredPair":
+        cure = f"Set both {name}.source and {name}.target to files."
         if not files.source:
-            raise DemptError(f"Set both {name}.source and {name}.target to files.")
+            raise DemptError(cure)
         try:
             side = replace(side or Side(), document_ids=files.document_ids)
             texts = open_pair(files.source, files.target, side)
@@ -37,8 +38,7 @@ class StoredPair:
             outlines = both.source.outline, both.target.outline
             both.source.selection, both.target.selection = align_outlines(texts, outlines)
         except DemptError as error:
-            cure = "" if files.target else f" Set both {name}.source and {name}.target to files."
-            raise DemptError(f"{error}{cure}") from error
+            raise DemptError(str(error) if files.target else f"{error} {cure}") from error
         if both.source.outline.blank.all():
             raise DemptError(f"{files.source} has no sentences. Check {name}.source.")
         return both
@@ -94,7 +94,8 @@ def read_corpora(data: DataConfig) -> list[Corpus]:
             raise DemptError(
                 f"Set {key}.source_lang and {key}.target_lang to codes such as fr and en."
             )
-        side, valid = Side("source", source, target, config.file_options(data)), None
+        side = Side(source_lang=source, target_lang=target, options=config.file_options(data))
+        valid = None
         train = StoredPair.read(f"{key}.train", config.train, side)
         if config.valid != ParallelFiles():
             valid = StoredPair.read(f"{key}.valid", config.valid, side)

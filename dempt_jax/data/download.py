@@ -16,6 +16,7 @@ NEWS_COMMENTARY = "https://data.statmt.org/news-commentary/v18/training"
 
 _ATTEMPTS = 4  # In a row that bring nothing.
 _BLOCK = 1 << 16
+_NETWORK_ERRORS = urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError
 
 
 def news_commentary_name(first: str, second: str) -> str:
@@ -34,12 +35,7 @@ def download(url: str, path: Path) -> None:
                 _fetch(url, partial)
                 partial.replace(path)
                 _version(partial).unlink(missing_ok=True)
-            except (
-                urllib.error.URLError,
-                http.client.HTTPException,
-                ConnectionError,
-                TimeoutError,
-            ) as error:
+            except _NETWORK_ERRORS as error:
                 failures = 0 if _size(partial) > before else failures + 1
                 status = getattr(error, "code", 500)
                 if status == 416:  # What we have is not part of this file.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from dempt_jax.config.schema import ContextConfig
 from dempt_jax.data.context import context_spans
@@ -81,10 +81,8 @@ class ExampleSizes(NamedTuple):
 def measure(examples: Sequence[Example]) -> ExampleSizes:
     slots = [(e.context_length, len(e.source), len(e.labels)) for e in examples]
     keys = [(e.document, e.window) for e in examples]
-    changes = [a != b for a, b in itertools.pairwise([None, *keys])]
-    return ExampleSizes(
-        np.array(slots, np.int64).reshape(-1, 3).T, np.cumsum(changes, dtype=np.int64)
-    )
+    windows = np.cumsum([a != b for a, b in itertools.pairwise([None, *keys])], dtype=np.int64)
+    return ExampleSizes(np.array(slots, np.int64).reshape(-1, 3).T, windows)
 
 
 #: How sentences are grouped into examples. `context`: one sentence, with C apart from S.
@@ -106,35 +104,38 @@ class ExampleSettings:
     positions: int | None = None
 
 
+@dataclass(eq=False)
 class Examples(Sequence[Example]):
     """Each example is put together only when it is asked for."""
 
-    def __init__(
-        self,
-        settings: ExampleSettings,
-        sources: TokenText,
-        targets: TokenText | None,
-        numbers: Int[np.ndarray, " examples"],
-        translations: TokenText | None = None,
-    ) -> None:
-        self.framing, context = settings.framing, settings.context
-        self._sources, self._targets, self._numbers = sources, targets, numbers
+    settings: ExampleSettings
+    sources: TokenText
+    targets: TokenText | None
+    #: Each example's sentence, as an index into the whole text.
+    numbers: Int[np.ndarray, " examples"]
+    unusable: Bool[np.ndarray, " sentences"] | None
+    #: The text that target context is made of.
+    translations: TokenText | None
+
+    def __post_init__(self) -> None:
+        self.framing, context, sources = self.settings.framing, self.settings.context, self.sources
         self._twice = context.origin == "sentence"
         self._past: TokenText | PairText = sources
         self._cue = self.framing.context_before
         if context.target:
-            assert translations
-            self._past, self._cue = PairText(sources, translations, self.framing), ()
+            assert self.translations
+            self._past, self._cue = PairText(sources, self.translations, self.framing), ()
         sentences = np.arange(len(sources.offsets) - 1)
         documents = np.searchsorted(sources.documents, sentences, "right") - 1
-        starts, ends = context_spans(self._past.offsets, documents, context, settings.seed)
-        self._documents, self._starts, self._ends = (x[numbers] for x in (documents, starts, ends))
+        starts, ends = context_spans(self._past.offsets, documents, context, self.settings.seed)
+        self._documents = documents[self.numbers]
+        self._starts, self._ends = starts[self.numbers], ends[self.numbers]
         new = (np.diff(self._starts, prepend=-1) != 0) | (np.diff(self._documents, prepend=-1) > 0)
         self._windows = np.cumsum(new) - 1
         self._window_ends = np.maximum.reduceat(self._ends, np.flatnonzero(new))
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self.numbers)
 
     def __getitem__(self, index: Any) -> Any:
         sentence, target = self.pair(index)
@@ -150,11 +151,11 @@ class Examples(Sequence[Example]):
 
     def pair(self, index: int) -> tuple[Tokens, Tokens]:
         """The sentence and its translation, without cues."""
-        return self._pair(self._numbers[index])
+        return self._pair(self.numbers[index])
 
     def lengths(self) -> Int[np.ndarray, "2 examples"]:
         """Those of every pair."""
-        return self._lengths()[:, self._numbers]
+        return self._lengths()[:, self.numbers]
 
     def sizes(self) -> ExampleSizes:
         source, target = self._framed(self.lengths())
@@ -166,25 +167,24 @@ class Examples(Sequence[Example]):
 
     def _place(self, index: int) -> tuple[int, int]:
         document = self._documents[index]
-        return int(document), int(self._numbers[index] - self._sources.documents[document])
+        return int(document), int(self.numbers[index] - self.sources.documents[document])
 
     def _pair(self, number: int) -> tuple[Tokens, Tokens]:
-        targets = self._targets
-        return self._sources.sentence(number), targets.sentence(number) if targets else ()
+        targets = self.targets
+        return self.sources.sentence(number), targets.sentence(number) if targets else ()
 
     def _target(self, target: Tokens) -> tuple[Tokens, Tokens]:
         """The inputs and the labels."""
-        if not self._targets:
+        if not self.targets:
             return (), ()
         labels = self.framing.labels(target)
         return (self.framing.target_start, *labels[:-1]), labels
 
     def _lengths(self) -> Int[np.ndarray, "2 sentences"]:
-        source = np.diff(self._sources.offsets)
-        return np.stack([source, np.diff(self._targets.offsets) if self._targets else 0 * source])
+        source = np.diff(self.sources.offsets)
+        return np.stack([source, np.diff(self.targets.offsets) if self.targets else 0 * source])
 
     def _framed(self, lengths: Int[np.ndarray, "2 examples"]) -> tuple[np.ndarray, np.ndarray]:
         source, target = lengths
-        return source + len(self.framing.source(())), (
-            target + len(self.framing.labels(()))
-        ) * bool(self._targets)
+        labels = (target + len(self.framing.labels(()))) * bool(self.targets)
+        return source + len(self.framing.source(())), labels

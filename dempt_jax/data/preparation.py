@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -30,12 +30,12 @@ _SLACK = 15
 class Summary:
     """Documents and pairs in each split, and in `unused`; and what was dropped, by reason."""
 
-    documents: dict[str, int] = field(default_factory=dict)
-    pairs: dict[str, int] = field(default_factory=dict)
+    documents: dict[str, int]
+    pairs: dict[str, int]
     #: The source's lines.
-    dropped: dict[str, list[int]] = field(default_factory=dict)
+    dropped: dict[str, list[int]]
     #: For two splits, the later one's sources that are in the earlier one too.
-    overlap: dict[str, int] = field(default_factory=dict)
+    overlap: dict[str, int]
 
 
 def prepare(
@@ -57,14 +57,15 @@ def prepare(
     measures = np.fromiter(((len(a), len(b), _hash(a)) for a, b in pairs()), (np.int64, 3))
     lengths, hashes = measures[:, :2].T, measures[:, 2]
     documents = np.searchsorted(selections[0].ends, np.arange(len(measures)), "right")
-    summary, keep = Summary(), np.ones(len(measures), bool)
+    summary = Summary(documents={}, pairs={}, dropped={}, overlap={})
+    keep = np.ones(len(measures), bool)
     for reason, bad in _faults(lengths).items():
         summary.dropped[reason] = outlines[0].lines[selections[0].kept[bad & keep]].tolist()
         keep &= ~bad
 
     usable = np.unique(documents[keep])
     homes = np.full(documents.max(initial=0) + 1, len(SPLITS))
-    homes[usable] = _draw(len(usable), seed, held_out, share, texts[0].name)
+    homes[usable] = _draw(len(usable), seed, held_out, share, name=texts[0].name)
     splits = np.where(keep, homes[documents], -1)
     for number, name in enumerate((*SPLITS, "unused")):
         summary.documents[name] = int((homes[usable] == number).sum())
@@ -113,8 +114,7 @@ def _draw(
 def _sentences(text: InputFile, selection: Selection) -> Iterator[str]:
     wanted = np.zeros(selection.kept.max(initial=-1) + 1, bool)
     wanted[selection.kept] = True
-    everything = (s for piece in text.pieces(limited=False) for s in piece.sentences)
-    return itertools.compress(everything, wanted.tolist())
+    return itertools.compress(text.sentences(), wanted.tolist())
 
 
 def _hash(sentence: str) -> int:

@@ -37,7 +37,7 @@ class StoredText:
     def sample(self, count: int) -> Iterator[str]:
         """At most so many sentences, evenly spaced."""
         stride = -(-int((~self.outline.blank).sum()) // count) or 1
-        return itertools.islice(filter(None, self._sentences()), 0, None, stride)
+        return itertools.islice(filter(None, self.text.sentences()), 0, None, stride)
 
     def tokenised(self, tokenizer: Tokenizer) -> TokenText:
         key = self.digest, len(self.outline.blank), tokenizer.digest
@@ -45,9 +45,6 @@ class StoredText:
         # Only empty sentences are ever left out, and they have no tokens.
         offsets = np.r_[0, arrays["offsets"][self.selection.kept + 1]]
         return TokenText(arrays["tokens"], offsets, np.r_[0, self.selection.ends])
-
-    def _sentences(self) -> Iterator[str]:
-        return (s for piece in self.text.pieces(limited=False) for s in piece.sentences)
 
     def _scan(self) -> Iterator[Arrays]:
         digest = hashlib.sha256()
@@ -61,7 +58,7 @@ class StoredText:
         yield {**outline._asdict(), "digest": np.frombuffer(digest.digest(), np.uint8)}
 
     def _encode(self, tokenizer: Tokenizer) -> Iterator[Arrays]:
-        dtype, total, sentences = np.min_scalar_type(tokenizer.size), 0, self._sentences()
+        dtype, total, sentences = np.min_scalar_type(tokenizer.size), 0, self.text.sentences()
         yield {"tokens": np.zeros(0, dtype), "offsets": np.zeros(1, np.int64)}
         with progress_bar("Tokenising", len(self.outline.blank), transient=True) as bar:
             while some := list(itertools.islice(sentences, _AT_ONCE)):

@@ -29,7 +29,7 @@ class TokenText(NamedTuple):
         )
 
     def sentence(self, number: int) -> Tokens:
-        return tuple(self.tokens[self.offsets[number] : self.offsets[number + 1]].tolist())
+        return tuple(self.span(self.offsets[number], self.offsets[number + 1]))
 
     def span(self, start: int, end: int) -> list[int]:
         return self.tokens[start:end].tolist()

@@ -5,16 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 
-from dempt_jax.data.examples import Example, Examples, ExampleSettings, ExampleSizes
-from dempt_jax.data.token_text import TokenText
+from dempt_jax.data.examples import Example, Examples, ExampleSizes
 from dempt_jax.text.tokenizer import Tokens
 
 log = logging.getLogger(__name__)
 
 Numbers = Int[np.ndarray, " examples"]
-Unusable = Bool[np.ndarray, " sentences"] | None
 
 _GROWTH = 1.5  # The room that is left for a translation still to be made, for each source token.
 
@@ -25,16 +23,20 @@ class _Joined(Examples):
     _members: Numbers
     _first: Numbers
     _last: Numbers
-    _many: bool
+
+    @property
+    def _many(self) -> bool:
+        return bool(self.settings.context.many_to_many)
 
     def __getitem__(self, index: Any) -> Any:
         framing, (document, sentence) = self.framing, self._place(index)
         earlier = self._members[self._first[index] : self._last[index]]
-        sources, targets = zip(*map(self._pair, (*earlier, self._numbers[index])), strict=True)
+        sources, targets = zip(*map(self._pair, (*earlier, self.numbers[index])), strict=True)
         source, source_breaks = self._join(sources, len(framing.source_before))
-        targets = targets if self._many and self._targets else targets[-1:]
+        targets = targets if self._many and self.targets else targets[-1:]
         target, target_breaks = self._join(targets, 1 + len(framing.target_before))
         target_inputs, labels = self._target(target)
+        chunk = earlier if self._many and self.settings.grouping != "windows" else earlier[:0]
         return Example(
             document=document,
             sentence=sentence,
@@ -43,11 +45,8 @@ class _Joined(Examples):
             labels=labels,
             source_breaks=source_breaks,
             target_breaks=target_breaks,
-            chunk_sentences=self._chunk_sentences(earlier - self._sources.documents[document]),
+            chunk_sentences=tuple((chunk - self.sources.documents[document]).tolist()),
         )
-
-    def _chunk_sentences(self, sentences: Numbers) -> tuple[int, ...]:
-        return ()
 
     def sizes(self) -> ExampleSizes:
         joint = 1 + len(self.framing.reopen)
@@ -69,29 +68,21 @@ class _Joined(Examples):
 class Windows(_Joined):
     """One for each sentence, with those whole sentences before it that are its context."""
 
-    def __init__(
-        self,
-        settings: ExampleSettings,
-        sources: TokenText,
-        targets: TokenText | None,
-        numbers: Numbers,
-        unusable: Unusable,
-    ) -> None:
-        super().__init__(settings, sources, targets, numbers)
-        joins = np.diff(sources.offsets) > 0
-        self._members = np.flatnonzero(joins if unusable is None else joins & ~unusable)
-        places = sources.offsets[self._members]
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        joins = np.diff(self.sources.offsets) > 0
+        self._members = np.flatnonzero(joins if self.unusable is None else joins & ~self.unusable)
+        places = self.sources.offsets[self._members]
         self._first, self._last = np.searchsorted(places, [self._starts, self._ends])
-        self._many = bool(settings.context.many_to_many)
-        if settings.positions:
-            self._fit(settings.positions, settings.context.shift)
+        if self.settings.positions:
+            self._fit(self.settings.positions, self.settings.context.shift)
 
     def _fit(self, positions: int, shift: int | str) -> None:
         whole = self._first.copy()
         while True:
             _, source, target = self.sizes().slots
             separators = self._last - self._first
-            longer = np.maximum(source, target if self._targets else self._many * _GROWTH * source)
+            longer = np.maximum(source, target if self.targets else self._many * _GROWTH * source)
             gap = shift if isinstance(shift, int) else np.ceil(source / (separators + 1))
             if not (over := (longer + gap * separators > positions) & (separators > 0)).any():
                 break
@@ -106,28 +97,21 @@ class Windows(_Joined):
 class Chunks(_Joined):
     """Runs of sentences within the context budget, none of which crosses a document's end."""
 
-    def __init__(
-        self,
-        settings: ExampleSettings,
-        sources: TokenText,
-        targets: TokenText | None,
-        numbers: Numbers,
-        unusable: Unusable,
-    ) -> None:
-        super().__init__(settings, sources, targets, numbers)
-        self._members, self._many = numbers, bool(settings.context.many_to_many)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._members = self.numbers
         # Only training lets the translations decide, so that `score` cuts as `decode` does.
-        lengths = self.lengths()[0] if unusable is None else self.lengths().max(0)
-        spans = self._cut(settings, lengths + 1 + len(self.framing.reopen))
-        if settings.grouping == "resolutions":
-            spans = (part for span in spans for part in resolutions(*span, self._many))
+        lengths = self.lengths()[0] if self.unusable is None else self.lengths().max(0)
+        spans = self._cut(lengths + 1 + len(self.framing.reopen))
+        if self.settings.grouping == "resolutions":
+            spans = (part for span in spans for part in resolutions(*span, whole=self._many))
         self._first, ends = np.fromiter(spans, np.dtype((np.int64, 2))).T
         self._last = ends - 1
-        self._numbers, self._documents = numbers[self._last], self._documents[self._last]
+        self.numbers, self._documents = self._members[self._last], self._documents[self._last]
 
-    def _cut(self, settings: ExampleSettings, lengths: Numbers) -> Iterator[tuple[int, int]]:
-        context = settings.context
-        room = min(context.tokens, (settings.positions or np.inf) / _GROWTH)
+    def _cut(self, lengths: Numbers) -> Iterator[tuple[int, int]]:
+        context = self.settings.context
+        room = min(context.tokens, (self.settings.positions or np.inf) / _GROWTH)
         most = len(lengths) if context.sentences is None else context.sentences + 1
         first = total = 0
         for n, length in enumerate(lengths.tolist()):
@@ -138,9 +122,6 @@ class Chunks(_Joined):
             total += length
         if len(lengths):
             yield first, len(lengths)
-
-    def _chunk_sentences(self, sentences: Numbers) -> tuple[int, ...]:
-        return tuple(sentences.tolist()) if self._many else ()
 
 
 def resolutions(first: int, end: int, whole: bool) -> list[tuple[int, int]]:

@@ -34,7 +34,7 @@ class InputFile:
         file, column = split_name(name) if content is None else (name, None)
         self.name, self.file, self.side = name, file, replace(side, column=column or side.column)
         #: Of a folder, each document's name.
-        self.members: list[str] | None = None
+        self.members: list[str] = []
         self._streams: list[Stream] = []
         self._formats: list[Format] = []
         if content is None and is_folder(file):
@@ -74,13 +74,8 @@ class InputFile:
         """All that its sentences depend on."""
         content = [stream.digest() for stream in self._streams]
         reading = self.side.options, self.side.role, self.side.lang, self.side.column
-        return (
-            content,
-            [format.name for format in self._formats],
-            self.column,
-            self._reader.depends,
-            reading,
-        )
+        formats = [format.name for format in self._formats]
+        return content, formats, self.column, self._reader.depends, reading
 
     def pieces(self, limited: bool = True) -> Iterator[Piece]:
         """`limited` is for readers that may hold a whole document."""
@@ -94,6 +89,10 @@ class InputFile:
                 )
             yield piece
             count *= not piece.ends
+
+    def sentences(self) -> Iterator[str]:
+        """Yields every sentence, however long its document is."""
+        return (sentence for piece in self._reader.pieces() for sentence in piece.sentences)
 
     def documents(self) -> list[Document]:
         documents, sentences, lines = [], list[str](), list[int]()
@@ -122,7 +121,7 @@ class InputFile:
         mark = (self.side.column or self.side.lang or "").lower()
         marks = {mark, bare_language(mark), "src" if self.side.role == "source" else "tgt"} - {""}
         own = [path for path in files if marks & {*path.name.lower().split(".")[1:]}]
-        if not (own or files) or (self.side.column and not own):
+        if not files or (self.side.column and not own):
             raise DemptError(f"The folder {self.name} has no files to read.")
         files = own or files
         self.members = [str(p.relative_to(folder).with_name(_stem(p.name, marks))) for p in files]
