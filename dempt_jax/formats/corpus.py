@@ -30,7 +30,7 @@ def read_documents(
     `document_column`; each is detected if it is not given.
     """
     ids = os.fspath(document_ids) if document_ids else None
-    side = Side("source", lang, None, build(FileOptions, options), ids)
+    side = Side(source_lang=lang, options=build(FileOptions, options), document_ids=ids)
     return InputFile(os.fspath(path), side).alone().documents()
 
 

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from dempt_jax.errors import DemptError
@@ -46,9 +47,9 @@ class Dialect:
         if tabs:
             cells = [cell.strip() for line in lines for cell in line.split("\t") if cell.strip()]
             all_quoted = len(cells) > 1 and all(map(_QUOTED.fullmatch, cells))
-            return cls("\t", all_quoted or _needs_its_quotes(stream))
+            return cls("\t", quoted=all_quoted or _needs_its_quotes(stream))
         if lines and re.fullmatch(r"sep=.\s*", lines[0]):
-            return cls(lines[0][4], True)
+            return cls(lines[0][4], quoted=True)
 
         def regularity(delimiter: str) -> tuple[int, int]:
             try:
@@ -57,7 +58,7 @@ class Dialect:
                 return 0, 0
             return max([(widths.count(w), w) for w in widths if w > 1], default=(0, 0))
 
-        return cls(max(",;\t|", key=regularity), True)
+        return cls(max(",;\t|", key=regularity), quoted=True)
 
     def rows(self, stream: Stream) -> Iterator[Row]:
         if not self.quoted:
@@ -95,19 +96,15 @@ def recognise_tsv(head: FileHead) -> bool:
 def recognise_csv(head: FileHead) -> bool:
     """Only a header of known column names tells a CSV from sentences with commas."""
     cells = [cell.strip('" ') for cell in re.split("[,;]", head.lines[0])]
-    return len(cells) > 1 and all(
-        c.lower() == "id" or columns.is_known(c, head.side) for c in cells
-    )
+    known = (cell.lower() == "id" or columns.is_known(cell, head.side) for cell in cells)
+    return len(cells) > 1 and all(known)
 
 
 def read_tsv(stream: Stream, side: Side) -> Reader:
     """Without a tab, it may be a CSV that has kept its name."""
     first, commas = next(_lines(stream), ""), Dialect.of(stream, tabs=False)
-    cells = first.split(commas.delimiter)
-    if (
-        "\t" not in first
-        and sum(columns.is_known(cell.strip('" \r\n'), side) for cell in cells) > 1
-    ):
+    cells = [cell.strip('" \r\n') for cell in first.split(commas.delimiter)]
+    if "\t" not in first and sum(columns.is_known(cell, side) for cell in cells) > 1:
         return read_csv(stream, side)
     return _open(stream, side, Dialect.of(stream, tabs=True), "TSV")
 
@@ -136,13 +133,8 @@ def _open(stream: Stream, side: Side, dialect: Dialect, kind: str) -> Reader:
     guarded = names[text] == columns.HYPOTHESIS
     kept = [i for i, name in enumerate(names) if name != columns.HYPOTHESIS]
 
-    def piece(number: int, cells: list[str]) -> Piece:
-        sentence = clean(from_cell(cells[text]) if guarded else cells[text])
-        if not header:
-            return Piece(number, (sentence,), as_line)
-        return Piece(
-            number, (sentence,), lambda t: dialect.line([*(cells[i] for i in kept), as_cell(t[0])])
-        )
+    def as_row(cells: list[str], translations: Sequence[str]) -> str:
+        return dialect.line([*(cells[i] for i in kept), as_cell(translations[0])])
 
     def pieces() -> Iterator[Piece]:
         current, started = None, False
@@ -155,10 +147,9 @@ def _open(stream: Stream, side: Side, dialect: Dialect, kind: str) -> Reader:
             if filled <= {BOUNDARY}:
                 ends = bool(filled) or (document is None and side.options.blank_lines in _BREAKING)
                 if ends or document is not None or side.options.blank_lines != "sentence":
-                    written = (
-                        dialect.line(cells) if header else f"{BOUNDARY}\n" * (ends and started)
-                    )
-                    yield Piece.fixed(number, written, ends and started)
+                    ends = ends and started
+                    written = dialect.line(cells) if header else f"{BOUNDARY}\n" * ends
+                    yield Piece.fixed(number, written, ends)
                     started = started and not ends
                     continue
             cells = _fitted(cells, len(names), side, f"{stream.name}, line {number}")
@@ -166,7 +157,8 @@ def _open(stream: Stream, side: Side, dialect: Dialect, kind: str) -> Reader:
                 yield Piece.fixed(number, f"{BOUNDARY}\n" * (started and not header), started)
                 current = name
             started = True
-            yield piece(number, cells)
+            sentence = clean(from_cell(cells[text]) if guarded else cells[text])
+            yield Piece(number, (sentence,), partial(as_row, cells) if header else as_line)
 
     by = "blank lines" if document is None else f"the column {names[document]}"
     layout = "" if header else " without a header"
@@ -185,7 +177,7 @@ def _needs_its_quotes(stream: Stream) -> bool:
 def _is_a_quoted_table(stream: Stream) -> bool:
     widths = set()
     try:
-        for _, cells in Dialect("\t", True).rows(stream):
+        for _, cells in Dialect("\t", quoted=True).rows(stream):
             if "".join(cells).strip() not in ("", BOUNDARY):
                 widths.add(len(cells))
             quotes_rows = any("\t" in cell and "\n" in cell for cell in cells)

@@ -16,7 +16,7 @@ def recognise(head: FileHead) -> bool:
 
 def read(stream: Stream, side: Side) -> Reader:
     """`context <extra_id_0> source <extra_id_0> target`. The contexts only tell the documents."""
-    wanted = 1 if (side.column or side.role) == "source" else 2
+    wanted, name = (1, "source") if (side.column or side.role) == "source" else (2, "target")
 
     def pieces() -> Iterator[Piece]:
         previous = None
@@ -34,7 +34,6 @@ def read(stream: Stream, side: Side) -> Reader:
             previous = parts[1]
             yield Piece(number, (parts[wanted],), as_line)
 
-    name = "source" if wanted == 1 else "target"
     return Reader(pieces, f"the DeMPT authors' lines, the {name}", name)
 
 

@@ -46,7 +46,7 @@ def read(stream: Stream, side: Side) -> Reader:
                 yield Piece.fixed(number, ends=started)
             current, started = fields.get(by, current), not whole
             render = functools.partial(_written, record, whole)
-            yield Piece(number, [*map(clean, sentences)], render, whole)
+            yield Piece(number, [*map(clean, sentences)], render, ends=whole)
 
     documents = f", documents by the key {by}" if by else ""
     return Reader(pieces, f"JSON Lines, key {key}{documents}", key)

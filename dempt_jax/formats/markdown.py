@@ -5,7 +5,6 @@ import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -90,14 +89,6 @@ def _read(stream: Stream) -> tuple[list[str], int]:
     return lines, len(re.findall(r"\r\n|\r|\n", front[0])) + 1 if front else 0
 
 
-@dataclass
-class _Trace:
-    """Where in `source` each rule of the parser matched, and the tokens that it made."""
-
-    source: str
-    found: list[tuple[str, int, int, Any]] = field(default_factory=list)
-
-
 @functools.cache
 def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -115,12 +106,11 @@ def _traced(name: str, rule: Callable[..., bool], state: StateInline, silent: bo
     start, count = state.pos, len(state.tokens) + bool(state.pending)
     if not rule(state, silent):
         return False
-    trace = state.env["trace"]
-    if not silent and state.src is trace.source:
+    if not silent and state.src is state.env["source"]:
         made: Any = state.tokens[count:]
         if name in ("link", "image"):
             made = parseLinkLabel(state, start + (name == "image"))
-        trace.found.append((name, start, state.pos, made))
+        state.env["matches"].append((name, start, state.pos, made))
     return True
 
 
@@ -152,9 +142,9 @@ class _Inline:
 
     def _marks(self, env: dict[str, Any]) -> Iterator[tuple[int, int, Any]]:
         """In order and apart: `open`, `close`, or a node."""
-        trace, parser = _Trace(self._source), _parser()
-        parser.inline.parse(self._source, parser, env | {"trace": trace}, [])
-        marks = [mark for found in trace.found for mark in self._explained(*found)]
+        env = env | {"source": self._source, "matches": []}
+        _parser().inline.parse(self._source, _parser(), env, [])
+        marks = [mark for found in env["matches"] for mark in self._explained(*found)]
         # An address in the text of a link ends with that text.
         stops = sorted(at for at, _, mark in marks if mark == "close" and self._source[at] == "]")
         for stretch in itertools.pairwise([0, *stops, len(self._source)]):

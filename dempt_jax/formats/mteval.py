@@ -3,7 +3,7 @@
 import functools
 import html
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.elements import (
@@ -33,22 +33,19 @@ def recognise_sgml(head: FileHead) -> bool:
 
 
 def read_xml(stream: Stream, side: Side) -> Reader:
-    frame = f"{DECLARATION}<mteval>\n", "</mteval>\n"
-    return _one_language(lambda: elements(stream, ["doc"]), stream, side, "IWSLT XML", frame)
+    return _read(stream, side, xml=True)
 
 
 def read_sgml(stream: Stream, side: Side) -> Reader:
-    return _one_language(lambda: _sgml_documents(stream), stream, side, "SGML", ("", ""))
+    return _read(stream, side, xml=False)
 
 
-def _one_language(
-    documents: Callable[[], Iterator[Element]],
-    stream: Stream,
-    side: Side,
-    kind: str,
-    frame: tuple[str, str],
-) -> Reader:
+def _read(stream: Stream, side: Side, xml: bool) -> Reader:
     """Several references or systems repeat the documents, each under its own name."""
+    opening, closing = (f"{DECLARATION}<mteval>\n", "</mteval>\n") if xml else ("", "")
+
+    def documents() -> Iterator[Element]:
+        return elements(stream, "doc") if xml else _sgml_documents(stream)
 
     def author(doc: Element) -> str:
         around = doc.parent.attributes if doc.parent else {}
@@ -64,7 +61,7 @@ def _one_language(
         around = first.parent.attributes if first.parent else {}
         own = {k: v for k, v in around.items() if k != "refid"} | {"sysid": SYSTEM_NAME}
         own |= {"trglang": side.target_lang} if side.target_lang else {}
-        yield Piece.fixed(1, f"{frame[0]}{tag('tstset', own)}\n")
+        yield Piece.fixed(1, f"{opening}{tag('tstset', own)}\n")
         seen = set()
         for doc in documents():
             name = doc.attributes.get("docid")
@@ -73,15 +70,14 @@ def _one_language(
                 segments = segments_by_id(doc)
                 render = functools.partial(_plain_document, doc, list(segments))
                 yield Piece(doc.line, list(segments.values()), render, ends=True)
-        yield Piece.fixed(1, f"</tstset>\n{frame[1]}")
+        yield Piece.fixed(1, f"</tstset>\n{closing}")
 
-    return Reader(pieces, kind, side.column)
+    return Reader(pieces, "IWSLT XML" if xml else "SGML", side.column)
 
 
 def _plain_document(doc: Element, ids: list[tuple[str, int]], texts: Sequence[str]) -> str:
-    return (
-        f"{tag('doc', doc.attributes | {'sysid': SYSTEM_NAME})}\n{segments_xml(ids, texts)}</doc>\n"
-    )
+    opening = tag("doc", doc.attributes | {"sysid": SYSTEM_NAME})
+    return f"{opening}\n{segments_xml(ids, texts)}</doc>\n"
 
 
 def _sgml_documents(stream: Stream) -> Iterator[Element]:

@@ -53,13 +53,19 @@ class Selection(NamedTuple):
         return np.unique(np.r_[0, self.ends, len(self.kept)])
 
 
+#: One way to read a file's blank lines: as "boundaries", "dropped", or "" for as they stand; and
+#: the sentences and documents that this gives.
+Reading = tuple[str, Selection]
+
+
 def align_outlines(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> list[Selection]:
     """Of the ways to read each side's blank lines, the first in which all agree with the first.
 
     All get the first side's documents. A hypothesis that marks none takes them too.
     """
     _check_members(texts)
-    for how, anchor in _readings(texts[0], outlines[0], _shared_blanks(texts, outlines)):
+    readings = itertools.chain(_shared_blanks(texts, outlines), _readings(texts[0], outlines[0]))
+    for how, anchor in readings:
         for extra in _tails(anchor, outlines):
             longer = _extended(anchor, outlines[0], extra)
             others = zip(texts[1:], outlines[1:], strict=True)
@@ -71,21 +77,16 @@ def align_outlines(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> l
     raise _mismatch(texts, outlines)
 
 
-def _shared_blanks(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> np.ndarray | None:
-    """Where no side marks documents, a line that is blank on all sides ends one."""
+def _shared_blanks(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> Iterator[Reading]:
     count = max(outline.filled for outline in outlines)
-    if all(t.ambiguous and len(o.blank) >= count for t, o in zip(texts, outlines, strict=True)):
+    sides = zip(texts, outlines, strict=True)
+    if len(texts) > 1 and all(t.ambiguous and len(o.blank) >= count for t, o in sides):
         shared = np.all([outline.blank[:count] for outline in outlines], 0)
-        return shared if len(texts) > 1 else None
-    return None
-
-
-def _readings(
-    text: InputFile, outline: Outline, shared: np.ndarray | None
-) -> Iterator[tuple[str, Selection]]:
-    blank = outline.blank[: outline.filled]
-    if shared is not None:
         yield "boundaries" if shared.any() else "", _cut_at(shared)
+
+
+def _readings(text: InputFile, outline: Outline) -> Iterator[Reading]:
+    blank = outline.blank[: outline.filled]
     if text.ambiguous and blank.any():
         yield "boundaries", _cut_at(blank)
     yield "", Selection(np.arange(len(blank)), outline.ends)
@@ -114,10 +115,8 @@ def _extended(selection: Selection, outline: Outline, count: int) -> Selection:
     return selection._replace(kept=np.r_[selection.kept, more])
 
 
-def _fit(
-    text: InputFile, outline: Outline, anchor: Selection, model: Outline
-) -> tuple[str, Selection] | None:
-    readings = list(_readings(text, outline, None))
+def _fit(text: InputFile, outline: Outline, anchor: Selection, model: Outline) -> Reading | None:
+    readings = list(_readings(text, outline))
     if text.unmarked and len(outline.blank) > anchor.kept.max(initial=-1):
         rest = np.ones(len(outline.blank), bool)
         rest[anchor.kept] = False
@@ -136,7 +135,7 @@ def _fit(
 
 
 def _report(
-    texts: Sequence[InputFile], outlines: Sequence[Outline], found: Sequence[tuple[str, Selection]]
+    texts: Sequence[InputFile], outlines: Sequence[Outline], found: Sequence[Reading]
 ) -> None:
     sides = list(zip(texts, outlines, found, strict=True))
     if text := next((text for text, _, (how, _) in sides if how == "boundaries"), None):
@@ -144,13 +143,10 @@ def _report(
     first = outlines[0].blank[found[0][1].kept]
     for text, outline, (how, selection) in sides:
         blank = outline.blank[selection.kept]
+        moved = blank.sum() == first.sum() and (blank != first).any()
         if how == "dropped":
             log.info(f"{text.name}: its blank lines are left out, as the other side lacks them.")
-        elif (
-            blank.sum() == first.sum()
-            and (blank != first).any()
-            and not text.side.options.blank_lines
-        ):
+        elif moved and not text.side.options.blank_lines:
             log.warning(
                 f"{text.name} and {texts[0].name} have blank lines in different places, first at "
                 f"line {outline.lines[selection.kept][(blank != first).argmax()]}. They are read "
@@ -160,9 +156,9 @@ def _report(
 
 def _check_members(texts: Sequence[InputFile]) -> None:
     """Folders whose files have other names altogether are paired by order."""
-    first = set(texts[0].members or ())
+    first = set(texts[0].members)
     for text in texts[1:]:
-        if first & (own := set(text.members or ())) and first != own:
+        if first & (own := set(text.members)) and first != own:
             name = min(first ^ own)
             has, lacks = (texts[0], text) if name in first else (text, texts[0])
             raise DemptError(f"The document {name} is in {has.name} but not in {lacks.name}.")
@@ -172,7 +168,7 @@ def _mismatch(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> DemptE
     """Names the first document that differs, in the likeliest reading of each side."""
     sides = []
     for text, outline in zip(texts, outlines, strict=True):
-        selection = next(_readings(text, outline, None))[1]
+        selection = next(_readings(text, outline))[1]
         lines, cuts = outline.lines[selection.kept], selection.cuts().tolist()
         sides.append(
             [Document(["."] * (b - a), line=int(lines[a])) for a, b in itertools.pairwise(cuts)]

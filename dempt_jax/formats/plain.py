@@ -1,7 +1,7 @@
 """One sentence a line, with documents told by `<d>`, blank lines, a file of ids, or not at all."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from dempt_jax.errors import DemptError
@@ -48,7 +48,7 @@ def read_blank(stream: Stream, side: Side) -> Reader:
 
 def read_sentences(stream: Stream, side: Side) -> Reader:
     def pieces() -> Iterator[Piece]:
-        blanks = "sentence" if side.options.blank_lines != "ignore" else "ignore"
+        blanks = "ignore" if side.options.blank_lines == "ignore" else "sentence"
         return (p._replace(ends=bool(p.sentences)) for p in _pieces(stream, blanks))
 
     return Reader(pieces, f"{UNMARKED}, each a document of its own")
@@ -110,15 +110,13 @@ def _neighbours(stream: Stream) -> list[str]:
 
 def _with_ids(stream: Stream, ids: Stream, blanks_count: bool) -> Reader:
     def pieces() -> Iterator[Piece]:
-        ends = _ends(filter(None, clean_lines(ids)))
+        names = itertools.chain(filter(None, clean_lines(ids)), [None])
+        ends = (name != following for name, following in itertools.pairwise(names))
         for number, line in enumerate(clean_lines(stream), start=1):
             last = next(ends, None) if line or blanks_count else None
-            yield (
-                Piece.fixed(number, "\n") if last is None else Piece(number, (line,), as_line, last)
-            )
+            if last is None:
+                yield Piece.fixed(number, "\n")
+            else:
+                yield Piece(number, (line,), as_line, ends=last)
 
     return Reader(pieces, f"{UNMARKED}, with the document ids in {ids.name}", depends=ids.digest())
-
-
-def _ends(ids: Iterable[str]) -> Iterator[bool]:
-    return (a != b for a, b in itertools.pairwise(itertools.chain(ids, [None])))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from dempt_jax.formats.common.inline import Atom, Gap, Node, sentence_ends
+from dempt_jax.formats.common.inline import Atom, Gap, Node, parse_lines, prefix, sentence_ends
 from dempt_jax.formats.common.pieces import Piece, Reader, Side
 from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
@@ -22,7 +22,9 @@ _SEEN = 40  # A longer address would only cost tokens.
 def read(stream: Stream, side: Side) -> Reader:
     def pieces() -> Iterator[Piece]:
         for number, lines in _runs(stream):
-            yield piece_of(_nodes(lines), number, side.lang, Style())
+            opening, nodes, closing = parse_lines(lines, _MARKER, _nodes)
+            nodes = [Gap(opening, "stop"), *nodes, Gap(closing, "stop")]
+            yield piece_of(nodes, number, side.lang, Style())
 
     return Reader(pieces, "running prose")
 
@@ -55,11 +57,8 @@ def _runs(stream: Stream) -> Iterator[tuple[int, list[str]]]:
 def _wraps(lines: Sequence[str], following: str) -> bool:
     """Whether the text only goes on to the next line, as that was full."""
     last, text = lines[-1].strip(), following.strip()
-    if (
-        not any(map(str.isalpha, last))
-        or not any(map(str.isalnum, text))
-        or _marker(following).strip()
-    ):
+    has_text = any(map(str.isalpha, last)) and any(map(str.isalnum, text))
+    if not has_text or prefix(_MARKER, following).strip():
         return False
     if last.endswith(tuple(".!?。！？")) and not text[0].islower():
         return len(last.split()[-1]) <= 4 and last.split()[-1][0].isupper()  # As after "Dr."
@@ -67,19 +66,6 @@ def _wraps(lines: Sequence[str], following: str) -> bool:
     return text[0].islower() or len(last) + len(text.split()[0]) >= max(0.8 * width, _SHORT)
 
 
-def _marker(line: str) -> str:
-    found = _MARKER.match(line)
-    return found[0] if found else ""
-
-
-def _nodes(lines: Sequence[str]) -> list[Node]:
-    nodes: list[Node] = []
-    between = ""
-    for line in lines:
-        start = _marker(line)
-        text = line[len(start) :].rstrip()
-        nodes.append(Gap(between + start, "wrap" if nodes else "stop"))
-        parts = re.split(f"({ADDRESS})", text)
-        nodes += [address(part) if i % 2 else part for i, part in enumerate(parts)]
-        between = line[len(start) + len(text) :]
-    return [*nodes, Gap(between, "stop")]
+def _nodes(text: str) -> list[Node]:
+    parts = re.split(f"({ADDRESS})", text)
+    return [address(part) if i % 2 else part for i, part in enumerate(parts)]

@@ -61,11 +61,10 @@ FORMATS = [
 
 
 def format_named(name: str) -> Format:
-    found = next((format for format in FORMATS if format.name == name), None)
-    if found is None:
-        names = ", ".join(format.name for format in FORMATS)
-        raise DemptError(f"format is {name!r}; it must be one of: {names}.")
-    return found
+    formats = {format.name: format for format in FORMATS}
+    if name not in formats:
+        raise DemptError(f"format is {name!r}; it must be one of: {', '.join(formats)}.")
+    return formats[name]
 
 
 def format_by_suffix(file: str) -> Format | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dempt_jax.errors import DemptError
-from dempt_jax.formats.common.inline import Atom, Gap, Node, Span, paired, seen
+from dempt_jax.formats.common.inline import Atom, Gap, Node, Span, paired, parse_lines, seen
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
@@ -54,7 +54,8 @@ def _pieces(stream: Stream, side: Side, style: Style) -> Iterator[Piece]:
     nodes: list[Node] = []
     first, count, last = 1, 0, list[Node]()
     for cue in _cues(stream):
-        opening, own, closing = _nodes(cue.lines)
+        opening, own, closing = parse_lines(cue.lines, _SPEAKER, _nodes)
+        own = paired(own)
         if count < _MOST_CUES and not opening.strip() and _goes_on(last, own):
             end = nodes.pop()
             assert isinstance(end, Gap)
@@ -107,17 +108,8 @@ def _cues(stream: Stream) -> Iterator[_Cue]:
     yield _Cue(0, rest, [])
 
 
-def _nodes(lines: Sequence[str]) -> tuple[str, list[Node], str]:
-    """What comes before the cue's text, the text, and what comes after it."""
-    nodes: list[Node] = []
-    opening = between = ""
-    for number, line in enumerate(lines):
-        start = found[0] if (found := _SPEAKER.match(line)) else ""
-        text = line[len(start) :].rstrip()
-        if number:
-            nodes.append(Gap(between + start, "stop" if start.strip() else "wrap"))
-        opening = opening if number else start
-        for i, part in enumerate(_MARKUP.split(text)):
-            nodes.append(Atom(part, _ENTITIES.get(part, ""), part[0] == "&") if i % 2 else part)
-        between = line[len(start) + len(text) :]
-    return opening, paired(nodes), between
+def _nodes(text: str) -> list[Node]:
+    return [
+        Atom(part, _ENTITIES.get(part, ""), optional=part[0] == "&") if i % 2 else part
+        for i, part in enumerate(_MARKUP.split(text))
+    ]

@@ -22,7 +22,7 @@ def recognise(head: FileHead) -> bool:
 
 
 def read(stream: Stream, side: Side) -> Reader:
-    sample = list(itertools.islice(elements(stream, ["header", "tu"]), _SAMPLE))
+    sample = list(itertools.islice(elements(stream, "header", "tu"), _SAMPLE))
     first = next((e.attributes.get("srclang", "") for e in sample if e.name == "header"), "")
     names = list(dict.fromkeys(lang for unit in sample for lang in _variants(unit)))
     if not names:
@@ -33,11 +33,10 @@ def read(stream: Stream, side: Side) -> Reader:
     def pieces() -> Iterator[Piece]:
         header = {"creationtool": "dempt_jax", "creationtoolversion": "1", "segtype": "sentence"}
         header |= {"o-tmf": "none", "adminlang": "en", "srclang": lang, "datatype": "plaintext"}
-        yield Piece.fixed(
-            1, f'{DECLARATION}<tmx version="1.4">\n{tag("header", header)}</header>\n<body>\n'
-        )
+        opening = f'{DECLARATION}<tmx version="1.4">\n{tag("header", header)}</header>\n<body>\n'
+        yield Piece.fixed(1, opening)
         current = None
-        for number, unit in enumerate(elements(stream, ["tu"])):
+        for number, unit in enumerate(elements(stream, "tu")):
             document = _document(unit, side) or current
             yield Piece.fixed(unit.line, ends=bool(number) and document != current)
             current, variants = document, _variants(unit)

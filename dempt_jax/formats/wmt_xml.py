@@ -24,20 +24,19 @@ def recognise(head: FileHead) -> bool:
 
 def read(stream: Stream, side: Side) -> Reader:
     """Each `<doc>` has a `<src>`, and any number of `<ref>` and `<hyp>`."""
-    first = next(filter(None, (_version(d, side) for d in elements(stream, ["doc"]))), None)
+    first = next(filter(None, (_version(d, side) for d in elements(stream, "doc"))), None)
     if first is None:
-        docs = elements(stream, ["doc"])
-        found = sorted({_name(v) for doc in docs for v in _versions(doc)}) or ["no text"]
+        names = {_name(v) for doc in elements(stream, "doc") for v in _versions(doc)}
+        found = sorted(names) or ["no text"]
         raise DemptError(
             f"{stream.name} has no {side.column or side.role}. It has: {', '.join(found)}. "
             "Name one after the file and a #, or check the languages."
         )
 
     def pieces() -> Iterator[Piece]:
-        for number, doc in enumerate(elements(stream, ["doc"])):
+        for number, doc in enumerate(elements(stream, "doc")):
             if not number:
-                root = _root(doc)
-                yield Piece.fixed(1, f"{DECLARATION}{tag('dataset', root.attributes)}\n")
+                yield Piece.fixed(1, f"{DECLARATION}{tag('dataset', _root(doc).attributes)}\n")
             version = _version(doc, side)
             source = next(doc.all("src"), version) or doc
             texts = segments_by_id(version) if version else {}
@@ -62,9 +61,8 @@ def _name(version: Element) -> str:
 def _version(doc: Element, side: Side) -> Element | None:
     versions = _versions(doc)
     if side.column:
-        return next(
-            (v for v in versions if side.column in (*_name(v).split(":", 1), _name(v))), None
-        )
+        named = (v for v in versions if side.column in (*_name(v).split(":", 1), _name(v)))
+        return next(named, None)
     kinds = {"source": ("src", "ref"), "target": ("ref", "src"), "hypothesis": ("hyp", "ref")}
     for rank, kind in enumerate(kinds[side.role]):
         for version in (v for v in versions if v.name == kind):
@@ -81,10 +79,8 @@ def _wmt_document(
     doc: Element, source: Element, ids: list[tuple[str, int]], lang: str, texts: Sequence[str]
 ) -> str:
     original = segments_by_id(source)
-    sources, author = (
-        segments_xml(original, original.values()),
-        {"system": SYSTEM_NAME, "lang": lang},
-    )
+    sources = segments_xml(original, original.values())
+    author = {"system": SYSTEM_NAME, "lang": lang}
     return (
         f"{tag('doc', doc.attributes)}\n"
         f"{tag('src', source.attributes)}\n<p>\n{sources}</p>\n</src>\n"

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping
 
 from dempt_jax.errors import DemptError
 from dempt_jax.text.documents import clean
-from dempt_jax.text.languages import UNSPACED
+from dempt_jax.text.languages import LETTER
 
 LONGEST_TERM = 200
 #: The letters that a term's translation may gain at its end, as for a plural.
 ENDING = 2
 
-_LETTER = rf"[^\W{UNSPACED}]"
-_START = re.compile(rf"{_LETTER}{{1,{ENDING + 1}}}")
-_UNIT = re.compile(rf"{_LETTER}+|\S")
+
+_START = re.compile(rf"{LETTER}{{1,{ENDING + 1}}}")
+_UNIT = re.compile(rf"{LETTER}+|\S")
 
 
 class Glossary:
@@ -68,11 +68,10 @@ def leading_letters(text: str) -> int:
 def occurrences(term: str, text: str) -> int:
     """It may have a capital, and an `ENDING`."""
     term, text = term.replace("’", "'"), text.replace("’", "'")
-    before = rf"(?<!{_LETTER})" if re.match(_LETTER, term[0]) else ""
-    after = rf"(?!{_LETTER}{{{ENDING + 1}}})" if re.match(_LETTER, term[-1]) else ""
-    return len(
-        re.findall(f"{before}(?:{re.escape(term)}|{re.escape(capitalised(term))}){after}", text)
-    )
+    before = rf"(?<!{LETTER})" if re.match(LETTER, term[0]) else ""
+    after = rf"(?!{LETTER}{{{ENDING + 1}}})" if re.match(LETTER, term[-1]) else ""
+    spellings = f"{re.escape(term)}|{re.escape(capitalised(term))}"
+    return len(re.findall(f"{before}(?:{spellings}){after}", text))
 
 
 def _units(text: str) -> tuple[str, ...]:

@@ -17,6 +17,8 @@ LANGUAGES = {
 
 #: For a regular expression's character class: Thai, Lao, Burmese, Khmer, kana and Chinese.
 UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
+#: A regular expression for a letter or digit of a script that puts spaces between its words.
+LETTER = rf"[^\W{UNSPACED}]"
 
 
 def bare_language(code: str) -> str:

@@ -27,8 +27,10 @@ def text_framing(tokenizer: HubTokenizer, source_lang: str, target_lang: str) ->
     source, target = language_name(source_lang), language_name(target_lang)
     cues = ["\n\nContext:", f"\n\n{source}:", f"\n{target}:"]
     context, before, after = tokenizer.encode_pieces(cues)
-    end = _line_break(tokenizer)
-    return Framing(after[-1], tokenizer.eos if end is None else end, context, before, after[:-1])
+    end = _line_end(tokenizer)
+    return Framing(
+        after[-1], end, context_before=context, source_before=before, source_after=after[:-1]
+    )
 
 
 def with_separator(framing: Framing, tokenizer: HubTokenizer) -> Framing:
@@ -45,6 +47,12 @@ def with_separator(framing: Framing, tokenizer: HubTokenizer) -> Framing:
 def _line_break(tokenizer: HubTokenizer) -> int | None:
     (tokens,) = tokenizer.encode_pieces(["\n"])
     return tokens[0] if len(tokens) == 1 and tokens[0] not in tokenizer.control else None
+
+
+def _line_end(tokenizer: HubTokenizer) -> int:
+    """Returns the token for a line break, or the end token if there is none."""
+    token = _line_break(tokenizer)
+    return tokenizer.eos if token is None else token
 
 
 def task_line(tokenizer: HubTokenizer, languages: Sequence[tuple[str, str]]) -> Tokens:
@@ -70,6 +78,5 @@ def fixed_length_prompt(
             shot = max(fitting, key=len)
             shots.remove(shot)
             text += shot
-    start, blank = len(tokenizer.opening), _line_break(tokenizer)
-    padding = [tokenizer.eos if blank is None else blank] * (length - len(text))
+    start, padding = len(tokenizer.opening), [_line_end(tokenizer)] * (length - len(text))
     return (*text[:start], *padding, *text[start:])

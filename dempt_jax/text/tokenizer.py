@@ -91,9 +91,8 @@ class HubTokenizer(Tokenizer):
 
     @functools.cached_property
     def digest(self) -> str:
-        return hashlib.sha256(
-            f"{self._backend.to_str()}{sorted(self.control)}".encode()
-        ).hexdigest()
+        description = f"{self._backend.to_str()}{sorted(self.control)}"
+        return hashlib.sha256(description.encode()).hexdigest()
 
     def encode_sentences(self, sentences: Sequence[str]) -> list[Tokens]:
         return self.encode_pieces([f" {sentence}" if sentence else "" for sentence in sentences])
@@ -127,8 +126,8 @@ class HubTokenizer(Tokenizer):
         return token if token in self.control else None
 
     def files(self) -> dict[str, bytes]:
-        roles = {"bos_token": self.bos, "eos_token": self.eos}
-        named = {role: self._backend.id_to_token(token) for role, token in roles.items()}
+        spelling = self._backend.id_to_token
+        named = {"bos_token": spelling(self.bos), "eos_token": spelling(self.eos)}
         return {
             "tokenizer.json": self._backend.to_str().encode(),
             "tokenizer_config.json": json.dumps(named).encode(),
@@ -164,8 +163,7 @@ def _read_backend(folder: Path) -> tokenizers.Tokenizer:
             raise FileNotFoundError("it has no vocabulary")
         return backend
     except Exception as error:  # `tokenizers` raises the bare class.
-        reason = first_line(error)
         raise DemptError(
-            f"Cannot read a tokeniser from {folder} ({reason}). "
+            f"Cannot read a tokeniser from {folder} ({first_line(error)}). "
             "It needs tokenizer.json or tokenizer.model."
         ) from error

@@ -1,6 +1,7 @@
 """XML, one element at a time. Entities are never expanded, and nothing is ever fetched."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from xml.parsers import expat
@@ -54,10 +55,10 @@ def tag(name: str, attributes: dict[str, str]) -> str:
 
 def segments_by_id(parent: Element) -> dict[tuple[str, int], str]:
     """By id, and by how many before had that id."""
-    segments, seen = {}, dict[str, int]()
+    segments, seen = {}, Counter[str]()
     for number, seg in enumerate(parent.all("seg"), start=1):
         name = seg.attributes.get("id", str(number))
-        seen[name] = seen.get(name, 0) + 1
+        seen[name] += 1
         segments[name, seen[name]] = seg.sentence()
     return segments
 
@@ -67,7 +68,7 @@ def segments_xml(ids: Iterable[tuple[str, int]], texts: Iterable[str]) -> str:
     return "".join(f"{tag('seg', {'id': name})}{escape(text)}</seg>\n" for (name, _), text in pairs)
 
 
-def elements(stream: Stream, names: Collection[str]) -> Iterator[Element]:
+def elements(stream: Stream, *names: str) -> Iterator[Element]:
     """The outermost elements with these names, whole. Those around them have no children."""
     return _Parser(stream, names).run()
 

@@ -48,29 +48,29 @@ _DEEPEST = 10
 
 
 def seen(nodes: Nodes) -> str:
-    return _joined(nodes, lambda node: node.text if isinstance(node, Atom) else " ", False)
+    return _joined(nodes, lambda node: node.text if isinstance(node, Atom) else " ", markup=False)
 
 
 def raw(nodes: Nodes) -> str:
-    return _joined(nodes, lambda node: node.raw, True)
+    return _joined(nodes, lambda node: node.raw, markup=True)
 
 
 def has_words(nodes: Nodes) -> bool:
-    return any(map(str.isalpha, _joined(nodes, lambda _: "", False)))
+    return any(map(str.isalpha, _joined(nodes, lambda _: "", markup=False)))
 
 
 def sentence_of(nodes: Nodes) -> str:
     return re.sub(" +", " ", clean(seen(nodes)))
 
 
-def _joined(nodes: Nodes, spell: Callable[[Atom | Gap], str], marked: bool) -> str:
-    def one(node: Node) -> str:
+def _joined(nodes: Nodes, spell: Callable[[Atom | Gap], str], markup: bool) -> str:
+    def text_of(node: Node) -> str:
         if isinstance(node, Span):
-            inner = _joined(node.children, spell, marked)
-            return node.opening + inner + node.closing if marked else inner
+            inner = _joined(node.children, spell, markup)
+            return node.opening + inner + node.closing if markup else inner
         return node if isinstance(node, str) else spell(node)
 
-    return "".join(map(one, nodes))
+    return "".join(map(text_of, nodes))
 
 
 def paired(nodes: Nodes) -> list[Node]:
@@ -92,13 +92,39 @@ def paired(nodes: Nodes) -> list[Node]:
     return done
 
 
+def prefix(pattern: re.Pattern[str], text: str) -> str:
+    """Returns the start of `text` that matches `pattern`, which may be empty."""
+    return match[0] if (match := pattern.match(text)) else ""
+
+
+def parse_lines(
+    lines: Sequence[str], marker: re.Pattern[str], parse: Callable[[str], Nodes]
+) -> tuple[str, list[Node], str]:
+    """Parses the lines of a paragraph or cue into the raw text before, nodes, and raw text after.
+
+    `marker` matches a line's indentation and its bullet or dash, if any. Such a sign starts a new
+    sentence. `parse` turns the rest of a line into nodes.
+    """
+    nodes: list[Node] = []
+    opening = between = ""
+    for number, line in enumerate(lines):
+        start = prefix(marker, line)
+        text = line[len(start) :].rstrip()
+        if number:
+            nodes.append(Gap(between + start, "stop" if start.strip() else "wrap"))
+        else:
+            opening = start
+        nodes += parse(text)
+        between = line[len(start) + len(text) :]
+    return opening, nodes, between
+
+
 def sentence_ends(text: str, lang: str | None) -> list[int]:
     """The offsets at which a further sentence starts."""
-    ends, offset = [], 0
-    for part in sentencex.segment(bare_language(lang or "en"), re.sub(r"\s", " ", text)):
-        found = re.sub(r"\s", " ", text[offset : offset + len(part)]) == part
-        if not found:  # The library has left something out, so its later places are unknown.
-            break
+    ends, offset, text = [], 0, re.sub(r"\s", " ", text)
+    for part in sentencex.segment(bare_language(lang or "en"), text):
+        if not text.startswith(part, offset):
+            break  # The library has left something out, so the later offsets are unknown.
         offset += len(part)
         initial = _INITIAL.search(part[-8:])  # It cuts the French "M. Dupont".
         if offset < len(text) and not (initial and initial[0][0].isupper()):

@@ -20,9 +20,9 @@ from dempt_jax.formats.common.inline import (
     split,
 )
 from dempt_jax.formats.common.pieces import Piece
-from dempt_jax.text.languages import UNSPACED
+from dempt_jax.text.languages import LETTER, UNSPACED
 
-_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
+_WORD = re.compile(rf"[{UNSPACED}]|{LETTER}+")
 _BREAK = re.compile(rf"\s+|(?<=[{UNSPACED}，。、！？])(?=[{UNSPACED}])")
 _PAUSE = re.compile("[,;:](?= )|[，、]")
 _FULL_STOPS = tuple("。！？」』")
@@ -63,7 +63,7 @@ def piece_of(nodes: Nodes, line: int, lang: str | None, style: Style) -> Piece:
             sentence, text = next(pairs)
             written.append(" " if last and not last.endswith(_FULL_STOPS) else "")
             last = "" if text == sentence else text
-            written.append(_project(part, last, glosses, style, True) if last else raw(part))
+            written.append(_project(part, last, glosses, style, first=True) if last else raw(part))
         return "".join(written)
 
     return Piece(line, sentences, render, phrases=phrases)
@@ -109,11 +109,10 @@ def _project(
 
     breaks = page.breaks()
     points = [start for start, _ in breaks] + [len(text)]
-    added = [
-        (_closest(points, place)[1] if place or space else 0, space + own)
-        for place, space, own in loose
-    ]
-    edits = [_Edit(point, point, own) for point, own in added]
+    edits = []
+    for place, space, own in loose:
+        point = points[_closest(points, place)] if place or space else 0
+        edits.append(_Edit(point, point, space + own))
     gaps = [(place, mark) for place, mark in marks if isinstance(mark, Gap)]
     if all(gap.kind != "cue" for _, gap in gaps):
         breaks = [b for b in breaks if style.may_start(text[b[1]])]
@@ -145,15 +144,14 @@ def _placed(
     gaps, stranded = gaps[: len(breaks)], [gap for _, gap in gaps[len(breaks) :]]
     starts, edits, index = [start for start, _ in breaks], [], -1
     for number, (place, gap) in enumerate(gaps):
-        index = min(max(_closest(starts, place)[0], index + 1), len(breaks) - len(gaps) + number)
+        index = min(max(_closest(starts, place), index + 1), len(breaks) - len(gaps) + number)
         edits.append(_Edit(*breaks[index], gap.raw))
     return edits, stranded
 
 
-def _closest(points: Sequence[int], place: int) -> tuple[int, int]:
+def _closest(points: Sequence[int], place: int) -> int:
     after = min(bisect.bisect_left(points, place), len(points) - 1)
-    index = min(max(after - 1, 0), after, key=lambda i: abs(points[i] - place))
-    return index, points[index]
+    return min(max(after - 1, 0), after, key=lambda i: abs(points[i] - place))
 
 
 class _Page:
@@ -177,9 +175,8 @@ class _Page:
     def find(self, phrase: str, place: int, exact: bool = False) -> tuple[int, int] | None:
         if not phrase.strip():
             return None
-        letter = rf"[^\W{UNSPACED}]"
-        before = rf"(?<!{letter})" if re.match(letter, phrase[0]) else ""
-        after = rf"(?!{letter})" if re.match(letter, phrase[-1]) else ""
+        before = rf"(?<!{LETTER})" if re.match(LETTER, phrase[0]) else ""
+        after = rf"(?!{LETTER})" if re.match(LETTER, phrase[-1]) else ""
         pattern = re.compile(before + re.escape(phrase) + after, 0 if exact else re.IGNORECASE)
         reach = 20 * _REACH + len(phrase)
         spans = (m.span() for m in pattern.finditer(self._text, place - reach, place + reach))
@@ -199,7 +196,6 @@ class _Page:
                 if not any(self._taken[start:end]):
                     matcher.set_seq1(self._text[start:end].lower()[:200])
                     likeness = max(matcher.ratio(), 0.4) - 0.05 * (size != count)
-                    candidates.append(
-                        (likeness - 0.3 * abs(start - place) / len(self._text), start, end)
-                    )
+                    penalty = 0.3 * abs(start - place) / len(self._text)
+                    candidates.append((likeness - penalty, start, end))
         return max(candidates)[1:] if candidates else None

@@ -9,6 +9,7 @@ import io
 import itertools
 import os
 import re
+import shutil
 import sys
 import tempfile
 import weakref
@@ -169,8 +170,7 @@ def _copy_of(name: str) -> IO[bytes]:
         copy.write(head)
         # Without a line end so far it will be refused, and the pipe may never end.
         if b"\n" in head or b"\r" in head or head.startswith(_GZIP) or b"</" in head:
-            while block := pipe.read(_BLOCK):
-                copy.write(block)
+            shutil.copyfileobj(pipe, copy)
         copy.flush()
     return copy
 
