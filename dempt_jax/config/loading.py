@@ -21,15 +21,13 @@ def read_config(name: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
     values = flatten(preset(name).to_dict()) if name in PRESETS else _read_file(name)
     values.update(overrides)
 
-    # The sample's validation set says nothing about a model of the user's own corpus.
-    def is_sample(key: str) -> bool:
-        return values.get(key) == PRESETS["dempt"][key]
-
-    valid = ("data.valid.source", "data.valid.target")
-    if all(map(is_sample, valid)) and not is_sample("data.train.source"):
-        values.update(dict.fromkeys(valid))
-    if is_sample("data.train.target") and not is_sample("data.train.source"):
-        values["data.train.target"] = None  # The user's file may hold both languages.
+    # With the user's own training source, the sample's other files are dropped: its validation set
+    # says nothing about such a model, and the user's file may hold both languages.
+    sample = PRESETS["dempt"]
+    if values.get("data.train.source") != sample["data.train.source"]:
+        for keys in (["data.valid.source", "data.valid.target"], ["data.train.target"]):
+            if all(values.get(key) == sample[key] for key in keys):
+                values.update(dict.fromkeys(keys))
     return values
 
 

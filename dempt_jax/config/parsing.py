@@ -67,24 +67,19 @@ def _members(flat: Mapping[str, Any], key: str) -> list[str]:
 
 
 def _build(cls: Any, flat: Mapping[str, Any], prefix: str) -> Any:
-    fields = {}
-    required = {
-        f.name
-        for f in dataclasses.fields(cls)
-        if f.default is f.default_factory  # Both MISSING.
-    }
-    for name, hint in get_type_hints(cls, include_extras=True).items():
-        key = prefix + name
+    values, hints = {}, get_type_hints(cls, include_extras=True)
+    for field in dataclasses.fields(cls):
+        name, key, hint = field.name, prefix + field.name, hints[field.name]
         if dataclasses.is_dataclass(hint):
-            fields[name] = _build(hint, flat, f"{key}.")
+            values[name] = _build(hint, flat, f"{key}.")
         elif get_origin(hint) is dict:
             member = get_args(hint)[1]
-            fields[name] = {n: _build(member, flat, f"{key}.{n}.") for n in _members(flat, key)}
+            values[name] = {n: _build(member, flat, f"{key}.{n}.") for n in _members(flat, key)}
         elif key in flat:
-            fields[name] = _convert(key, flat[key], hint)
-        elif name in required:
+            values[name] = _convert(key, flat[key], hint)
+        elif field.default is field.default_factory:  # Both are MISSING: the key is required.
             raise DemptError(f"The key {key} is missing.")
-    return cls(**fields)
+    return cls(**values)
 
 
 def _convert(key: str, value: Any, hint: Any) -> Any:

@@ -64,8 +64,8 @@ class FileOptions:
 class CorpusConfig(FileOptions):
     source_lang: str | None = None
     target_lang: str | None = None
-    train: ParallelFiles = field(default_factory=ParallelFiles)
-    valid: ParallelFiles = field(default_factory=ParallelFiles)
+    train: ParallelFiles = ParallelFiles()
+    valid: ParallelFiles = ParallelFiles()
     sentences: Positive | None = None
 
     def file_options(self, defaults: FileOptions | None = None) -> FileOptions:
@@ -168,7 +168,7 @@ class TransformerConfig:
 class TrainConfig:
     init_from: str | None = None
     steps: Count | None = None
-    epochs: Annotated[float, Bounds(0)] = 4.0
+    epochs: Amount = 4.0
     batch_tokens: Positive = 4096
     accumulation: Positive | None = None
     remat: Literal["auto", "none", "elementwise", "products", "full"] = "auto"
@@ -244,20 +244,20 @@ class SystemConfig:
         "g_transformer",
     ] = "dempt"
     seed: Seed = 0
-    context: ContextConfig = field(default_factory=ContextConfig)
-    prompt: PromptConfig = field(default_factory=PromptConfig)
-    heads: HeadsConfig = field(default_factory=HeadsConfig)
-    lora: LoraConfig = field(default_factory=LoraConfig)
-    transformer: TransformerConfig = field(default_factory=TransformerConfig)
+    context: ContextConfig = ContextConfig()
+    prompt: PromptConfig = PromptConfig()
+    heads: HeadsConfig = HeadsConfig()
+    lora: LoraConfig = LoraConfig()
+    transformer: TransformerConfig = TransformerConfig()
 
 
 @dataclass(frozen=True)
 class Config(SystemConfig):
-    backbone: BackboneConfig = field(default_factory=BackboneConfig)
+    backbone: BackboneConfig = BackboneConfig()
     data: DataConfig = field(default_factory=DataConfig)
-    train: TrainConfig = field(default_factory=TrainConfig)
-    decode: DecodeConfig = field(default_factory=DecodeConfig)
-    mesh: MeshConfig = field(default_factory=MeshConfig)
+    train: TrainConfig = TrainConfig()
+    decode: DecodeConfig = DecodeConfig()
+    mesh: MeshConfig = MeshConfig()
 
     def resolved(self) -> "Config":
         """Fills in the keys whose default follows `prompt.init`."""
