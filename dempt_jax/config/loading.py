@@ -32,18 +32,19 @@ def read_config(name: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def config_name(name: str) -> str:
-    """`configs/a.py:b` gives `a-b`."""
-    file, variant = _split(name)
+    """Returns a config's short name: `configs/a.py:b` gives `a-b`."""
+    file, variant = _split_variant(name)
     return "-".join(filter(None, (Path(file).stem, variant)))
 
 
-def _split(name: str) -> tuple[str, str]:
-    file, found, variant = name.rpartition(".py:")
-    return (f"{file}.py", variant) if found and not Path(name).is_file() else (name, "")
+def _split_variant(name: str) -> tuple[str, str]:
+    """Splits `FILE.py:VARIANT` into the file and the variant, which may be empty."""
+    file, separator, variant = name.rpartition(".py:")
+    return (f"{file}.py", variant) if separator and not Path(name).is_file() else (name, "")
 
 
 def _read_file(name: str) -> dict[str, Any]:
-    file, variant = _split(name)
+    file, variant = _split_variant(name)
     config, variants = run_file(file)
     if variant and variant not in variants:
         raise DemptError(
@@ -53,7 +54,7 @@ def _read_file(name: str) -> dict[str, Any]:
 
 
 def run_file(name: str) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
-    """What the file's `get_config()` gives, and its `VARIANTS`."""
+    """Runs a config file, and returns the result of its `get_config()` and its `VARIANTS`."""
     if not Path(name).is_file():
         raise DemptError(f"{name} is neither a config file nor a preset ({', '.join(PRESETS)}).")
     try:

@@ -12,8 +12,8 @@ from dempt_jax.errors import DemptError
 
 T = TypeVar("T")
 
-_WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
-_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+_KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Bounds:
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """`{"a": {"b": 1}}` becomes `{"a.b": 1}`."""
+    """Flattens nested mappings to dotted keys: `{"a": {"b": 1}}` becomes `{"a.b": 1}`."""
     flat = {}
     for name, value in tree.items():
         if isinstance(value, Mapping):
@@ -36,7 +36,7 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def build(cls: type[T], values: Mapping[str, Any]) -> T:
-    """Builds the dataclass from nested or dotted keys. Values may be strings, as flags give."""
+    """Builds a dataclass from nested or dotted keys. Values may be strings, as flags are."""
     flat = flatten(values)
     known = _keys(cls, flat)
     for key in flat:
@@ -49,6 +49,7 @@ def build(cls: type[T], values: Mapping[str, Any]) -> T:
 
 
 def _keys(cls: Any, flat: Mapping[str, Any], prefix: str = "") -> list[str]:
+    """Lists the dotted keys that a dataclass accepts."""
     keys = []
     for name, hint in get_type_hints(cls).items():
         key = prefix + name
@@ -61,7 +62,7 @@ def _keys(cls: Any, flat: Mapping[str, Any], prefix: str = "") -> list[str]:
 
 
 def _members(flat: Mapping[str, Any], key: str) -> list[str]:
-    """The names in a section whose names the user chooses."""
+    """Returns the user's names in a section such as `data.corpora`, whose keys are not fixed."""
     below = (k.removeprefix(f"{key}.") for k in flat if k.startswith(f"{key}."))
     return sorted({k.partition(".")[0] for k in below})
 
@@ -83,6 +84,7 @@ def _build(cls: Any, flat: Mapping[str, Any], prefix: str) -> Any:
 
 
 def _convert(key: str, value: Any, hint: Any) -> Any:
+    """Converts a key's value to the type `hint`, or raises an error that names the key."""
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Union, types.UnionType):  # X | None, or X | Literal[...]
         words = [word for a in arguments if get_origin(a) is Literal for word in get_args(a)]
@@ -114,10 +116,10 @@ def _convert(key: str, value: Any, hint: Any) -> Any:
         if hint is str:
             return os.fspath(value)
         if hint is bool:
-            return _TRUTH[str(value).lower()]
+            return _BOOLEANS[str(value).lower()]
         number = float(value)
         if isinstance(value, bool) or not math.isfinite(number) or hint(number) != number:
             raise ValueError
         return hint(number)
     except (KeyError, TypeError, ValueError):
-        raise DemptError(f"{key} is {value!r}; it must be {_WORDS.get(hint, 'a list')}.") from None
+        raise DemptError(f"{key} is {value!r}; it must be {_KINDS.get(hint, 'a list')}.") from None

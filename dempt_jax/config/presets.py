@@ -86,7 +86,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 def preset(name: str = "base") -> ConfigDict:
-    """Every config key, with the values of a preset such as `base`, `dempt` or `paper`."""
+    """Returns every config key, with the values of a preset such as `base`, `dempt` or `paper`."""
     if name not in PRESETS:
         raise DemptError(f"There is no preset {name!r}. Presets: {', '.join(PRESETS)}.")
     # Types and unknown keys are checked later, in one place for files and flags alike.

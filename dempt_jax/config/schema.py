@@ -15,13 +15,15 @@ Seed = Annotated[int, Bounds(0, 2**32 - 1)]
 
 @dataclass(frozen=True)
 class BackboneConfig:
+    """Which pretrained model to load, and in what precision."""
+
     name: str | None = "HuggingFaceTB/SmolLM2-135M"
     revision: str | None = None
     dtype: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
 
     @property
     def chosen_name(self) -> str | None:
-        """The name, unless it is the default. An encoder-decoder takes that LLM as no backbone."""
+        """The name, or `None` if it is the default LLM, which no encoder-decoder can use."""
         return None if self.name == BackboneConfig.name else self.name
 
 
@@ -36,6 +38,8 @@ class BackboneIdentity:
 
 @dataclass(frozen=True)
 class ParallelFiles:
+    """The files of one split of a corpus. `source` alone may hold both languages."""
+
     source: str | None = None
     target: str | None = None
     document_ids: str | None = None
@@ -43,7 +47,7 @@ class ParallelFiles:
 
 @dataclass(frozen=True, kw_only=True)
 class FileOptions:
-    """How to read files. What is `None` is detected."""
+    """How to read files. An option that is `None` is left to the reader."""
 
     #: A name in `formats.registry`, which checks it.
     format: str | None = None
@@ -62,6 +66,8 @@ class FileOptions:
 
 @dataclass(frozen=True)
 class CorpusConfig(FileOptions):
+    """One parallel corpus: its languages, its files and how to read them."""
+
     source_lang: str | None = None
     target_lang: str | None = None
     train: ParallelFiles = ParallelFiles()
@@ -69,12 +75,15 @@ class CorpusConfig(FileOptions):
     sentences: Positive | None = None
 
     def file_options(self, defaults: FileOptions | None = None) -> FileOptions:
-        names = (own.name for own in fields(FileOptions))
+        """Returns this corpus's file options, taking those that are unset from `defaults`."""
+        names = (option.name for option in fields(FileOptions))
         return FileOptions(**{n: getattr(self, n) or getattr(defaults, n, None) for n in names})
 
 
 @dataclass(frozen=True)
 class DataConfig(CorpusConfig):
+    """The main corpus, any further `corpora`, and how they are filtered and mixed."""
+
     max_tokens: Annotated[int, Bounds(8, 4096)] = 256
     corpora: dict[str, CorpusConfig] = field(default_factory=dict)
     temperature: Annotated[float, Bounds(0.1)] = 1.0
@@ -82,6 +91,8 @@ class DataConfig(CorpusConfig):
 
 @dataclass(frozen=True)
 class ContextConfig:
+    """Which earlier text a sentence gets as context, and how the model sees it."""
+
     tokens: Count = 256
     policy: Literal["sliding", "shared"] = "sliding"
     sentences: Count | None = None
@@ -101,6 +112,8 @@ class ContextConfig:
 
 @dataclass(frozen=True)
 class PromptConfig:
+    """The trainable prompts, and the transfer layer between phases."""
+
     length: Positive = 64
     init: Literal["random", "text"] = "text"
     transfer_width: Positive | None = None
@@ -110,12 +123,16 @@ class PromptConfig:
 
 @dataclass(frozen=True)
 class LoraConfig:
+    """The low-rank adapters of `mt_lora`."""
+
     rank: Positive = 16
     scale: Annotated[float, Bounds(1e-3)] = 1.0
 
 
 @dataclass(frozen=True)
 class HeadsConfig:
+    """DeMPT's heads for context and source, and their weights in the mixture."""
+
     lambda_context: Share = 1 / 3
     lambda_source: Share = 1 / 3
     activation: Literal["relu", "tanh"] = "relu"
@@ -131,6 +148,8 @@ class HeadsConfig:
 
 @dataclass(frozen=True)
 class TransformerConfig:
+    """The architecture of an encoder-decoder, and the training keys that only it has."""
+
     vocabulary: Positive = 32_000
     width: Positive = 512
     heads: Positive = 8
@@ -159,13 +178,15 @@ class TransformerConfig:
             )
 
     def trained_as(self, other: "TransformerConfig") -> "TransformerConfig":
-        """This shape, with the other's keys for what a model that is continued may change."""
+        """Returns this architecture with `other`'s values for keys that fine-tuning may change."""
         keys = "dropout", "word_dropout", "global_layers", "sentence_stage", "loaded_rate_factor"
         return replace(self, **{key: getattr(other, key) for key in keys})
 
 
 @dataclass(frozen=True)
 class TrainConfig:
+    """The optimiser, its schedule, checkpoints and validation."""
+
     init_from: str | None = None
     steps: Count | None = None
     epochs: Amount = 4.0
@@ -194,6 +215,8 @@ class TrainConfig:
 
 @dataclass(frozen=True)
 class DecodeConfig:
+    """The settings of beam search."""
+
     beam: Positive = 4
     batch_size: Positive | None = None
     length_penalty: Amount = 1.0
@@ -203,6 +226,8 @@ class DecodeConfig:
 
 @dataclass(frozen=True)
 class MeshConfig:
+    """The number of devices along each axis of the mesh; -1 leaves it to be worked out."""
+
     data: int = -1
     fsdp: int = 1
     tensor: int = 1
@@ -215,7 +240,7 @@ class MeshConfig:
 
 @dataclass(frozen=True)
 class Options:
-    """What may be chosen each time a model runs. `None` leaves it as in training."""
+    """Settings that may change each time a model runs. `None` keeps the value from training."""
 
     source_lang: str | None = None
     target_lang: str | None = None
@@ -253,6 +278,8 @@ class SystemConfig:
 
 @dataclass(frozen=True)
 class Config(SystemConfig):
+    """All the settings of a training run."""
+
     backbone: BackboneConfig = BackboneConfig()
     data: DataConfig = field(default_factory=DataConfig)
     train: TrainConfig = TrainConfig()

@@ -13,44 +13,46 @@ from jaxtyping import Int
 from dempt_jax.data.examples import Example
 from dempt_jax.data.packing import Group, Row, Shape
 
-#: From NumPy on the host, and from JAX inside `jit`. `jaxtyping.ArrayLike` would import JAX.
+#: A NumPy array on the host, and a JAX array inside `jit`. `jaxtyping.ArrayLike` would import JAX.
 Slots = Int[Any, "rows slots"]
 
 
 class Phase(NamedTuple):
-    """One phase's tokens. All fields are 0 in unused slots."""
+    """The tokens of one phase, and what masks and positions need. Unused slots hold 0."""
 
     tokens: Slots
     #: Numbers the row's windows (in phase 1) or examples (in phases 2 and 3) from 1.
     segments: Slots
     #: The token's index in its own sequence.
     offsets: Slots
-    #: The segment of the token's window in phase 1, and how many tokens of it are its C.
+    #: The phase 1 segment that holds the example's window, and how many of its tokens are C.
     windows: Slots
     context_lengths: Slots
     source_lengths: Slots
-    #: The separators in the example's S, and those before the token in its own sequence.
+    #: The number of separators in the example's S, and before the token in its own sequence.
     separators: Slots
     sentences: Slots
     #: The token's index in its own sentence.
     inner_offsets: Slots
-    #: Which of its example's candidate translations it is in. Each is a sequence of its own.
+    #: Which candidate translation of its example the token is in. Each is a sequence of its own.
     candidates: Slots
 
 
 class Batch(NamedTuple):
+    """Packed rows as arrays: the three phases, and the labels of the target phase."""
+
     context: Phase
     source: Phase
     target: Phase
     labels: Slots
-    #: 1 for the labels of earlier sentences that are translated along, and of their separators.
+    #: 1 for labels of earlier sentences that are translated only as context, and their separators.
     earlier: Slots
-    #: In training: a number for each row that decides its dropout, wherever the row is computed.
+    #: In training, each row's dropout seed, so that dropout does not depend on where the row runs.
     noise: Int[Any, "rows 1"] | None = None
 
 
 class Placement(NamedTuple):
-    """Where an example lies in its row."""
+    """The slots that an example occupies in each phase of its row."""
 
     example: Example
     context: slice
@@ -59,7 +61,7 @@ class Placement(NamedTuple):
 
 
 def to_batch(rows: Sequence[Row], shape: Shape, count: int) -> Batch:
-    """The arrays of `rows`, followed by empty rows up to `count`."""
+    """Converts `rows` to arrays, and pads them with empty rows up to `count`."""
     context, source, target = (
         Phase(*np.zeros((len(Phase._fields), count, n), np.int32)) for n in shape
     )
@@ -112,6 +114,7 @@ def _token_fields(
 
 
 def placements(row: Row) -> Iterator[Placement]:
+    """Yields the slots of each example in a row, in order."""
     context = source = target = 0
     for group in row:
         for e in group:
@@ -122,5 +125,6 @@ def placements(row: Row) -> Iterator[Placement]:
 
 
 def group_size(group: Group) -> Shape:
+    """Returns the slots that a group needs. Its examples share the context slots."""
     sources, targets = sum(len(e.source) for e in group), sum(len(e.labels) for e in group)
     return Shape(max(e.context_length for e in group), sources, targets)

@@ -23,10 +23,10 @@ class ExampleBuilder(ExampleSettings):
         unusable: Bool[np.ndarray, " sentences"] | None = None,
         translations: TokenText | None = None,
     ) -> Examples:
-        """The examples of the sentences `numbers`. All others still serve as context.
+        """Returns the examples of the sentences `numbers`. The others still serve as context.
 
-        Only `unusable` ones never join a window. Target context is made of `translations`, or else
-        of `targets`.
+        Only `unusable` sentences are kept out of joined windows. Target context is made of
+        `translations`, or else of `targets`.
         """
         kind = {"context": Examples, "windows": Windows}.get(self.grouping, Chunks)
         return kind(self, sources, targets, numbers, unusable, translations or targets)
@@ -37,7 +37,7 @@ class ExampleBuilder(ExampleSettings):
         targets: TokenDocuments | None = None,
         only: Collection[int] | None = None,
     ) -> list[Example]:
-        """Those of all sentences in order, in all documents or `only` some."""
+        """Returns the examples of all sentences in order, in all documents or `only` in some."""
         text = TokenText.of(sources)
         wanted = [only is None or d in only for d in range(len(sources))]
         numbers = np.flatnonzero(np.repeat(wanted, np.diff(text.documents)))
@@ -56,11 +56,12 @@ class GrowingDocument:
     pairs: list[tuple[Tokens, Tokens]] = field(default_factory=list)
 
     def next_example(self, source: Tokens) -> Example:
+        """Returns the next sentence's example. The caller then appends its pair to `pairs`."""
         sides = zip(*self.pairs, (source, ()), strict=True)
         sources, targets = (TokenText.of([side]) for side in sides)
         last = np.array([len(self.pairs)])
         example = self.builder.examples(sources, None, last, translations=targets)[0]
         starts = PairText(sources, targets, self.builder.framing).offsets.tolist()
-        if (start := starts[-1] - example.context_length) in starts:  # Else it is within a pair.
+        if (start := starts[-1] - example.context_length) in starts:  # Else it starts mid-pair.
             del self.pairs[: starts.index(start)]
         return example

@@ -1,4 +1,4 @@
-"""Arrays that are made once, kept on disk and memory-mapped."""
+"""A disk cache of arrays that are computed once and then memory-mapped."""
 
 import atexit
 import contextlib
@@ -21,16 +21,17 @@ from dempt_jax.files import cache_folder, explain_errors, write_whole
 
 log = logging.getLogger(__name__)
 
-#: Raise it when reading, tokenising or packing gives other results.
+#: Increase this whenever the results of reading, tokenising or packing change.
 _VERSION = 1
 
 Arrays = Mapping[str, np.ndarray]
 
 
 def cached(kind: str, key: Any, make: Callable[[], Iterable[Arrays]]) -> Arrays:
-    """For each name, the pieces that `make` gives under it, joined.
+    """Returns the cached arrays for `key`, computing them with `make` if they are missing.
 
-    The `repr` of `key` must tell all that they depend on. Of several processes, one does the work.
+    `make` yields named pieces, and those of one name are concatenated. The `repr` of `key` must
+    cover all that they depend on. If several processes ask at once, only one does the work.
     """
     name = f"{kind}-{hashlib.sha256(repr((_VERSION, key)).encode()).hexdigest()[:32]}"
     folder = (cache_folder("data") or _temporary_folder()) / name
@@ -38,7 +39,7 @@ def cached(kind: str, key: Any, make: Callable[[], Iterable[Arrays]]) -> Arrays:
         explain_errors("write", folder, "Make room, or name another folder in DEMPT_CACHE."),
         filelock.FileLock(folder.with_suffix(".lock")),
     ):
-        with contextlib.suppress(OSError, ValueError):  # Absent, unfinished or damaged.
+        with contextlib.suppress(OSError, ValueError):  # The entry is absent or damaged.
             return _read(folder)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()

@@ -1,4 +1,4 @@
-"""The corpora of a run, from files to examples."""
+"""Reads the corpora of a training run, and turns them into examples."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class StoredPair:
-    """Aligned files. `name` is their config key, such as `data.train`."""
+    """The aligned source and target of a split. `name` is its config key, such as `data.train`."""
 
     name: str
     source: StoredText
@@ -28,23 +28,24 @@ class StoredPair:
 
     @classmethod
     def read(cls, name: str, files: ParallelFiles, side: Side | None = None) -> "StoredPair":
-        cure = f"Set both {name}.source and {name}.target to files."
+        """Opens both sides and aligns them. Errors name the config key to correct."""
+        advice = f"Set both {name}.source and {name}.target to files."
         if not files.source:
-            raise DemptError(cure)
+            raise DemptError(advice)
         try:
             side = replace(side or Side(), document_ids=files.document_ids)
             texts = open_pair(files.source, files.target, side)
-            both = cls(name, *map(StoredText, texts))
-            outlines = both.source.outline, both.target.outline
-            both.source.selection, both.target.selection = align_outlines(texts, outlines)
+            pair = cls(name, *map(StoredText, texts))
+            outlines = pair.source.outline, pair.target.outline
+            pair.source.selection, pair.target.selection = align_outlines(texts, outlines)
         except DemptError as error:
-            raise DemptError(str(error) if files.target else f"{error} {cure}") from error
-        if both.source.outline.blank.all():
+            raise DemptError(str(error) if files.target else f"{error} {advice}") from error
+        if pair.source.outline.blank.all():
             raise DemptError(f"{files.source} has no sentences. Check {name}.source.")
-        return both
+        return pair
 
     def digests(self) -> dict[str, str]:
-        """Identifies each side by its text, wherever the file lies."""
+        """Returns a hash of each side's text by config key, which does not depend on its path."""
         sides = {"source": self.source, "target": self.target}
         return {f"{self.name}.{key}": f"text {side.digest[:12]}" for key, side in sides.items()}
 
@@ -55,7 +56,10 @@ class StoredPair:
         max_tokens: int,
         first: int | None = None,
     ) -> Examples:
-        """Those that are usable, of all sentences or of the `first` so many."""
+        """Returns the examples of all pairs, or of the `first` so many.
+
+        Pairs with a side that is empty or longer than `max_tokens` are left out, with a warning.
+        """
         source, target = self.source.tokenised(tokenizer), self.target.tokenised(tokenizer)
         lengths = np.diff([source.offsets, target.offsets])
         unusable = ((lengths == 0) | (lengths > max_tokens)).any(0)
@@ -72,7 +76,7 @@ class StoredPair:
 
 @dataclass(frozen=True)
 class Corpus:
-    """`name` is its key in `data.corpora`, or `main`."""
+    """A corpus's training and validation data. `name` is its key in `data.corpora`, or `main`."""
 
     name: str
     languages: tuple[str, str]
@@ -85,7 +89,10 @@ class Corpus:
 
 
 def read_corpora(data: DataConfig) -> list[Corpus]:
-    """The corpus in `data` itself, unless there are only others, and those of `data.corpora`."""
+    """Reads the main corpus in `data`, followed by those in `data.corpora`.
+
+    The main corpus may be left unset if there are others.
+    """
 
     def read(name: str, key: str, config: CorpusConfig) -> Corpus:
         source = config.source_lang or data.source_lang
@@ -101,12 +108,12 @@ def read_corpora(data: DataConfig) -> list[Corpus]:
             valid = StoredPair.read(f"{key}.valid", config.valid, side)
         return Corpus(name, (source, target), train, valid, config.sentences)
 
-    has_own = not data.corpora or not data.train == data.valid == ParallelFiles()
-    if has_own and "main" in data.corpora:
+    has_main = not data.corpora or not data.train == data.valid == ParallelFiles()
+    if has_main and "main" in data.corpora:
         raise DemptError(
             "data.corpora.main is the name of the corpus in data.train. Choose another."
         )
-    if data.temperature != 1 and has_own + len(data.corpora) == 1:
+    if data.temperature != 1 and has_main + len(data.corpora) == 1:
         raise DemptError(f"data.temperature={data.temperature} needs several data.corpora.")
-    own = [read("main", "data", data)] if has_own else []
-    return own + [read(name, f"data.corpora.{name}", c) for name, c in data.corpora.items()]
+    main = [read("main", "data", data)] if has_main else []
+    return main + [read(name, f"data.corpora.{name}", c) for name, c in data.corpora.items()]

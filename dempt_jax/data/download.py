@@ -1,4 +1,4 @@
-"""Downloads a file, going on from where an earlier attempt stopped."""
+"""Downloads a file, resuming where an earlier attempt stopped."""
 
 import http.client
 import re
@@ -14,7 +14,7 @@ from dempt_jax.progress import progress_bar
 
 NEWS_COMMENTARY = "https://data.statmt.org/news-commentary/v18/training"
 
-_ATTEMPTS = 4  # In a row that bring nothing.
+_ATTEMPTS = 4  # Give up after this many consecutive attempts that bring no data.
 _BLOCK = 1 << 16
 _NETWORK_ERRORS = urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError
 
@@ -24,7 +24,7 @@ def news_commentary_name(first: str, second: str) -> str:
 
 
 def download(url: str, path: Path) -> None:
-    """`path` appears only when it is whole. If it is there, nothing is fetched."""
+    """Downloads `url` to `path`, unless that exists. The file appears only once it is complete."""
     if not re.match("https?://", url):
         raise DemptError(f"{url} is no http or https address.")
     partial, failures = path.with_name(f"{path.name}.partial"), 0
@@ -34,11 +34,11 @@ def download(url: str, path: Path) -> None:
             try:
                 _fetch(url, partial)
                 partial.replace(path)
-                _version(partial).unlink(missing_ok=True)
+                _etag_file(partial).unlink(missing_ok=True)
             except _NETWORK_ERRORS as error:
                 failures = 0 if _size(partial) > before else failures + 1
                 status = getattr(error, "code", 500)
-                if status == 416:  # What we have is not part of this file.
+                if status == 416:  # The partial download is not part of this file.
                     partial.unlink(missing_ok=True)
                 elif status == 404:
                     raise DemptError(f"There is no {url}.") from error
@@ -51,23 +51,26 @@ def download(url: str, path: Path) -> None:
 
 
 def _fetch(url: str, partial: Path) -> None:
-    have, headers = _size(partial), {"User-Agent": "dempt_jax"}
-    version = _version(partial).read_text() if _version(partial).exists() else ""
-    if have:  # If the file has changed since, the server sends all of it.
-        headers |= {"Range": f"bytes={have}-"} | ({"If-Range": version} if version else {})
+    """Makes one request for the bytes that `partial` still lacks, and appends them."""
+    size, headers = _size(partial), {"User-Agent": "dempt_jax"}
+    version = _etag_file(partial).read_text() if _etag_file(partial).exists() else ""
+    if size:  # If the file has changed since, the server sends all of it.
+        headers |= {"Range": f"bytes={size}-"} | ({"If-Range": version} if version else {})
     with urllib.request.urlopen(urllib.request.Request(url, headers=headers), timeout=60) as reply:
-        have *= reply.status == 206
-        _version(partial).write_text(reply.headers["ETag"] or reply.headers["Last-Modified"] or "")
-        total = have + int(reply.headers["Content-Length"] or 0)
+        size *= reply.status == 206
+        _etag_file(partial).write_text(
+            reply.headers["ETag"] or reply.headers["Last-Modified"] or ""
+        )
+        total = size + int(reply.headers["Content-Length"] or 0)
         with (
-            partial.open("ab" if have else "wb") as file,
-            progress_bar("Downloading, KiB", total >> 10, have >> 10) as bar,
+            partial.open("ab" if size else "wb") as file,
+            progress_bar("Downloading, KiB", total >> 10, size >> 10) as bar,
         ):
             while block := reply.read1(_BLOCK):
                 file.write(block)
-                bar(((have + len(block)) >> 10) - (have >> 10))
-                have += len(block)
-    if have < total:
+                bar(((size + len(block)) >> 10) - (size >> 10))
+                size += len(block)
+    if size < total:
         raise ConnectionError("the connection closed early")
 
 
@@ -75,5 +78,6 @@ def _size(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 
-def _version(partial: Path) -> Path:
+def _etag_file(partial: Path) -> Path:
+    """Returns the path that stores the ETag or modification date of a partial download."""
     return partial.with_name(f".{partial.name}.version")

@@ -1,4 +1,4 @@
-"""From tokenised documents to (C, S, T) examples."""
+"""Examples of context, source and target (C, S, T), and their sizes."""
 
 import hashlib
 import itertools
@@ -35,19 +35,19 @@ class Example:
     #: Where the separators stand in `source` and `target_inputs`, if those hold several sentences.
     source_breaks: tuple[int, ...] = ()
     target_breaks: tuple[int, ...] = ()
-    #: The document's other sentences that are translated here for their own sake, before this one.
+    #: The earlier sentences of a chunk, whose translations are output too, not just context.
     chunk_sentences: tuple[int, ...] = ()
     #: If T holds several candidates, which share C and S: where each after the first starts.
     candidate_starts: tuple[int, ...] = ()
 
     @property
     def earlier_labels(self) -> int:
-        """How many labels are only context."""
+        """The number of leading labels that translate earlier sentences and are only context."""
         return self.target_breaks[-1] if self.target_breaks and not self.chunk_sentences else 0
 
     @property
     def sentences(self) -> tuple[int, ...]:
-        """The sentences that it translates. They are the last ones in S and in T."""
+        """The numbers of the sentences that it translates, which come last in S and in T."""
         return *self.chunk_sentences, self.sentence
 
     @property
@@ -56,15 +56,16 @@ class Example:
 
 
 class ExampleSizes(NamedTuple):
-    """All that packing needs to know of examples."""
+    """The lengths and windows of examples, which is all that packing needs."""
 
     #: The lengths of C, S and T.
     slots: Int[np.ndarray, "3 examples"]
-    #: Rises along the examples, and is equal for neighbours that share a window.
+    #: Each example's window number. It never falls, and neighbours that share a window share it.
     windows: Int[np.ndarray, " examples"]
 
     @classmethod
     def join(cls, parts: Sequence["ExampleSizes"]) -> "ExampleSizes":
+        """Concatenates sizes, renumbering the windows so that no two parts share one."""
         if len(parts) == 1:
             return parts[0]
         firsts = np.cumsum([0, *(part.windows[-1] + 1 for part in parts)])
@@ -79,6 +80,7 @@ class ExampleSizes(NamedTuple):
 
 
 def measure(examples: Sequence[Example]) -> ExampleSizes:
+    """Returns the sizes of examples that are already built."""
     slots = [(e.context_length, len(e.source), len(e.labels)) for e in examples]
     keys = [(e.document, e.window) for e in examples]
     windows = np.cumsum([a != b for a, b in itertools.pairwise([None, *keys])], dtype=np.int64)
@@ -106,20 +108,21 @@ class ExampleSettings:
 
 @dataclass(eq=False)
 class Examples(Sequence[Example]):
-    """Each example is put together only when it is asked for."""
+    """A lazy list of examples with C apart from S. Each is built only when it is indexed."""
 
     settings: ExampleSettings
     sources: TokenText
     targets: TokenText | None
     #: Each example's sentence, as an index into the whole text.
     numbers: Int[np.ndarray, " examples"]
+    #: Sentences that are not joined into another sentence's S.
     unusable: Bool[np.ndarray, " sentences"] | None
     #: The text that target context is made of.
     translations: TokenText | None
 
     def __post_init__(self) -> None:
         self.framing, context, sources = self.settings.framing, self.settings.context, self.sources
-        self._twice = context.origin == "sentence"
+        self._source_as_context = context.origin == "sentence"
         self._past: TokenText | PairText = sources
         self._cue = self.framing.context_before
         if context.target:
@@ -140,32 +143,34 @@ class Examples(Sequence[Example]):
     def __getitem__(self, index: Any) -> Any:
         sentence, target = self.pair(index)
         source = self.framing.source(sentence)
-        if self._twice:
-            window, seen = source, len(source)
+        if self._source_as_context:
+            window, size = source, len(source)
         else:
             start, end = self._starts[index], self._window_ends[self._windows[index]]
-            window, seen = (*self._cue, *self._past.span(start, end)), self._ends[index] - start
-            seen = len(self._cue) + int(seen) if seen else 0
+            window, size = (*self._cue, *self._past.span(start, end)), self._ends[index] - start
+            size = len(self._cue) + int(size) if size else 0
         (document, number), (inputs, labels) = self._place(index), self._target(target)
-        return Example(document, number, window, seen, source, target_inputs=inputs, labels=labels)
+        return Example(document, number, window, size, source, target_inputs=inputs, labels=labels)
 
     def pair(self, index: int) -> tuple[Tokens, Tokens]:
-        """The sentence and its translation, without cues."""
+        """Returns an example's sentence and its translation, without cues."""
         return self._pair(self.numbers[index])
 
     def lengths(self) -> Int[np.ndarray, "2 examples"]:
-        """Those of every pair."""
+        """Returns the source and target length of each example's own sentence, without cues."""
         return self._lengths()[:, self.numbers]
 
     def sizes(self) -> ExampleSizes:
+        """Computes the sizes for packing without building any example."""
         source, target = self._framed(self.lengths())
-        if self._twice:
+        if self._source_as_context:
             return ExampleSizes(np.stack([source, source, target]), np.arange(len(self)))
-        seen = self._ends - self._starts
-        context = np.where(seen, len(self._cue) + seen, 0)
+        spans = self._ends - self._starts
+        context = np.where(spans, len(self._cue) + spans, 0)
         return ExampleSizes(np.stack([context, source, target]), self._windows)
 
     def _place(self, index: int) -> tuple[int, int]:
+        """Returns an example's document, and its sentence's number in that document."""
         document = self._documents[index]
         return int(document), int(self.numbers[index] - self.sources.documents[document])
 
@@ -174,7 +179,7 @@ class Examples(Sequence[Example]):
         return self.sources.sentence(number), targets.sentence(number) if targets else ()
 
     def _target(self, target: Tokens) -> tuple[Tokens, Tokens]:
-        """The inputs and the labels."""
+        """Returns the decoder's inputs and labels, which are empty if there are no targets."""
         if not self.targets:
             return (), ()
         labels = self.framing.labels(target)
@@ -185,6 +190,7 @@ class Examples(Sequence[Example]):
         return np.stack([source, np.diff(self.targets.offsets) if self.targets else 0 * source])
 
     def _framed(self, lengths: Int[np.ndarray, "2 examples"]) -> tuple[np.ndarray, np.ndarray]:
+        """Adds the cues to sentence lengths, which gives the lengths of S and T."""
         source, target = lengths
         labels = (target + len(self.framing.labels(()))) * bool(self.targets)
         return source + len(self.framing.source(())), labels

@@ -13,7 +13,7 @@ from dempt_jax.data.examples import Example, ExampleSizes, measure
 Group = Sequence[Example]
 Row = list[Group]
 
-_POOL = 1024  # Groups among which the next one for a row is chosen.
+_POOL = 1024  # The number of groups among which a row's next one is chosen.
 
 
 class Shape(NamedTuple):
@@ -25,16 +25,19 @@ class Shape(NamedTuple):
 
 
 class Packing(NamedTuple):
-    """Row r holds `groups[starts[r] : starts[r + 1]]`, each a range of examples."""
+    """An assignment of examples to rows.
+
+    Row r holds `groups[starts[r] : starts[r + 1]]`, and each group is a range of examples.
+    """
 
     groups: Int[np.ndarray, "groups 2"]
     starts: Int[np.ndarray, " rows+1"]
-    #: What the backbone runs for each row, padding aside.
+    #: The number of tokens in each row, without padding.
     tokens: Int[np.ndarray, " rows"]
 
 
 class Rows(Sequence[Row]):
-    """Rows that are put together only when they are asked for."""
+    """A lazy list of packed rows. Each is built only when it is indexed."""
 
     def __init__(
         self,
@@ -49,7 +52,7 @@ class Rows(Sequence[Row]):
         return len(self._numbers)
 
     def __getitem__(self, index: Any) -> Any:
-        """A slice or an array of indices gives `Rows`."""
+        """Returns one row, or `Rows` for a slice or an array of indices."""
         number = self._numbers[index]
         if np.ndim(number):
             return Rows(self._examples, self._packing, number)
@@ -63,11 +66,12 @@ class Rows(Sequence[Row]):
 
 
 def pack(examples: Sequence[Example], shape: Shape, rng: np.random.Generator | None = None) -> Rows:
+    """Packs examples into rows of this shape."""
     return Rows(examples, arrange(measure(examples), shape, rng))
 
 
 def arrange(sizes: ExampleSizes, shape: Shape, rng: np.random.Generator | None = None) -> Packing:
-    """Puts each example in one row. With `rng`, row mates come from all over the corpus."""
+    """Assigns each example to a row. With `rng`, the groups are shuffled first."""
     groups: np.ndarray = np.fromiter(_groups(sizes, shape), np.dtype((np.int32, 5)))
     if (groups[:, 2:] > np.array(shape)).any():
         raise ValueError(f"An example does not fit {shape}.")
@@ -84,7 +88,7 @@ def arrange(sizes: ExampleSizes, shape: Shape, rng: np.random.Generator | None =
 
 
 def _groups(sizes: ExampleSizes, shape: Shape) -> Iterator[tuple[int, ...]]:
-    """Each group's first example, its end and its slots.
+    """Yields each group's first example, its end, and its slots for C, S and T.
 
     A group that is too large for a row is cut, and each part encodes the window again.
     """
@@ -101,7 +105,10 @@ def _groups(sizes: ExampleSizes, shape: Shape) -> Iterator[tuple[int, ...]]:
 
 
 def _fill(sizes: Int[np.ndarray, "groups 3"], shape: Shape) -> Iterator[list[int]]:
-    """Vector bin packing: a row next takes the group that best matches the room it has left."""
+    """Yields the groups of each row, by greedy vector bin packing.
+
+    A row repeatedly takes the group that best matches the room that it has left.
+    """
     slots = sizes.T.astype(np.float64, order="C")
     weights = slots / np.square(np.maximum(shape, 1))[:, None]
     left = len(sizes)
@@ -109,8 +116,8 @@ def _fill(sizes: Int[np.ndarray, "groups 3"], shape: Shape) -> Iterator[list[int
         row, room = [], np.array(shape, np.float64)[:, None]
         while True:
             # No matrix product: its rounding differs among machines, and all must pack alike.
-            merits = np.where((slots <= room).all(0), (weights * room).sum(0), -1)
-            if merits[best := int(merits.argmax())] < 0:
+            scores = np.where((slots <= room).all(0), (weights * room).sum(0), -1)
+            if scores[best := int(scores.argmax())] < 0:
                 break
             row.append(best)
             room -= slots[:, best, None]

@@ -22,19 +22,19 @@ log = logging.getLogger(__name__)
 SPLITS = ("train", "valid", "test")
 #: A pair is grossly misaligned if one side is so many times as long as the other side predicts.
 RATIO = 3.0
-#: Characters added to both lengths, so that the short, such as titles, may differ more.
+#: Characters added to both lengths, so that short pairs, such as titles, may differ more.
 _SLACK = 15
 
 
 @dataclass
 class Summary:
-    """Documents and pairs in each split, and in `unused`; and what was dropped, by reason."""
+    """Counts the documents and pairs in each split and in `unused`, and lists what was dropped."""
 
     documents: dict[str, int]
     pairs: dict[str, int]
-    #: The source's lines.
+    #: The source line numbers of the dropped pairs, by reason.
     dropped: dict[str, list[int]]
-    #: For two splits, the later one's sources that are in the earlier one too.
+    #: For each two splits, how many of the later one's source sentences are also in the earlier.
     overlap: dict[str, int]
 
 
@@ -45,7 +45,11 @@ def prepare(
     held_out: int,
     share: float,
 ) -> Summary:
-    """Writes each split's two `paths`. It reads the text three times, and never holds it."""
+    """Filters and splits a corpus, and writes each split to its source and target `paths`.
+
+    `share` of the documents go to training, and up to `held_out` each to validation and test. The
+    text is read three times, and is never held in memory.
+    """
     outlines = [Outline.of(text.pieces(limited=False)) for text in texts]
     selections = align_outlines(texts, outlines)
     for text in texts:
@@ -64,11 +68,11 @@ def prepare(
         keep &= ~bad
 
     usable = np.unique(documents[keep])
-    homes = np.full(documents.max(initial=0) + 1, len(SPLITS))
-    homes[usable] = _draw(len(usable), seed, held_out, share, name=texts[0].name)
-    splits = np.where(keep, homes[documents], -1)
+    split_of = np.full(documents.max(initial=0) + 1, len(SPLITS))
+    split_of[usable] = _draw_splits(len(usable), seed, held_out, share, name=texts[0].name)
+    splits = np.where(keep, split_of[documents], -1)
     for number, name in enumerate((*SPLITS, "unused")):
-        summary.documents[name] = int((homes[usable] == number).sum())
+        summary.documents[name] = int((split_of[usable] == number).sum())
         summary.pairs[name] = int((splits == number).sum())
     for (a, earlier), (b, later) in itertools.combinations(enumerate(SPLITS), 2):
         shared = np.isin(hashes[splits == b], hashes[splits == a])
@@ -85,7 +89,10 @@ def prepare(
 
 
 def _faults(lengths: Int[np.ndarray, "2 pairs"]) -> dict[str, np.ndarray]:
-    """The lengths are compared in the corpus's own ratio, which is far from 1 for Chinese."""
+    """Returns a mask of the pairs to drop for each reason.
+
+    Lengths are compared relative to the corpus's median ratio, which is far from 1 for Chinese.
+    """
     empty = (lengths == 0).any(0)
     usual = np.median(lengths[1, ~empty] / lengths[0, ~empty]) if not empty.all() else 1.0
     source, target = lengths[0] * max(usual, 1) + _SLACK, lengths[1] / min(usual, 1) + _SLACK
@@ -93,10 +100,13 @@ def _faults(lengths: Int[np.ndarray, "2 pairs"]) -> dict[str, np.ndarray]:
     return {"an empty side": empty, "grossly unequal lengths": misaligned}
 
 
-def _draw(
+def _draw_splits(
     count: int, seed: int, held_out: int, share: float, name: str
 ) -> Int[np.ndarray, " count"]:
-    """The paper: 80% of the documents train, and two sets of 150 are drawn from the rest."""
+    """Draws each document's split, as an index into `SPLITS`, or 3 for an unused document.
+
+    In the paper, 80% of the documents train, and two sets of 150 are drawn from the rest.
+    """
     if count < len(SPLITS):
         raise DemptError(
             f"{name} has {count} usable document(s), and three splits need three. Mark its "

@@ -11,20 +11,24 @@ from dempt_jax.config.schema import ContextConfig
 from dempt_jax.data.examples import ExampleSizes, Grouping
 from dempt_jax.data.packing import Shape, arrange
 
-_SAMPLE = 192  # Groups that are packed to judge a shape.
+_SAMPLE = 192  # The number of groups that are packed to judge a shape.
 _WIDEST = 4096
-_COMPILING = 4000  # A compilation takes about as long as running this many slots.
+_COMPILE_COST = 4000  # A compilation takes about as long as running this many slots.
 
 
 class RowCosts(NamedTuple):
-    """The work for one query and one key, and for one label, if that for a slot is 1."""
+    """The cost of attention and of the LM head, relative to one token's pass through the layers.
+
+    `pair` is for one query and one key, and `label` for one target position.
+    """
 
     pair: float
     label: float
 
     def of_row(self, shape: Shape) -> float:
+        """Estimates the cost of running one row of this shape."""
         c, s, t = shape
-        # Beside the earlier phase: a prompt, and on average half of the phase itself.
+        # A query sees a prompt, the previous phase, and on average half of its own phase.
         pairs = c * (128 + c / 2) + s * (128 + c + s / 2) + t * (128 + s + t / 2)
         return c + s + t + self.label * t + self.pair * pairs
 
@@ -32,9 +36,9 @@ class RowCosts(NamedTuple):
 def choose_shape(
     sizes: ExampleSizes, costs: RowCosts, max_slots: int = _WIDEST, grid: int = 16
 ) -> Shape:
-    """The row shape that does the least work on these examples, found by packing a sample.
+    """Finds the row shape with the least cost for these examples, by packing a sample.
 
-    Every example fits it, even if that takes more than `max_slots`.
+    Every example fits the shape, even if that takes more than `max_slots`.
     """
     windows = sizes.windows - sizes.windows[0]
     chosen = windows % (windows[-1] // _SAMPLE + 1) == 0
@@ -51,19 +55,19 @@ def choose_shape(
     room = max(min(max_slots, _WIDEST), sum(tightest))
 
     @functools.cache
-    def work(shape: Shape) -> float:
-        return _work(sample, shape, costs) if sum(shape) <= room else math.inf
+    def cost(shape: Shape) -> float:
+        return _total_cost(sample, shape, costs) if sum(shape) <= room else math.inf
 
     widths = np.geomspace(sum(tightest) / 2, room, 16)
-    best = min([tightest, *(on_grid(totals / totals.sum() * n) for n in widths)], key=work)
+    best = min([tightest, *(on_grid(totals / totals.sum() * n) for n in widths)], key=cost)
     moves = [m * n * grid for m, n in itertools.product(np.eye(3), (-4, -2, -1, 1, 2, 4))]
-    while work(near := min((on_grid(best + move) for move in moves), key=work)) < work(best):
+    while cost(near := min((on_grid(best + move) for move in moves), key=cost)) < cost(best):
         best = near
     return best
 
 
 def usual_shape(context: ContextConfig, grouping: Grouping = "context") -> Shape:
-    """A shape that suits prose."""
+    """Returns a default shape that suits typical prose."""
     window = 16 * (context.tokens // 8 + 1)  # Two sliding contexts or one shared, with the cue.
     if grouping != "context":
         return Shape(16, max(window, 256), max(window, 256) if context.many_to_many else 192)
@@ -76,26 +80,26 @@ def usual_shape(context: ContextConfig, grouping: Grouping = "context") -> Shape
 def inference_shape(
     sizes: ExampleSizes, costs: RowCosts, context: ContextConfig, grouping: Grouping = "context"
 ) -> Shape:
-    """A shape that only the model decides, unless the input is large enough to repay its own.
+    """Returns the default shape, unless the input does not fit it or repays compiling its own.
 
-    A new file then finds its program in the compilation cache.
+    The default depends only on the model, so a new file finds its program in the compilation cache.
     """
     usual = usual_shape(context, grouping)
     if not sizes.slots[2].any():
         usual = usual._replace(target=0)
     if (_longest(sizes) > usual).any():
         return choose_shape(sizes, costs, grid=64)
-    work = _work(sizes, usual, costs)
-    if work < 2 * _COMPILING:
+    cost = _total_cost(sizes, usual, costs)
+    if cost < 2 * _COMPILE_COST:
         return usual
-    own = choose_shape(sizes, costs, grid=64)
-    return own if _work(sizes, own, costs) + _COMPILING < work else usual
+    tuned = choose_shape(sizes, costs, grid=64)
+    return tuned if _total_cost(sizes, tuned, costs) + _COMPILE_COST < cost else usual
 
 
-def _work(sizes: ExampleSizes, shape: Shape, costs: RowCosts) -> float:
+def _total_cost(sizes: ExampleSizes, shape: Shape, costs: RowCosts) -> float:
     return len(arrange(sizes, shape).tokens) * costs.of_row(shape)
 
 
 def _longest(sizes: ExampleSizes) -> np.ndarray:
-    """Phase 1 has a slot even where no example has context."""
+    """Returns the greatest lengths of C, S and T. C and S get a slot even if they are empty."""
     return np.maximum(sizes.slots.max(1), (1, 1, 0))

@@ -1,4 +1,4 @@
-"""A training corpus, read and tokenised once, without ever holding its text in memory."""
+"""Reads and tokenises a training file once, without ever holding its text in memory."""
 
 import hashlib
 import itertools
@@ -16,30 +16,34 @@ from dempt_jax.progress import progress_bar
 from dempt_jax.text.documents import Document
 from dempt_jax.text.tokenizer import Tokenizer
 
-_AT_ONCE = 4096  # Sentences, which the tokeniser shares among all cores.
+_BATCH = 4096  # Sentences in each call to the tokeniser, which spreads them over all cores.
 
 
 class StoredText:
-    """A file of documents. `digest` identifies its text, however and wherever that is saved."""
+    """A file of documents whose outline and tokens are cached on disk.
+
+    `digest` identifies its text, however and wherever that is saved.
+    """
 
     def __init__(self, text: InputFile) -> None:
         self.text = text
         arrays = dict(cached("outline", text.identity(), self._scan))
         self.digest: str = arrays.pop("digest").tobytes().hex()
         self.outline = Outline(**arrays)
-        #: As it stands, until the other side is known.
+        #: Every sentence is selected, until the file is aligned with the other side.
         self.selection = Selection(np.arange(len(self.outline.blank)), self.outline.ends)
 
     def documents(self) -> list[Document]:
-        """The whole text, for a file that is small enough."""
+        """Reads the whole text into memory, so the file must be small enough."""
         return selected_documents(self.text, self.outline, self.selection)
 
     def sample(self, count: int) -> Iterator[str]:
-        """At most so many sentences, evenly spaced."""
+        """Yields at most `count` non-empty sentences, evenly spaced."""
         stride = -(-int((~self.outline.blank).sum()) // count) or 1
         return itertools.islice(filter(None, self.text.sentences()), 0, None, stride)
 
     def tokenised(self, tokenizer: Tokenizer) -> TokenText:
+        """Returns the tokens of the selected sentences, from the cache if possible."""
         key = self.digest, len(self.outline.blank), tokenizer.digest
         arrays = cached("tokens", key, lambda: self._encode(tokenizer))
         # Only empty sentences are ever left out, and they have no tokens.
@@ -61,9 +65,9 @@ class StoredText:
         dtype, total, sentences = np.min_scalar_type(tokenizer.size), 0, self.text.sentences()
         yield {"tokens": np.zeros(0, dtype), "offsets": np.zeros(1, np.int64)}
         with progress_bar("Tokenising", len(self.outline.blank), transient=True) as bar:
-            while some := list(itertools.islice(sentences, _AT_ONCE)):
-                encoded = tokenizer.encode_sentences(some)
+            while batch := list(itertools.islice(sentences, _BATCH)):
+                encoded = tokenizer.encode_sentences(batch)
                 offsets = total + np.cumsum([*map(len, encoded)])
                 yield {"tokens": np.fromiter(itertools.chain(*encoded), dtype), "offsets": offsets}
                 total = offsets[-1]
-                bar(len(some))
+                bar(len(batch))

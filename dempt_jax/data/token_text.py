@@ -36,7 +36,7 @@ class TokenText(NamedTuple):
 
 
 class PairText:
-    """Each sentence followed by its translation, with their cues, as if that were one text.
+    """A view of each sentence followed by its translation, with their cues, as one text.
 
     A pair with an empty side has no tokens.
     """

@@ -1,4 +1,4 @@
-"""Examples whose S holds several sentences, and whose T may."""
+"""Examples whose S joins several sentences, as their T may too."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -14,11 +14,15 @@ log = logging.getLogger(__name__)
 
 Numbers = Int[np.ndarray, " examples"]
 
-_GROWTH = 1.5  # The room that is left for a translation still to be made, for each source token.
+_GROWTH = 1.5  # Target tokens to reserve for each source token while the translation is unknown.
 
 
 class _Joined(Examples):
-    """Example i joins the sentences `members[first[i] : last[i]]` and its own."""
+    """Examples that join sentences with separators.
+
+    Example i joins the sentences `_members[_first[i] : _last[i]]` and its own. Subclasses set
+    these.
+    """
 
     _members: Numbers
     _first: Numbers
@@ -26,6 +30,7 @@ class _Joined(Examples):
 
     @property
     def _many(self) -> bool:
+        """Whether T joins the sentences too (`context.many_to_many`)."""
         return bool(self.settings.context.many_to_many)
 
     def __getitem__(self, index: Any) -> Any:
@@ -56,7 +61,7 @@ class _Joined(Examples):
         return ExampleSizes(np.stack([0 * source, source, target]), np.arange(len(self)))
 
     def _join(self, sentences: Sequence[Tokens], before: int) -> tuple[Tokens, tuple[int, ...]]:
-        """The tokens, and the separators' places once `before` more tokens precede them."""
+        """Returns the joined tokens, and the separators' indices plus the offset `before`."""
         assert self.framing.separator is not None
         tokens, breaks = list(sentences[0]), []
         for sentence in sentences[1:]:
@@ -66,7 +71,7 @@ class _Joined(Examples):
 
 
 class Windows(_Joined):
-    """One for each sentence, with those whole sentences before it that are its context."""
+    """One example for each sentence, joined to the whole sentences in its context."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -78,6 +83,7 @@ class Windows(_Joined):
             self._fit(self.settings.positions, self.settings.context.shift)
 
     def _fit(self, positions: int, shift: int | str) -> None:
+        """Drops the oldest sentences of each window until it fits the model's learned positions."""
         whole = self._first.copy()
         while True:
             _, source, target = self.sizes().slots
@@ -95,12 +101,12 @@ class Windows(_Joined):
 
 
 class Chunks(_Joined):
-    """Runs of sentences within the context budget, none of which crosses a document's end."""
+    """One example for each run of sentences that fits the context budget and one document."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._members = self.numbers
-        # Only training lets the translations decide, so that `score` cuts as `decode` does.
+        # Target lengths count only in training, so that `score` cuts as `decode` does.
         lengths = self.lengths()[0] if self.unusable is None else self.lengths().max(0)
         spans = self._cut(lengths + 1 + len(self.framing.reopen))
         if self.settings.grouping == "resolutions":
@@ -110,6 +116,7 @@ class Chunks(_Joined):
         self.numbers, self._documents = self._members[self._last], self._documents[self._last]
 
     def _cut(self, lengths: Numbers) -> Iterator[tuple[int, int]]:
+        """Yields each chunk's first index and its end, making chunks as long as possible."""
         context = self.settings.context
         room = min(context.tokens, (self.settings.positions or np.inf) / _GROWTH)
         most = len(lengths) if context.sentences is None else context.sentences + 1
@@ -125,9 +132,10 @@ class Chunks(_Joined):
 
 
 def resolutions(first: int, end: int, whole: bool) -> list[tuple[int, int]]:
-    """Sun et al. (2022): N sentences in runs of N, N // 2, ..., 1. The last run may be short.
+    """Returns the spans of multi-resolution training (Sun et al., 2022).
 
-    Unless runs are translated `whole`, each also gives its beginnings, and no span comes twice.
+    N sentences are cut into runs of N, N // 2, ..., 1, and the last run of each size may be short.
+    Unless runs are translated `whole`, each also gives its prefixes, and no span comes twice.
     """
     sizes = [(end - first) >> halvings for halvings in range((end - first).bit_length())]
     runs = [(a, min(a + size, end)) for size in sizes for a in range(first, end, size)]

@@ -1,4 +1,4 @@
-"""Reads the files of a corpus into memory, lined up."""
+"""Reads the files of a corpus into memory, and aligns their documents."""
 
 import itertools
 import os
@@ -24,10 +24,11 @@ def read_documents(
     document_ids: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Documents:
-    """Reads a file or folder of any format. Of several languages, it takes `lang`, or the source.
+    """Reads the documents in a file or folder of any format.
 
-    `path` may end in `#COLUMN`. The `options` are `format`, `encoding`, `blank_lines` and
-    `document_column`; each is detected if it is not given.
+    From a file with several languages it takes `lang`, or else the source. `path` may end in
+    `#COLUMN`. The `options` are `format`, `encoding`, `blank_lines` and `document_column`. The
+    encoding is UTF-8 unless it is given or the file states it, and the others are detected.
     """
     ids = os.fspath(document_ids) if document_ids else None
     side = Side(source_lang=lang, options=build(FileOptions, options), document_ids=ids)
@@ -35,7 +36,7 @@ def read_documents(
 
 
 def open_pair(source: str, target: str | None, side: Side) -> tuple[InputFile, InputFile]:
-    """Without a `target`, the source's file must hold both languages."""
+    """Opens a corpus's source and target. Without a `target`, `source` must hold both."""
     first = InputFile(source, replace(side, role="source"))
     if target is None and first.column is None:
         raise DemptError(f"{first.name} has one language. Name a file with the other one too.")
@@ -49,11 +50,12 @@ def open_pair(source: str, target: str | None, side: Side) -> tuple[InputFile, I
 
 
 def read_parallel(source: str, target: str | None, side: Side | None = None) -> list[Documents]:
+    """Returns the aligned source and target documents of a corpus."""
     return read_together(open_pair(source, target, side or Side()))
 
 
 def read_together(texts: Sequence[InputFile]) -> list[Documents]:
-    """Sides with the same documents and equally many sentences in each; otherwise an error."""
+    """Reads files that must have the same documents and sentence counts, and raises otherwise."""
     outlines = [Outline.of(text.pieces()) for text in texts]
     selections = align_outlines(texts, outlines)
     for text in texts:
@@ -62,6 +64,7 @@ def read_together(texts: Sequence[InputFile]) -> list[Documents]:
 
 
 def selected_documents(text: InputFile, outline: Outline, selection: Selection) -> Documents:
+    """Reads the sentences that `selection` keeps, and groups them into its documents."""
     everything = [s for piece in text.pieces() for s in piece.sentences]
     sentences = [everything[i] for i in selection.kept.tolist()]
     lines, ends = outline.lines[selection.kept].tolist(), selection.ends.tolist()

@@ -1,4 +1,4 @@
-"""TSV and CSV. A table with a header comes back with one more column."""
+"""Reads TSV and CSV. A table with a header is written back with a `hypothesis` column."""
 
 import csv
 import io
@@ -27,7 +27,7 @@ _BREAKING = None, "boundary"
 
 
 def as_cell(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula. `from_cell` undoes this."""
+    """Escapes text that a spreadsheet would run as a formula. `from_cell` undoes this."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 
@@ -37,12 +37,16 @@ def from_cell(cell: str) -> str:
 
 @dataclass(frozen=True)
 class Dialect:
+    """A table's delimiter and quoting, with which it reads and writes rows."""
+
     delimiter: str
-    #: Published TSV is not: a sentence may start with a quotation mark and never close it.
+    #: Whether cells may be quoted. In published TSV they are not, and a sentence may start with a
+    #: quotation mark that it never closes.
     quoted: bool
 
     @classmethod
     def of(cls, stream: Stream, tabs: bool) -> "Dialect":
+        """Detects the quoting of a TSV if `tabs`, and otherwise the delimiter of a CSV."""
         lines = list(itertools.islice(filter(str.strip, _lines(stream)), _SAMPLE))
         if tabs:
             cells = [cell.strip() for line in lines for cell in line.split("\t") if cell.strip()]
@@ -61,6 +65,7 @@ class Dialect:
         return cls(max(",;\t|", key=regularity), quoted=True)
 
     def rows(self, stream: Stream) -> Iterator[Row]:
+        """Yields each row's line number and cells."""
         if not self.quoted:
             for number, line in enumerate(_lines(stream), start=1):
                 yield number, [*map(_unquoted, line.rstrip("\r\n").split("\t"))]
@@ -81,6 +86,7 @@ class Dialect:
             ) from error
 
     def line(self, cells: Sequence[str]) -> str:
+        """Formats cells as one row, with its line feed."""
         if not self.quoted:
             return "\t".join(cell.replace("\t", " ") for cell in cells) + "\n"
         buffer = io.StringIO()
@@ -94,14 +100,14 @@ def recognise_tsv(head: FileHead) -> bool:
 
 
 def recognise_csv(head: FileHead) -> bool:
-    """Only a header of known column names tells a CSV from sentences with commas."""
+    """Looks for a header of known column names, as sentences have commas too."""
     cells = [cell.strip('" ') for cell in re.split("[,;]", head.lines[0])]
     known = (cell.lower() == "id" or columns.is_known(cell, head.side) for cell in cells)
     return len(cells) > 1 and all(known)
 
 
 def read_tsv(stream: Stream, side: Side) -> Reader:
-    """Without a tab, it may be a CSV that has kept its name."""
+    """Reads a TSV, or a CSV that is named like one if its header has no tab."""
     first, commas = next(_lines(stream), ""), Dialect.of(stream, tabs=False)
     cells = [cell.strip('" \r\n') for cell in first.split(commas.delimiter)]
     if "\t" not in first and sum(columns.is_known(cell, side) for cell in cells) > 1:
@@ -114,7 +120,10 @@ def read_csv(stream: Stream, side: Side) -> Reader:
 
 
 def find_header(rows: Sequence[Row], side: Side) -> Row | None:
-    """The first full row, if it has names. Rows of a single cell above it are a title."""
+    """Returns the header, if the first row of several cells, or else the first row, is one.
+
+    Rows of a single cell above the header are a title.
+    """
     filled = [(number, cells) for number, cells in rows if any(map(str.strip, cells))]
     full = (row for row in filled if sum(map(bool, map(str.strip, row[1]))) > 1)
     for number, cells in (*filled[:1], *itertools.islice(full, 1))[::-1]:
@@ -125,12 +134,13 @@ def find_header(rows: Sequence[Row], side: Side) -> Row | None:
 
 
 def _open(stream: Stream, side: Side, dialect: Dialect, kind: str) -> Reader:
+    """Chooses the columns of the text and of the document ids, and returns the table's reader."""
     sample = list(itertools.islice(dialect.rows(stream), _SAMPLE))
     header = find_header(sample, side)
     names = header[1] if header else _guessed_names(stream.name, sample)
     text = columns.text_column(names, side, stream.name)
     document = columns.document_column(names, side, stream.name)
-    guarded = names[text] == columns.HYPOTHESIS
+    escaped = names[text] == columns.HYPOTHESIS
     kept = [i for i, name in enumerate(names) if name != columns.HYPOTHESIS]
 
     def as_row(cells: list[str], translations: Sequence[str]) -> str:
@@ -152,12 +162,12 @@ def _open(stream: Stream, side: Side, dialect: Dialect, kind: str) -> Reader:
                     yield Piece.fixed(number, written, ends)
                     started = started and not ends
                     continue
-            cells = _fitted(cells, len(names), side, f"{stream.name}, line {number}")
+            cells = _padded(cells, len(names), side, f"{stream.name}, line {number}")
             if document is not None and (name := cells[document].strip()) not in ("", current):
                 yield Piece.fixed(number, f"{BOUNDARY}\n" * (started and not header), started)
                 current = name
             started = True
-            sentence = clean(from_cell(cells[text]) if guarded else cells[text])
+            sentence = clean(from_cell(cells[text]) if escaped else cells[text])
             yield Piece(number, (sentence,), partial(as_row, cells) if header else as_line)
 
     by = "blank lines" if document is None else f"the column {names[document]}"
@@ -175,6 +185,7 @@ def _needs_its_quotes(stream: Stream) -> bool:
 
 
 def _is_a_quoted_table(stream: Stream) -> bool:
+    """Whether quoting gives all rows one width, without a cell that swallows other rows."""
     widths = set()
     try:
         for _, cells in Dialect("\t", quoted=True).rows(stream):
@@ -189,7 +200,10 @@ def _is_a_quoted_table(stream: Stream) -> bool:
 
 
 def _guessed_names(file: str, sample: Sequence[Row]) -> list[str]:
-    """Numbers, or the languages in a name such as `news-commentary-v18.de-en.tsv`."""
+    """Names the columns of a table without a header.
+
+    They get the languages in a file name such as `news-commentary-v18.de-en.tsv`, or else numbers.
+    """
     widths = [len(_trimmed(cells)) for _, cells in sample if _trimmed(cells)]
     width = max(sorted(set(widths), reverse=True), key=widths.count, default=1)
     pair = re.search(r"(?<![a-z])([a-z]{2})-([a-z]{2})\.[ct]sv(\.gz)?$", file.lower())
@@ -199,7 +213,8 @@ def _guessed_names(file: str, sample: Sequence[Row]) -> list[str]:
     return [str(n + 1) for n in range(width)]
 
 
-def _fitted(cells: list[str], width: int, side: Side, place: str) -> list[str]:
+def _padded(cells: list[str], width: int, side: Side, place: str) -> list[str]:
+    """Pads a row to the table's width. A wider row is an error, or is emptied if `lenient`."""
     if len(cells := _trimmed(cells)) <= width:
         return cells + [""] * (width - len(cells))
     if side.lenient:
@@ -211,6 +226,7 @@ def _fitted(cells: list[str], width: int, side: Side, place: str) -> list[str]:
 
 
 def _trimmed(cells: list[str]) -> list[str]:
+    """Drops the blank cells at the end of a row."""
     return cells[: max((i + 1 for i, cell in enumerate(cells) if cell.strip()), default=0)]
 
 
@@ -219,6 +235,6 @@ def _lines(stream: Stream) -> Iterator[str]:
 
 
 def _unquoted(cell: str) -> str:
-    """Spreadsheets quote only those cells of a TSV that have quotation marks, and double these."""
+    """Unquotes a TSV cell that a spreadsheet quoted because it holds quotation marks."""
     bare = cell.strip()
     return bare[1:-1].replace('""', '"') if '""' in bare and _QUOTED.fullmatch(bare) else cell

@@ -1,4 +1,4 @@
-"""The lines of the DeMPT authors' data."""
+"""Reads the format of the DeMPT authors' data, whose fields are separated by `<extra_id_0>`."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,10 @@ def recognise(head: FileHead) -> bool:
 
 
 def read(stream: Stream, side: Side) -> Reader:
-    """`context <extra_id_0> source <extra_id_0> target`. The contexts only tell the documents."""
+    """Reads lines of `context <extra_id_0> source <extra_id_0> target`.
+
+    The contexts are used only to find where documents start.
+    """
     wanted, name = (1, "source") if (side.column or side.role) == "source" else (2, "target")
 
     def pieces() -> Iterator[Piece]:
@@ -38,6 +41,9 @@ def read(stream: Stream, side: Side) -> Reader:
 
 
 def _follows(context: str, previous: str) -> bool:
-    """A context ends with the previous sentence, or is its end if that was over the budget."""
+    """Whether a context continues from the previous sentence.
+
+    It then ends with that sentence, or is the sentence's tail if that was over the budget.
+    """
     context, previous = "".join(context.split()), "".join(previous.split())
     return bool(context) and (context.endswith(previous) or previous.endswith(context))

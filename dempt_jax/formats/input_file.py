@@ -18,7 +18,7 @@ from dempt_jax.text.languages import bare_language
 
 log = logging.getLogger(__name__)
 
-#: Sentences in a document.
+#: The most sentences that a document may have.
 LONGEST_DOCUMENT = 1_000_000
 
 BLANKS_AS_BOUNDARIES = (
@@ -28,12 +28,16 @@ BLANKS_AS_BOUNDARIES = (
 
 
 class InputFile:
-    """`name` may end in `#COLUMN`. `content` stands in for a file."""
+    """One side of a corpus, with its format detected and its reader open.
+
+    `name` is a file or a folder, and may end in `#COLUMN`. If `content` is given, it is read
+    instead.
+    """
 
     def __init__(self, name: str, side: Side, content: bytes | None = None) -> None:
         file, column = split_name(name) if content is None else (name, None)
         self.name, self.file, self.side = name, file, replace(side, column=column or side.column)
-        #: Of a folder, each document's name.
+        #: For a folder, the name of each document.
         self.members: list[str] = []
         self._streams: list[Stream] = []
         self._formats: list[Format] = []
@@ -44,8 +48,9 @@ class InputFile:
             self.name = name.replace(file, self._streams[0].name, 1)
         if column and self._reader.column is None:
             raise DemptError(f"{file} has no columns, so #{column} chooses nothing.")
-        #: Whether only blank lines, if anything, tell its documents apart.
+        #: Whether the file marks its documents by nothing, or at most by blank lines.
         self.unmarked = self._reader.description == plain.UNMARKED
+        #: Whether it is still open if blank lines end documents or are empty sentences.
         self.ambiguous = self.unmarked and not (side.options.format or side.options.blank_lines)
 
     @property
@@ -54,10 +59,11 @@ class InputFile:
 
     @property
     def column(self) -> str | None:
+        """Which of the file's several texts is read, or `None` if it has only one."""
         return self._reader.column
 
     def alone(self) -> "InputFile":
-        """Settles what blank lines mean in a file that has no counterpart to tell by."""
+        """Decides what blank lines mean in a file that has no other side to compare with."""
         if self.ambiguous and plain.has_inner_blank(self._streams[0]):
             log.warning(f"{self.name} has no <d> lines, so {BLANKS_AS_BOUNDARIES}")
             self._reader = plain.read_blank(self._streams[0], self.side)
@@ -65,20 +71,23 @@ class InputFile:
         return self
 
     def report(self) -> None:
-        """Says what was detected."""
+        """Logs the detected format, and any encoding other than UTF-8."""
         opened = zip(self._streams, self._formats, strict=True)
         encodings = {s.encoding for s, format in opened if format.write is write_text} - {"utf-8"}
         log.info(f"{self.name}: {', in '.join([self._reader.description, *encodings])}.")
 
     def identity(self) -> tuple[object, ...]:
-        """All that its sentences depend on."""
+        """Returns a cache key that covers everything that the sentences depend on."""
         content = [stream.digest() for stream in self._streams]
         reading = self.side.options, self.side.role, self.side.lang, self.side.column
         formats = [format.name for format in self._formats]
         return content, formats, self.column, self._reader.depends, reading
 
     def pieces(self, limited: bool = True) -> Iterator[Piece]:
-        """`limited` is for readers that may hold a whole document."""
+        """Yields the file's pieces from its start.
+
+        `limited` refuses overlong documents, for callers that may hold a whole one in memory.
+        """
         count = 0
         for piece in self._reader.pieces():
             count += len(piece.sentences)
@@ -107,7 +116,7 @@ class InputFile:
         return documents
 
     def write(self, pieces: Translated) -> Iterator[bytes]:
-        """Gives the bytes of this file with its sentences translated."""
+        """Yields the bytes of this file with its sentences translated."""
         return self.format.write(self._streams[0], pieces)
 
     def _open(self, name: str, content: bytes | None = None) -> Reader:
@@ -116,16 +125,16 @@ class InputFile:
         return format.read(stream, self.side)
 
     def _open_folder(self, folder: Path) -> Reader:
-        """Each file is a document. Where names have the side's language, only those files count."""
+        """Reads each file as a document. If some names have the side's language, only those."""
         files = [path for path in files_in(folder) if path.name != "DOCUMENT_IDS.tsv"]
-        mark = (self.side.column or self.side.lang or "").lower()
-        marks = {mark, bare_language(mark), "src" if self.side.role == "source" else "tgt"} - {""}
-        own = [path for path in files if marks & {*path.name.lower().split(".")[1:]}]
-        if not files or (self.side.column and not own):
+        tag = (self.side.column or self.side.lang or "").lower()
+        tags = {tag, bare_language(tag), "src" if self.side.role == "source" else "tgt"} - {""}
+        matching = [path for path in files if tags & {*path.name.lower().split(".")[1:]}]
+        if not files or (self.side.column and not matching):
             raise DemptError(f"The folder {self.name} has no files to read.")
-        files = own or files
-        self.members = [str(p.relative_to(folder).with_name(_stem(p.name, marks))) for p in files]
-        if not own and len({suffix(path.name) for path in files} - {"txt", "md", ""}) > 1:
+        files = matching or files
+        self.members = [str(p.relative_to(folder).with_name(_stem(p.name, tags))) for p in files]
+        if not matching and len({suffix(path.name) for path in files} - {"txt", "md", ""}) > 1:
             kinds = ", ".join(sorted({suffix(path.name) for path in files}))
             raise DemptError(
                 f"The folder {folder} has files of several kinds ({kinds}). Choose one, as in "
@@ -141,14 +150,14 @@ class InputFile:
                     yield piece
                 yield Piece.fixed(1, ends=not ended)
 
-        column = mark if own else readers[0].column
+        column = tag if matching else readers[0].column
         return Reader(pieces, f"a folder of {len(files)} documents", column, str(self.members))
 
 
 def split_name(name: str) -> tuple[str, str | None]:
-    """The file, and the column after `#`. A file whose own name has a `#` is taken as it is."""
-    file, found, column = name.rpartition("#")
-    if not (found and file and column) or "/" in column or as_path(name).exists():
+    """Splits `FILE#COLUMN` into its parts, unless a file has that whole name."""
+    file, separator, column = name.rpartition("#")
+    if not (separator and file and column) or "/" in column or as_path(name).exists():
         return name, None
     return file, column
 
@@ -158,19 +167,20 @@ def is_folder(name: str) -> bool:
 
 
 def files_in(folder: Path) -> list[Path]:
-    """At any depth, without hidden ones, and with 2 before 10."""
-    found = []
+    """Lists a folder's files at any depth, without hidden ones, in natural order (2 before 10)."""
+    files = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [Path(parent, name) for name in names if not name.startswith(".")]
+        files += [Path(parent, name) for name in names if not name.startswith(".")]
 
     def order(path: Path) -> list[object]:
         parts = re.split(r"([0-9]+)", str(path))
         return [[int(part) if i % 2 else part for i, part in enumerate(parts)], path]
 
-    return sorted(filter(Path.is_file, found), key=order)
+    return sorted(filter(Path.is_file, files), key=order)
 
 
-def _stem(name: str, marks: set[str]) -> str:
+def _stem(name: str, tags: set[str]) -> str:
+    """Strips the suffix and any language from a file's name, so that both sides' names match."""
     first, *rest = name.split(".")
-    return ".".join([first, *(p for p in rest[:-1] if p.lower() not in (*marks, "txt"))])
+    return ".".join([first, *(p for p in rest[:-1] if p.lower() not in (*tags, "txt"))])

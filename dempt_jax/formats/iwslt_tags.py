@@ -1,4 +1,4 @@
-"""IWSLT's training text, `train.tags.*`."""
+"""Reads IWSLT's training text, `train.tags.*`."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ def recognise(head: FileHead) -> bool:
 
 
 def read(stream: Stream, side: Side) -> Reader:
-    """`train.tags.*`: a sentence a line, and lines of metadata between the talks."""
+    """Reads one sentence a line. Lines of metadata separate the talks."""
 
     def pieces() -> Iterator[Piece]:
         started = False

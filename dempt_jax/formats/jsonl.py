@@ -1,4 +1,4 @@
-"""JSON Lines."""
+"""Reads JSON Lines. Each object is written back with a `hypothesis` key."""
 
 import functools
 import json
@@ -20,12 +20,12 @@ def recognise(head: FileHead) -> bool:
 
 
 def read(stream: Stream, side: Side) -> Reader:
-    """An object is a sentence, or a document if its text is a list. It gains one more key."""
+    """Reads each object as a sentence, or as a document if its text is a list."""
     first = next((_fields(record) for _, record in _records(stream) if record), None)
     if first is None:
         return Reader(lambda: iter(()), "JSON Lines")
     document = columns.document_column(list(first), side, stream.name)
-    by = None if document is None else list(first)[document]
+    document_key = None if document is None else list(first)[document]
     names = [key for key, value in first.items() if isinstance(value, str | list | None)] or [""]
     key = names[columns.text_column(names, side, stream.name)]
 
@@ -36,28 +36,29 @@ def read(stream: Stream, side: Side) -> Reader:
                 continue
             fields = _fields(record)
             value = "" if fields.get(key, 0) is None else fields.get(key)
-            whole = isinstance(value, list)
-            sentences: Any = value if whole else [value]
+            is_document = isinstance(value, list)
+            sentences: Any = value if is_document else [value]
             if not all(isinstance(s, str) and "\0" not in s for s in sentences):
                 raise DemptError(
                     f"{stream.name}, line {number}: {key!r} must be a sentence or a list of them."
                 )
-            if whole or fields.get(by, current) != current:
+            if is_document or fields.get(document_key, current) != current:
                 yield Piece.fixed(number, ends=started)
-            current, started = fields.get(by, current), not whole
-            render = functools.partial(_written, record, whole)
-            yield Piece(number, [*map(clean, sentences)], render, ends=whole)
+            current, started = fields.get(document_key, current), not is_document
+            render = functools.partial(_render, record, is_document)
+            yield Piece(number, [*map(clean, sentences)], render, ends=is_document)
 
-    documents = f", documents by the key {by}" if by else ""
+    documents = f", documents by the key {document_key}" if document_key else ""
     return Reader(pieces, f"JSON Lines, key {key}{documents}", key)
 
 
 def _records(stream: Stream) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yields each line's number and object. A blank line gives an empty object."""
     for number, line in enumerate(stream.lines(), start=1):
         try:
             record = json.loads(line.lstrip("\ufeff").strip() or "{}")
             if "\\ud" in line.lower():
-                json.dumps(record, ensure_ascii=False).encode()  # Half a surrogate pair is no text.
+                json.dumps(record, ensure_ascii=False).encode()  # Raises for a lone surrogate.
             if not isinstance(record, dict):
                 raise ValueError("it is no object")
         except (ValueError, RecursionError) as error:
@@ -69,13 +70,13 @@ def _records(stream: Stream) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def _fields(record: dict[str, Any]) -> dict[Any, Any]:
-    """Hugging Face's data sets have both languages in an object, `translation`."""
+    """Flattens the `translation` object, in which Hugging Face data sets hold both languages."""
     inner = record.get("translation")
     if not isinstance(inner, dict):
         return record
     return {key: value for key, value in record.items() if value is not inner} | inner
 
 
-def _written(record: dict[str, Any], whole: bool, translations: Sequence[str]) -> str:
-    value = list(translations) if whole else translations[0]
+def _render(record: dict[str, Any], is_document: bool, translations: Sequence[str]) -> str:
+    value = list(translations) if is_document else translations[0]
     return json.dumps(record | {columns.HYPOTHESIS: value}, ensure_ascii=False) + "\n"

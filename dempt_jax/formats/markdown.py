@@ -1,4 +1,4 @@
-"""Markdown. The parser only says where the text is, so all else comes back byte for byte."""
+"""Reads Markdown. The parser only locates the text, so all else is written back unchanged."""
 
 import bisect
 import functools
@@ -19,7 +19,7 @@ from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
 from dempt_jax.formats.prose import ADDRESS, address
 
-#: Characters in a file, which is parsed whole.
+#: The most characters that a file may have, as it is parsed whole.
 LONGEST_FILE = 20_000_000
 
 _DEEPEST = 20
@@ -40,6 +40,7 @@ _OPENING = re.compile(r"^(\d+(?=[.)](?:\s|$))|(?=[-+>=:]))")
 
 
 def _escape(text: str, first: bool) -> str:
+    """Escapes what Markdown would read as markup. `first` says that the text opens a sentence."""
     text = _SPECIAL.sub(r"\\\g<0>", text)
     return _OPENING.sub(r"\1\\", text) if first else text
 
@@ -76,7 +77,7 @@ def _pieces(stream: Stream, side: Side) -> Iterator[Piece]:
 
 
 def _read(stream: Stream) -> tuple[list[str], int]:
-    """The lines as Markdown has them, and how many are front matter."""
+    """Returns the file's lines, split as Markdown splits them, and how many are front matter."""
     lines, length = [], 0
     for line in stream.lines():
         if (length := length + len(line)) > LONGEST_FILE:
@@ -91,6 +92,7 @@ def _read(stream: Stream) -> tuple[list[str], int]:
 
 @functools.cache
 def _parser() -> MarkdownIt:
+    """Returns a parser that leaves inline text for later, and records its inline rules' matches."""
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     parser.core.ruler.disable(["inline", "text_join"])
     parser.inline.ruler2.disable("fragments_join")
@@ -103,14 +105,19 @@ def _parser() -> MarkdownIt:
 
 
 def _traced(name: str, rule: Callable[..., bool], state: StateInline, silent: bool) -> bool:
+    """Runs an inline rule, and records in `env["matches"]` where it matched `env["source"]`.
+
+    A record has the rule's name, the start, the end, and the tokens that the rule made, or for a
+    link or image the end of its label.
+    """
     start, count = state.pos, len(state.tokens) + bool(state.pending)
     if not rule(state, silent):
         return False
     if not silent and state.src is state.env["source"]:
-        made: Any = state.tokens[count:]
+        result: Any = state.tokens[count:]
         if name in ("link", "image"):
-            made = parseLinkLabel(state, start + (name == "image"))
-        state.env["matches"].append((name, start, state.pos, made))
+            result = parseLinkLabel(state, start + (name == "image"))
+        state.env["matches"].append((name, start, state.pos, result))
     return True
 
 
@@ -122,35 +129,36 @@ class _Inline:
         self._offsets = list(itertools.accumulate((len(row) + 1 for row in rows), initial=0))
 
     def nodes(self, env: dict[str, Any]) -> list[Node]:
+        """Parses the text into a tree of strings, atoms, gaps and spans."""
         stack: list[tuple[str, list[Node]]] = [("", [])]
         done = ignored = 0
         for start, end, mark in self._marks(env):
             stack[-1][1].extend(self._plain(done, start))
-            done, own = end, self._raw(start, end)
+            done, raw = end, self._raw(start, end)
             if mark == "open" and len(stack) <= _DEEPEST:
-                stack.append((own, []))
+                stack.append((raw, []))
             elif mark == "close" and not ignored and len(stack) > 1:
                 opening, children = stack.pop()
-                stack[-1][1].append(Span(opening, children, own))
+                stack[-1][1].append(Span(opening, children, raw))
             elif isinstance(mark, str):
                 ignored = max(ignored + (1 if mark == "open" else -1), 0)
-                stack[-1][1].append(Atom(own))
+                stack[-1][1].append(Atom(raw))
             else:
                 stack[-1][1].append(mark)
         stack[-1][1].extend(self._plain(done, len(self._source)))
         return paired([node for opening, nodes in stack for node in (Atom(opening), *nodes)][1:])
 
     def _marks(self, env: dict[str, Any]) -> Iterator[tuple[int, int, Any]]:
-        """In order and apart: `open`, `close`, or a node."""
+        """Yields non-overlapping marks: a start, an end, and `open`, `close` or a node."""
         env = env | {"source": self._source, "matches": []}
         _parser().inline.parse(self._source, _parser(), env, [])
-        marks = [mark for found in env["matches"] for mark in self._explained(*found)]
+        marks = [mark for record in env["matches"] for mark in self._rule_marks(*record)]
         # An address in the text of a link ends with that text.
         stops = sorted(at for at, _, mark in marks if mark == "close" and self._source[at] == "]")
         for stretch in itertools.pairwise([0, *stops, len(self._source)]):
             for match in _EXTENSIONS.finditer(self._source, *stretch):
-                own = self._raw(*match.span())
-                atom = address(own) if match["address"] else Atom(own, match["seen"] or "")
+                raw = self._raw(*match.span())
+                atom = address(raw) if match["address"] else Atom(raw, match["seen"] or "")
                 marks.append((*match.span(), atom))
         marks.sort(key=lambda mark: (mark[0], -mark[1]))
         done = 0
@@ -159,36 +167,40 @@ class _Inline:
                 yield start, end, mark
                 done = end
 
-    def _explained(self, rule: str, start: int, end: int, made: Any) -> Iterator[Any]:
-        own = self._raw(start, end)
+    def _rule_marks(self, rule: str, start: int, end: int, result: Any) -> Iterator[Any]:
+        """Yields the marks for one match of an inline rule."""
+        raw = self._raw(start, end)
         if rule in ("link", "image"):
             inner = start + 1 + (rule == "image")
-            if self._source[made:end] in ("]", "][]"):  # Its text is also its target.
-                yield start, end, Atom(own, self._source[inner:made])
+            if self._source[result:end] in ("]", "][]"):  # Its text is also its target.
+                yield start, end, Atom(raw, self._source[inner:result])
             else:
-                yield from ((start, inner, "open"), (made, end, "close"))
+                yield from ((start, inner, "open"), (result, end, "close"))
         elif rule in ("emphasis", "strikethrough"):
-            yield from _delimiters(made, end, 2 if rule == "strikethrough" else 1)
+            yield from _delimiters(result, end, 2 if rule == "strikethrough" else 1)
         elif rule == "escape" and "\n" in self._source[start:end]:
-            yield start, end, Gap(own, "stop")
+            yield start, end, Gap(raw, "stop")
         elif rule in ("escape", "entity"):
-            yield start, end, Atom(own, made[0].content if made else own, optional=True)
+            yield start, end, Atom(raw, result[0].content if result else raw, optional=True)
         elif rule == "autolink":
-            yield start, end, Atom(own, address(own[1:-1]).text)
-        elif rule == "backticks" and made:
-            yield start, end, Atom(own, made[0].content.strip()[:100])
+            yield start, end, Atom(raw, address(raw[1:-1]).text)
+        elif rule == "backticks" and result:
+            yield start, end, Atom(raw, result[0].content.strip()[:100])
         elif rule == "html_inline":
-            yield start, end, Gap(own, "stop") if re.match("<br", own, re.IGNORECASE) else Atom(own)
+            yield start, end, Gap(raw, "stop") if re.match("<br", raw, re.IGNORECASE) else Atom(raw)
 
     def _plain(self, start: int, end: int) -> Iterator[Node]:
+        """Yields a stretch without markup as strings, with a gap for each line break."""
         for number, part in enumerate(self._source[start:end].split("\n")):
             if number:
-                own = self._raw(start - 1, start)
-                yield Gap(own, "stop" if own.startswith("  ") else "wrap")
+                raw = self._raw(start - 1, start)
+                yield Gap(raw, "stop" if raw.startswith("  ") else "wrap")
             yield part
             start += len(part) + 1
 
     def _raw(self, start: int, end: int) -> str:
+        """Returns the file's own text for a range of the parsed source."""
+
         def place(offset: int) -> int:
             row = bisect.bisect_right(self._offsets, offset) - 1
             return self._starts[row] + offset - self._offsets[row]
@@ -197,7 +209,10 @@ class _Inline:
 
 
 def _delimiters(tokens: Sequence[Token], end: int, width: int) -> Iterator[Any]:
-    """The parser makes a token of each `*`, and turns the inner one of a pair into a tag."""
+    """Yields the marks that open and close emphasis or strikethrough in a run of delimiters.
+
+    The parser makes a token of each `*`, and turns the inner one of a pair into a tag.
+    """
     for number, token in enumerate(reversed(tokens)):
         last = end - number * width
         if token.nesting == 1:

@@ -1,4 +1,4 @@
-"""The mteval test sets: WMT's older SGML, and IWSLT's XML. They come back as submissions."""
+"""Reads mteval test sets (WMT's older SGML and IWSLT's XML), and writes them as submissions."""
 
 import functools
 import html
@@ -41,48 +41,52 @@ def read_sgml(stream: Stream, side: Side) -> Reader:
 
 
 def _read(stream: Stream, side: Side, xml: bool) -> Reader:
-    """Several references or systems repeat the documents, each under its own name."""
+    """Reads one version of each document.
+
+    A file with several references or systems repeats the documents under each one's name. The name
+    after `#` chooses among them, and the default is the first.
+    """
     opening, closing = (f"{DECLARATION}<mteval>\n", "</mteval>\n") if xml else ("", "")
 
     def documents() -> Iterator[Element]:
         return elements(stream, "doc") if xml else _sgml_documents(stream)
 
     def author(doc: Element) -> str:
-        around = doc.parent.attributes if doc.parent else {}
-        return doc.attributes.get("sysid") or around.get("refid") or around.get("sysid") or ""
+        parent = doc.parent.attributes if doc.parent else {}
+        return doc.attributes.get("sysid") or parent.get("refid") or parent.get("sysid") or ""
 
     first = next((d for d in documents() if side.column in (None, author(d))), None)
     if first is None:
-        found = ", ".join(sorted({author(d) for d in documents()} - {""}))
-        cure = f"After # give one of: {found}." if found else "Check --format."
-        raise DemptError(f"{stream.name} has no <doc> to read. {cure}")
+        authors = ", ".join(sorted({author(d) for d in documents()} - {""}))
+        advice = f"After # give one of: {authors}." if authors else "Check --format."
+        raise DemptError(f"{stream.name} has no <doc> to read. {advice}")
 
     def pieces() -> Iterator[Piece]:
-        around = first.parent.attributes if first.parent else {}
-        own = {k: v for k, v in around.items() if k != "refid"} | {"sysid": SYSTEM_NAME}
-        own |= {"trglang": side.target_lang} if side.target_lang else {}
-        yield Piece.fixed(1, f"{opening}{tag('tstset', own)}\n")
+        parent = first.parent.attributes if first.parent else {}
+        header = {k: v for k, v in parent.items() if k != "refid"} | {"sysid": SYSTEM_NAME}
+        header |= {"trglang": side.target_lang} if side.target_lang else {}
+        yield Piece.fixed(1, f"{opening}{tag('tstset', header)}\n")
         seen = set()
         for doc in documents():
             name = doc.attributes.get("docid")
             if author(doc) == author(first) or not (side.column or name in seen):
                 seen.add(name)
                 segments = segments_by_id(doc)
-                render = functools.partial(_plain_document, doc, list(segments))
+                render = functools.partial(_render, doc, list(segments))
                 yield Piece(doc.line, list(segments.values()), render, ends=True)
         yield Piece.fixed(1, f"</tstset>\n{closing}")
 
     return Reader(pieces, "IWSLT XML" if xml else "SGML", side.column)
 
 
-def _plain_document(doc: Element, ids: list[tuple[str, int]], texts: Sequence[str]) -> str:
+def _render(doc: Element, ids: list[tuple[str, int]], texts: Sequence[str]) -> str:
     opening = tag("doc", doc.attributes | {"sysid": SYSTEM_NAME})
     return f"{opening}\n{segments_xml(ids, texts)}</doc>\n"
 
 
 def _sgml_documents(stream: Stream) -> Iterator[Element]:
-    """Only the tags that matter are tags: a segment may hold a bare `<` or `&`."""
-    around = doc = seg = None
+    """Yields each `<doc>`. Only mteval's tags are parsed, as a segment may hold a bare < or &."""
+    parent = doc = seg = None
     length = 0
     for number, line in enumerate(stream.lines(), start=1):
         parts = _TAG.split(line)
@@ -94,9 +98,9 @@ def _sgml_documents(stream: Stream) -> Iterator[Element]:
             if i + 1 == len(parts):
                 break
             closing, name = parts[i + 1], parts[i + 2].lower()
-            found = _ATTRIBUTE.findall(parts[i + 3] or "")
-            attributes = {key.lower(): _unescaped("".join(value)) for key, *value in found}
-            element, seg, length = Element(name, attributes, number, around), None, 0
+            pairs = _ATTRIBUTE.findall(parts[i + 3] or "")
+            attributes = {key.lower(): _unescaped("".join(value)) for key, *value in pairs}
+            element, seg, length = Element(name, attributes, number, parent), None, 0
             if name == "seg" and not closing:
                 if doc is None:
                     raise DemptError(f"{stream.name}, line {number}: a <seg> outside any <doc>.")
@@ -105,7 +109,7 @@ def _sgml_documents(stream: Stream) -> Iterator[Element]:
                 if doc:
                     yield doc
                 doc = element if name == "doc" and not closing else None
-                around = around if name == "doc" else element
+                parent = parent if name == "doc" else element
     if doc:
         raise DemptError(
             f"{stream.name}, line {doc.line}: this <doc> never ends. Is the file whole?"

@@ -1,4 +1,4 @@
-"""Lines up the sides of a corpus by their blank lines and boundaries alone, without their text."""
+"""Aligns the sides of a corpus from their blank lines and boundaries alone, without the text."""
 
 import array
 import itertools
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class Outline(NamedTuple):
-    """A file's sentences as it was read, empty ones too."""
+    """A file's structure: which sentences are blank, their lines, and where documents end."""
 
     blank: Bool[np.ndarray, " sentences"]
     lines: Int[np.ndarray, " sentences"]
@@ -38,18 +38,18 @@ class Outline(NamedTuple):
 
     @property
     def filled(self) -> int:
-        """The sentences without the blank ones at the very end."""
+        """The number of sentences, without the blank ones after the last text or boundary."""
         return int(max(np.flatnonzero(~self.blank).max(initial=-1) + 1, self.ends.max(initial=0)))
 
 
 class Selection(NamedTuple):
-    """The sentences that count, and how many of them come before each document's end."""
+    """The indices of the sentences to keep, and how many come before each document's end."""
 
     kept: Int[np.ndarray, " kept"]
     ends: Int[np.ndarray, " documents"]
 
     def cuts(self) -> Int[np.ndarray, " cuts"]:
-        """What two sides must share. Empty documents make no difference."""
+        """Returns the boundaries that two sides must share. Empty documents add none."""
         return np.unique(np.r_[0, self.ends, len(self.kept)])
 
 
@@ -59,9 +59,10 @@ Reading = tuple[str, Selection]
 
 
 def align_outlines(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> list[Selection]:
-    """Of the ways to read each side's blank lines, the first in which all agree with the first.
+    """Selects each side's sentences so that all sides match, or raises an error that says where.
 
-    All get the first side's documents. A hypothesis that marks none takes them too.
+    It tries the ways to read each side's blank lines, and takes the first in which all sides agree
+    with the first side. All get the first side's documents, even a hypothesis that marks none.
     """
     _check_members(texts)
     readings = itertools.chain(_shared_blanks(texts, outlines), _readings(texts[0], outlines[0]))
@@ -71,13 +72,14 @@ def align_outlines(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> l
             others = zip(texts[1:], outlines[1:], strict=True)
             fits = [_fit(*side, longer, outlines[0]) for side in others]
             if all(fits):
-                found = [(how, longer), *filter(None, fits)]
-                _report(texts, outlines, found)
-                return [Selection(selection.kept, longer.ends) for _, selection in found]
+                chosen = [(how, longer), *filter(None, fits)]
+                _report(texts, outlines, chosen)
+                return [Selection(selection.kept, longer.ends) for _, selection in chosen]
     raise _mismatch(texts, outlines)
 
 
 def _shared_blanks(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> Iterator[Reading]:
+    """Yields, if no side marks documents, the reading where lines blank on all sides end them."""
     count = max(outline.filled for outline in outlines)
     sides = zip(texts, outlines, strict=True)
     if len(texts) > 1 and all(t.ambiguous and len(o.blank) >= count for t, o in sides):
@@ -86,6 +88,7 @@ def _shared_blanks(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> I
 
 
 def _readings(text: InputFile, outline: Outline) -> Iterator[Reading]:
+    """Yields the ways to read a file's blank lines, the likeliest first."""
     blank = outline.blank[: outline.filled]
     if text.ambiguous and blank.any():
         yield "boundaries", _cut_at(blank)
@@ -96,51 +99,59 @@ def _readings(text: InputFile, outline: Outline) -> Iterator[Reading]:
 
 
 def _cut_at(boundaries: Bool[np.ndarray, " lines"]) -> Selection:
+    """Selects all lines but the `boundaries`, each of which ends a document."""
     kept = np.flatnonzero(~boundaries)
     ends = np.unique(np.searchsorted(kept, np.flatnonzero(boundaries)))
     return Selection(kept, ends[ends > 0])
 
 
 def _tails(anchor: Selection, outlines: Sequence[Outline]) -> list[int]:
-    """How many of the first side's last blank lines may be the empty sentences of other sides'."""
+    """Lists how many trailing blank lines of the first side could be empty sentences.
+
+    Besides 0, these are the counts that would make it as long as another side.
+    """
     spare = len(outlines[0].blank) - int(anchor.kept.max(initial=-1)) - 1
     needs = {outline.filled - len(anchor.kept) for outline in outlines[1:]}
     return sorted({0} | {n for n in needs if 0 < n <= spare})
 
 
 def _extended(selection: Selection, outline: Outline, count: int) -> Selection:
-    """With so many of the blank lines at the end, if there are enough."""
+    """Adds up to `count` of the file's trailing blank lines to a selection."""
     start = max(outline.filled, int(selection.kept.max(initial=-1)) + 1)
     more = np.arange(start, min(start + count, len(outline.blank)))
     return selection._replace(kept=np.r_[selection.kept, more])
 
 
-def _fit(text: InputFile, outline: Outline, anchor: Selection, model: Outline) -> Reading | None:
+def _fit(text: InputFile, outline: Outline, anchor: Selection, first: Outline) -> Reading | None:
+    """Returns the first reading of a file that matches `anchor`, the first side's selection."""
     readings = list(_readings(text, outline))
     if text.unmarked and len(outline.blank) > anchor.kept.max(initial=-1):
         rest = np.ones(len(outline.blank), bool)
         rest[anchor.kept] = False
-        in_step = len(anchor.kept) <= anchor.kept.max(initial=-1) and not len(model.ends)
+        in_step = len(anchor.kept) <= anchor.kept.max(initial=-1) and not len(first.ends)
         if in_step and outline.blank[rest].all():  # Line for line with the first side.
             readings.insert(0, ("", anchor))
     if text.unmarked and text.side.role == "hypothesis":
         readings += [
-            (how, own._replace(ends=anchor.ends)) for how, own in readings if not len(own.ends)
+            (how, fitted._replace(ends=anchor.ends))
+            for how, fitted in readings
+            if not len(fitted.ends)
         ]
-    for how, own in readings:
-        own = _extended(own, outline, len(anchor.kept) - len(own.kept))
-        if len(own.kept) == len(anchor.kept) and np.array_equal(own.cuts(), anchor.cuts()):
-            return how, own
+    for how, fitted in readings:
+        fitted = _extended(fitted, outline, len(anchor.kept) - len(fitted.kept))
+        if len(fitted.kept) == len(anchor.kept) and np.array_equal(fitted.cuts(), anchor.cuts()):
+            return how, fitted
     return None
 
 
 def _report(
-    texts: Sequence[InputFile], outlines: Sequence[Outline], found: Sequence[Reading]
+    texts: Sequence[InputFile], outlines: Sequence[Outline], chosen: Sequence[Reading]
 ) -> None:
-    sides = list(zip(texts, outlines, found, strict=True))
+    """Logs how blank lines were read, wherever the user might have meant otherwise."""
+    sides = list(zip(texts, outlines, chosen, strict=True))
     if text := next((text for text, _, (how, _) in sides if how == "boundaries"), None):
         log.warning(f"{text.name} has no <d> lines, so {BLANKS_AS_BOUNDARIES}")
-    first = outlines[0].blank[found[0][1].kept]
+    first = outlines[0].blank[chosen[0][1].kept]
     for text, outline, (how, selection) in sides:
         blank = outline.blank[selection.kept]
         moved = blank.sum() == first.sum() and (blank != first).any()
@@ -155,17 +166,17 @@ def _report(
 
 
 def _check_members(texts: Sequence[InputFile]) -> None:
-    """Folders whose files have other names altogether are paired by order."""
+    """Checks that folders hold the same documents. If they share no name, order pairs them."""
     first = set(texts[0].members)
     for text in texts[1:]:
-        if first & (own := set(text.members)) and first != own:
-            name = min(first ^ own)
+        if first & (names := set(text.members)) and first != names:
+            name = min(first ^ names)
             has, lacks = (texts[0], text) if name in first else (text, texts[0])
             raise DemptError(f"The document {name} is in {has.name} but not in {lacks.name}.")
 
 
 def _mismatch(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> DemptError:
-    """Names the first document that differs, in the likeliest reading of each side."""
+    """Returns an error for the first document that differs, in each side's likeliest reading."""
     sides = []
     for text, outline in zip(texts, outlines, strict=True):
         selection = next(_readings(text, outline))[1]

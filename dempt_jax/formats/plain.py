@@ -1,4 +1,4 @@
-"""One sentence a line, with documents told by `<d>`, blank lines, a file of ids, or not at all."""
+"""Reads one sentence a line. Documents are marked by `<d>`, blank lines, ids, or not at all."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -10,17 +10,18 @@ from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream, suffix
 from dempt_jax.text.documents import BOUNDARY, clean
 
-#: The description of a file that has nothing but perhaps blank lines to tell its documents by.
+#: The description of a file that marks its documents by nothing, or at most by blank lines.
 UNMARKED = "one sentence a line"
 
 
 def clean_lines(stream: Stream) -> Iterator[str]:
-    # Joined files keep a byte order mark at each join.
+    """Yields the file's lines, each normalised as a sentence."""
+    # Concatenated files keep a byte order mark at each join.
     return (clean(line.lstrip("\ufeff")) for line in stream.lines() if line != "\ufeff")
 
 
 def recognise(head: FileHead) -> bool:
-    """Claims empty files and those with `<d>` lines. It refuses XML that no format has claimed."""
+    """Accepts empty files and those with `<d>` lines. Raises for XML that no format has claimed."""
     is_xml = suffix(head.stream.name) == "xml" or head.text.lstrip().startswith("<?xml")
     if is_xml and head.root not in (None, "doc"):
         raise DemptError(
@@ -31,6 +32,7 @@ def recognise(head: FileHead) -> bool:
 
 
 def read_lines(stream: Stream, side: Side) -> Reader:
+    """Reads documents that are marked by `<d>` lines, or else by a file of ids if there is one."""
     blanks = side.options.blank_lines
     if blanks == "boundary":
         return read_blank(stream, side)
@@ -42,11 +44,14 @@ def read_lines(stream: Stream, side: Side) -> Reader:
 
 
 def read_blank(stream: Stream, side: Side) -> Reader:
+    """Reads documents that are separated by blank lines."""
     description = f"{UNMARKED}, with blank lines between documents"
     return Reader(lambda: _pieces(stream, "boundary"), description)
 
 
 def read_sentences(stream: Stream, side: Side) -> Reader:
+    """Reads each line as a document of its own."""
+
     def pieces() -> Iterator[Piece]:
         blanks = "ignore" if side.options.blank_lines == "ignore" else "sentence"
         return (p._replace(ends=bool(p.sentences)) for p in _pieces(stream, blanks))
@@ -55,11 +60,13 @@ def read_sentences(stream: Stream, side: Side) -> Reader:
 
 
 def has_inner_blank(stream: Stream) -> bool:
+    """Whether a blank line stands between two lines of text."""
     runs = (filled for filled, _ in itertools.groupby(clean_lines(stream), bool))
     return len(list(itertools.islice(filter(None, runs), 2))) == 2
 
 
 def as_line(translations: Sequence[str]) -> str:
+    """Renders a piece of one sentence as a line."""
     return f"{translations[0]}\n"
 
 
@@ -78,7 +85,10 @@ def _pieces(stream: Stream, blanks: str) -> Iterator[Piece]:
 
 
 def _ids_for(stream: Stream, side: Side) -> tuple[Stream, bool] | None:
-    """The file of ids, and whether blank lines have ids. One that lies beside it has to fit."""
+    """Finds the file of document ids, and returns it and whether blank lines have ids too.
+
+    A named file with the wrong number of ids is an error. One that merely lies nearby is skipped.
+    """
     names = [side.document_ids] if side.document_ids else _neighbours(stream)
     if not names:
         return None
@@ -99,7 +109,7 @@ def _ids_for(stream: Stream, side: Side) -> tuple[Stream, bool] | None:
 
 
 def _neighbours(stream: Stream) -> list[str]:
-    """Where WMT and NTREX keep the ids."""
+    """Lists the files of document ids that lie where WMT and NTREX keep them."""
     if not stream.is_file or in_bucket(stream.name):
         return []
     path = Path(stream.name).expanduser().absolute()

@@ -1,4 +1,4 @@
-"""Running prose: paragraphs, perhaps wrapped, with headings and lists as people type them."""
+"""Reads prose: paragraphs, perhaps wrapped, with headings and lists as people type them."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,20 +8,20 @@ from dempt_jax.formats.common.pieces import Piece, Reader, Side
 from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
 
-#: On the web, or for mail.
+#: A regular expression for a web or mail address.
 ADDRESS = (
     r"(?:https?://|www\.)[^\s<>]{0,2000}[^\s<>.,;:!?)\]*_~'\"»”]"
     r"|(?<![A-Za-z0-9])[A-Za-z0-9][A-Za-z0-9._+-]{0,63}@[A-Za-z0-9.-]{1,99}\.[A-Za-z]{2,24}"
 )
 
 _MARKER = re.compile(r"\ufeff*\s*(?:(?:[-*+•–—>]|\d{1,3}[.)]|\(?[a-z]\))\s+)?")
-_SHORT = 30
-_SEEN = 40  # A longer address would only cost tokens.
+_MIN_WIDTH = 30
+_ADDRESS_SHOWN = 40  # The model sees this much of an address. More would only cost tokens.
 
 
 def read(stream: Stream, side: Side) -> Reader:
     def pieces() -> Iterator[Piece]:
-        for number, lines in _runs(stream):
+        for number, lines in _paragraphs(stream):
             opening, nodes, closing = parse_lines(lines, _MARKER, _nodes)
             nodes = [Gap(opening, "stop"), *nodes, Gap(closing, "stop")]
             yield piece_of(nodes, number, side.lang, Style())
@@ -30,16 +30,20 @@ def read(stream: Stream, side: Side) -> Reader:
 
 
 def is_prose(text: str, lang: str | None) -> bool:
-    """Whether a string is more than one sentence."""
+    """Whether a string has more than one sentence or line."""
     return "\n" in text.strip() or bool(sentence_ends(text.strip(), lang))
 
 
 def address(raw: str) -> Atom:
-    return Atom(raw, raw if len(raw) <= _SEEN else raw[:_SEEN].rpartition("/")[0])
+    """Returns an atom for a web or mail address, of which the model sees at most the start."""
+    return Atom(raw, raw if len(raw) <= _ADDRESS_SHOWN else raw[:_ADDRESS_SHOWN].rpartition("/")[0])
 
 
-def _runs(stream: Stream) -> Iterator[tuple[int, list[str]]]:
-    """Lines that belong together. A file with a paragraph on each line has no blank ones."""
+def _paragraphs(stream: Stream) -> Iterator[tuple[int, list[str]]]:
+    """Yields each paragraph's first line number and its lines.
+
+    Blank lines cannot be relied on, as a file with a paragraph on each line may have none.
+    """
     lines: list[str] = []
     first = length = 0
     for number, line in enumerate(stream.lines(), start=1):
@@ -55,7 +59,7 @@ def _runs(stream: Stream) -> Iterator[tuple[int, list[str]]]:
 
 
 def _wraps(lines: Sequence[str], following: str) -> bool:
-    """Whether the text only goes on to the next line, as that was full."""
+    """Whether `following` continues the paragraph in `lines`, whose last line was merely full."""
     last, text = lines[-1].strip(), following.strip()
     has_text = any(map(str.isalpha, last)) and any(map(str.isalnum, text))
     if not has_text or prefix(_MARKER, following).strip():
@@ -63,7 +67,7 @@ def _wraps(lines: Sequence[str], following: str) -> bool:
     if last.endswith(tuple(".!?。！？")) and not text[0].islower():
         return len(last.split()[-1]) <= 4 and last.split()[-1][0].isupper()  # As after "Dr."
     width = max(map(len, map(str.strip, (*lines[-3:], following))))
-    return text[0].islower() or len(last) + len(text.split()[0]) >= max(0.8 * width, _SHORT)
+    return text[0].islower() or len(last) + len(text.split()[0]) >= max(0.8 * width, _MIN_WIDTH)
 
 
 def _nodes(text: str) -> list[Node]:

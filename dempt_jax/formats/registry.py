@@ -29,11 +29,11 @@ class Format(NamedTuple):
     #: A `document` is running text, which the reader cuts into sentences.
     kind: Literal["lines", "corpus", "document"]
     read: Callable[[Stream, Side], Reader]
-    #: File suffixes that decide for this format.
+    #: File suffixes that identify this format.
     suffixes: tuple[str, ...] = ()
-    #: Whether a file with no deciding suffix has this format.
+    #: Whether a file has this format, judged by its start. Used if no suffix identifies one.
     recognise: Callable[[FileHead], bool] = lambda _: False
-    #: Suffixes that it may have without their deciding anything. Folder jobs look for these too.
+    #: Suffixes that its files may have, but that do not identify it. Folder jobs look for these.
     shared_suffixes: tuple[str, ...] = ()
     #: Gives the bytes of the translated file. A binary format has a writer of its own.
     write: Callable[[Stream, Translated], Iterator[bytes]] = write_text
@@ -81,5 +81,5 @@ def detect(stream: Stream, side: Side) -> Format:
 
 
 def suffixes_of(*kinds: str) -> list[str]:
-    """Every suffix that formats of these kinds may have."""
+    """Lists every suffix that formats of these kinds may have."""
     return [s for f in FORMATS if f.kind in kinds for s in (*f.shared_suffixes, *f.suffixes)]

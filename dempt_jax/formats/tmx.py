@@ -1,4 +1,4 @@
-"""Translation memories. One comes back with the source and its translation in each unit."""
+"""Reads TMX translation memories. Each unit is written back as its source and translation."""
 
 import functools
 import itertools
@@ -11,7 +11,7 @@ from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
 from dempt_jax.text.languages import bare_language
 
-#: These hold the markup of the original file, and no text.
+#: The elements that hold the original file's markup, and no text.
 _CODES = ("bpt", "ept", "ph", "it", "ut")
 _DOCUMENT = ("document", "doc", "docid", "documentid", "file", "filename", "txtdocno")
 _SAMPLE = 100
@@ -44,19 +44,21 @@ def read(stream: Stream, side: Side) -> Reader:
             variant = variants.get(lang) or next(near, None)
             text = " ".join(seg.sentence(_CODES) for seg in variant.all("seg")) if variant else ""
             languages = lang, side.target_lang or "und"
-            yield Piece(unit.line, (text,), functools.partial(_written, document, languages, text))
+            yield Piece(unit.line, (text,), functools.partial(_render, document, languages, text))
         yield Piece.fixed(1, "</body>\n</tmx>\n")
 
     return Reader(pieces, f"TMX, language {lang}", lang)
 
 
 def _variants(unit: Element) -> dict[str, Element]:
+    """Returns a translation unit's `<tuv>` elements by language."""
     return {
         v.attributes.get("xml:lang") or v.attributes.get("lang", ""): v for v in unit.all("tuv")
     }
 
 
 def _document(unit: Element, side: Side) -> str | None:
+    """Returns the name of a unit's document, if one of its properties gives it."""
     for prop in unit.all("prop"):
         kind = prop.attributes.get("type", "")
         key = "".join(filter(str.isalnum, kind.lower().removeprefix("x-")))
@@ -65,7 +67,7 @@ def _document(unit: Element, side: Side) -> str | None:
     return None
 
 
-def _written(
+def _render(
     document: str | None, languages: tuple[str, str], source: str, translations: Sequence[str]
 ) -> str:
     prop = f'<prop type="x-document">{escape(document)}</prop>' if document else ""

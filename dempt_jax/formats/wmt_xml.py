@@ -1,4 +1,4 @@
-"""WMT's XML test sets. A translated one comes back as a submission, with a `<hyp>`."""
+"""Reads WMT's XML test sets, and writes them back as submissions with a `<hyp>`."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -23,13 +23,13 @@ def recognise(head: FileHead) -> bool:
 
 
 def read(stream: Stream, side: Side) -> Reader:
-    """Each `<doc>` has a `<src>`, and any number of `<ref>` and `<hyp>`."""
+    """Reads one version of each `<doc>`: its `<src>`, or one of its `<ref>` or `<hyp>`."""
     first = next(filter(None, (_version(d, side) for d in elements(stream, "doc"))), None)
     if first is None:
         names = {_name(v) for doc in elements(stream, "doc") for v in _versions(doc)}
-        found = sorted(names) or ["no text"]
+        available = sorted(names) or ["no text"]
         raise DemptError(
-            f"{stream.name} has no {side.column or side.role}. It has: {', '.join(found)}. "
+            f"{stream.name} has no {side.column or side.role}. It has: {', '.join(available)}. "
             "Name one after the file and a #, or check the languages."
         )
 
@@ -42,7 +42,7 @@ def read(stream: Stream, side: Side) -> Reader:
             texts = segments_by_id(version) if version else {}
             # A reference may lack segments, or whole documents.
             ids = list(segments_by_id(source) | texts)
-            render = functools.partial(_wmt_document, doc, source, ids, side.target_lang or "")
+            render = functools.partial(_render, doc, source, ids, side.target_lang or "")
             yield Piece(doc.line, [texts.get(i, "") for i in ids], render, ends=True)
         yield Piece.fixed(1, "</dataset>\n")
 
@@ -54,11 +54,13 @@ def _versions(doc: Element) -> list[Element]:
 
 
 def _name(version: Element) -> str:
+    """Returns the name by which `#` chooses a version, such as `src` or `ref:A`."""
     author = version.attributes.get("translator") or version.attributes.get("system")
     return version.name + (f":{author}" if author and version.name != "src" else "")
 
 
 def _version(doc: Element, side: Side) -> Element | None:
+    """Chooses a document's version by the name after `#`, or else by role and language."""
     versions = _versions(doc)
     if side.column:
         named = (v for v in versions if side.column in (*_name(v).split(":", 1), _name(v)))
@@ -75,7 +77,7 @@ def _version(doc: Element, side: Side) -> Element | None:
     return None
 
 
-def _wmt_document(
+def _render(
     doc: Element, source: Element, ids: list[tuple[str, int]], lang: str, texts: Sequence[str]
 ) -> str:
     original = segments_by_id(source)

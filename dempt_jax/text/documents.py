@@ -1,4 +1,4 @@
-"""Documents, their plain spelling with `<d>` between them, and the check that two sides agree."""
+"""Documents, their plain-text form with `<d>` between them, and the check that two sides agree."""
 
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -45,11 +45,12 @@ def sentences_of(documents: Iterable[Document]) -> list[str]:
 
 
 def format_documents(documents: Iterable[Document]) -> str:
+    """Returns the documents as text: a sentence a line, and `<d>` after each closed document."""
     return "".join(f"{line}\n" for d in documents for line in (*d, *[BOUNDARY] * d.closed))
 
 
 def clean(sentence: str) -> str:
-    """The one spelling of a sentence: composed accents, one line, no space around it."""
+    """Normalises a sentence: composed accents (NFC), one line, and no surrounding space."""
     return unicodedata.normalize("NFC", sentence).strip().replace("\n", " ")
 
 
@@ -60,40 +61,41 @@ def as_one_line(translation: str) -> str:
 
 
 def locate(documents: Sequence[Document], document: int, sentence: int) -> str:
-    """Names a sentence for a message."""
-    own = documents[document]
-    if own.line is None:
+    """Describes a sentence's position for a message, by its line if that is known."""
+    doc = documents[document]
+    if doc.line is None:
         return f"document {document + 1}, sentence {sentence + 1}"
-    line = own.lines[sentence] if own.lines else own.line + sentence
-    return f"line {line}" + (f" of {own.file}" if own.file else "")
+    line = doc.lines[sentence] if doc.lines else doc.line + sentence
+    return f"line {line}" + (f" of {doc.file}" if doc.file else "")
 
 
 def align(
     first: Sequence[Document], second: Sequence[Document], first_name: str, second_name: str
 ) -> tuple[list[Document], list[Document]]:
-    """Both sides, with equal counts of documents and sentences; otherwise an error.
+    """Returns both sides if their documents and sentence counts match, and raises otherwise.
 
-    Blank lines at the very end that have no counterpart are an editor's, and are left out.
+    Blank lines at the very end that have no counterpart are taken for an editor's, and left out.
     """
     first, second = _trim(first, second), _trim(second, first)
-    cure = "Both need the same sentences, one a line, and the same <d> lines."
+    advice = "Both need the same sentences, one a line, and the same <d> lines."
     for number, (a, b) in enumerate(zip(first, second, strict=False), start=1):
         if len(a) != len(b):
             raise DemptError(
                 f"Document {number} has {len(a)} sentences in {_place(first_name, a)} but "
-                f"{len(b)} in {_place(second_name, b)}. {cure}"
+                f"{len(b)} in {_place(second_name, b)}. {advice}"
             )
     if len(first) != len(second):
         shared = min(len(first), len(second))
         name, longer = (first_name, first) if len(first) > shared else (second_name, second)
         raise DemptError(
             f"{first_name} has {len(first)} documents but {second_name} has {len(second)}: "
-            f"document {shared + 1} is only in {_place(name, longer[shared])}. {cure}"
+            f"document {shared + 1} is only in {_place(name, longer[shared])}. {advice}"
         )
     return first, second
 
 
 def _trim(side: Sequence[Document], other: Sequence[Document]) -> list[Document]:
+    """Drops the blank sentences at the end of `side` that `other` does not have."""
     if not side or side[-1].closed:
         return list(side)
     *earlier, last = side

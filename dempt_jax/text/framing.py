@@ -18,24 +18,27 @@ class Framing:
     separator: int | None = None
     #: Opens each sentence after a separator.
     reopen: tuple[int, ...] = ()
-    #: Labels that are always the same: after the start, and after the end.
+    #: Fixed labels, such as a language tag: after the start token, and after the end token.
     target_before: tuple[int, ...] = ()
     target_after: tuple[int, ...] = ()
-    #: What a search writes for a separator that is also the end token.
+    #: The token that the search emits for the separator, if that is also the end token.
     stand_in: int | None = None
     #: Replaces a dropped word in training.
     mask: int | None = None
 
     @property
     def written_separator(self) -> int | None:
+        """The token that the search emits between two sentences."""
         return self.separator if self.stand_in is None else self.stand_in
 
     def labels(self, target: Tokens) -> Tokens:
+        """Returns the labels for a target sentence, including its end token."""
         return (*self.target_before, *target, self.target_end, *self.target_after)
 
     def source(self, sentence: Tokens) -> Tokens:
+        """Returns a source sentence between its cues."""
         return self.source_before + sentence + self.source_after
 
     def pair(self, source: Tokens, target: Tokens) -> Tokens:
-        """A translated sentence, as an example in a prompt or as target context."""
+        """Frames a sentence and its translation, for a few-shot prompt or as target context."""
         return (*self.source(source), self.target_start, *target)

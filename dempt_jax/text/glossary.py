@@ -1,4 +1,4 @@
-"""Terms with their required translations: where a source has them, and whether they held."""
+"""Finds glossary terms in a source, and checks that a translation has their equivalents."""
 
 import collections
 import re
@@ -9,7 +9,7 @@ from dempt_jax.text.documents import clean
 from dempt_jax.text.languages import LETTER
 
 LONGEST_TERM = 200
-#: The letters that a term's translation may gain at its end, as for a plural.
+#: How many letters a term's translation may gain at its end, as for a plural.
 ENDING = 2
 
 
@@ -18,10 +18,13 @@ _UNIT = re.compile(rf"{LETTER}+|\S")
 
 
 class Glossary:
-    """A term in lower case matches in any case. The longest match wins, and none overlap."""
+    """Terms and their required translations.
+
+    A term in lower case matches in any case. The longest match wins, and matches never overlap.
+    """
 
     def __init__(self, entries: Iterable[tuple[str, str, str]]) -> None:
-        """Each entry is a term, its translation, and its place for messages."""
+        """Takes each entry as a term, its translation, and its location for error messages."""
         self.entries: dict[tuple[str, ...], str] = {}
         for term, translation, place in entries:
             term, translation = clean(term), " ".join(clean(translation).split())
@@ -41,17 +44,18 @@ class Glossary:
         return cls((term, translation, "The glossary") for term, translation in terms.items())
 
     def required(self, source: str) -> collections.Counter[str]:
-        """The translations that this sentence calls for, and how often."""
-        units, found, start = _units(source), collections.Counter[str](), 0
+        """Counts the term translations that a source sentence calls for."""
+        units, counts, start = _units(source), collections.Counter[str](), 0
         while start < len(units):
             runs = (units[start : start + size] for size in self._sizes)
-            spellings = (own for run in runs for own in _cases(run))
-            term = next((own for own in spellings if own in self.entries), ())
-            found.update([self.entries[term]] if term else [])
+            spellings = (spelling for run in runs for spelling in _case_variants(run))
+            term = next((spelling for spelling in spellings if spelling in self.entries), ())
+            counts.update([self.entries[term]] if term else [])
             start += len(term) or 1
-        return found
+        return counts
 
     def missing(self, source: str, translation: str) -> int:
+        """Counts the required occurrences of terms that the translation lacks."""
         required = self.required(source).items()
         return sum(max(count - occurrences(term, translation), 0) for term, count in required)
 
@@ -61,12 +65,12 @@ def capitalised(term: str) -> str:
 
 
 def leading_letters(text: str) -> int:
-    """Counted to one more than an `ENDING`."""
-    return len(found[0]) if (found := _START.match(text)) else 0
+    """Counts the letters at the start of `text`, up to one more than `ENDING`."""
+    return len(match[0]) if (match := _START.match(text)) else 0
 
 
 def occurrences(term: str, text: str) -> int:
-    """It may have a capital, and an `ENDING`."""
+    """Counts a term in `text`, allowing an initial capital and up to `ENDING` more letters."""
     term, text = term.replace("’", "'"), text.replace("’", "'")
     before = rf"(?<!{LETTER})" if re.match(LETTER, term[0]) else ""
     after = rf"(?!{LETTER}{{{ENDING + 1}}})" if re.match(LETTER, term[-1]) else ""
@@ -75,9 +79,10 @@ def occurrences(term: str, text: str) -> int:
 
 
 def _units(text: str) -> tuple[str, ...]:
+    """Splits text into words, and single characters for punctuation and unspaced scripts."""
     return tuple(_UNIT.findall(text.replace("’", "'")))
 
 
-def _cases(run: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
-    """As it is, without the capital of a sentence's start, and in lower case."""
+def _case_variants(run: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
+    """Returns the spellings to look up: as written, with the first word lowered, all lowered."""
     return run, (run[0].lower(), *run[1:]), tuple(unit.lower() for unit in run)

@@ -22,7 +22,7 @@ LETTER = rf"[^\W{UNSPACED}]"
 
 
 def bare_language(code: str) -> str:
-    """`zh-CN` and `zh_Hans` give `zh`."""
+    """Strips the region or script from a code: `zh-CN` and `zh_Hans` give `zh`."""
     return code.replace("_", "-").partition("-")[0].lower()
 
 
@@ -32,4 +32,5 @@ def is_spaced(code: str) -> bool:
 
 
 def language_name(code: str) -> str:
+    """Returns the English name of a language, or its code if the name is unknown."""
     return LANGUAGES.get(bare_language(code), code)

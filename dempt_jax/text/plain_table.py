@@ -6,7 +6,7 @@ from rich.cells import cell_len
 
 
 def plain_table(rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    """A plain table. The first `left` columns are text, and the others numbers."""
+    """Formats rows as text. The first `left` columns are aligned left, and the others right."""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
     def padded(number: int, cell: str) -> str:

@@ -6,7 +6,11 @@ from dempt_jax.text.tokenizer import Tokenizer, Tokens
 
 
 def split_sentence(sentence: str, tokenizer: Tokenizer, limit: int) -> list[Tokens]:
-    """The sentence in parts of at most `limit` tokens, cut at the best breaks it has."""
+    """Tokenises a sentence, halving it until each part has at most `limit` tokens.
+
+    A cut near the middle prefers a sentence end, then a clause end, then a space. A single
+    character is never cut.
+    """
     (tokens,) = tokenizer.encode_sentences([sentence])
     if len(tokens) <= limit or len(sentence) < 2:
         return [tokens]

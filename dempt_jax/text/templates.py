@@ -10,16 +10,16 @@ from dempt_jax.text.tokenizer import HubTokenizer, Tokens
 
 
 def plain_framing(tokenizer: HubTokenizer, target_lang: str | None = None) -> Framing:
-    """The paper's: bare C and S, and T between the start and end tokens.
+    """Returns the paper's framing: C and S without cues, and T between start and end tokens.
 
-    A model with several target languages needs to be told the `target_lang`.
+    For a model with several target languages, `target_lang` adds a cue that names the language.
     """
     (cue,) = tokenizer.encode_pieces([f"\n{language_name(target_lang)}:" if target_lang else ""])
     return Framing(tokenizer.bos, tokenizer.eos, source_after=cue)
 
 
 def text_framing(tokenizer: HubTokenizer, source_lang: str, target_lang: str) -> Framing:
-    """Cues that make S and T read as one more example of a few-shot prompt.
+    """Returns cues that make S and T read as one more example of a few-shot prompt.
 
     The target cue closes S, except for its last token, which opens T. So every position of T has
     a label, and decoding starts from one token.
@@ -34,7 +34,10 @@ def text_framing(tokenizer: HubTokenizer, source_lang: str, target_lang: str) ->
 
 
 def with_separator(framing: Framing, tokenizer: HubTokenizer) -> Framing:
-    """A line break parts sentences: none holds one, and a frozen backbone readily writes it."""
+    """Makes a line break the separator between sentences, and EOS the end of the target.
+
+    No sentence contains a line break, and a frozen backbone readily generates one.
+    """
     separator = _line_break(tokenizer)
     if separator is None:
         raise DemptError(
@@ -45,6 +48,7 @@ def with_separator(framing: Framing, tokenizer: HubTokenizer) -> Framing:
 
 
 def _line_break(tokenizer: HubTokenizer) -> int | None:
+    """Returns the token for a line break, if that is a single token and no control token."""
     (tokens,) = tokenizer.encode_pieces(["\n"])
     return tokens[0] if len(tokens) == 1 and tokens[0] not in tokenizer.control else None
 
@@ -56,7 +60,7 @@ def _line_end(tokenizer: HubTokenizer) -> int:
 
 
 def task_line(tokenizer: HubTokenizer, languages: Sequence[tuple[str, str]]) -> Tokens:
-    """What opens a prompt for these language pairs."""
+    """Returns the instruction that opens a prompt, such as `Translate French to English.`"""
     sides = zip(*languages, strict=True)
     source, target = (" or ".join(dict.fromkeys(map(language_name, side))) for side in sides)
     return tokenizer.opening + tokenizer.encode_pieces([f"Translate {source} to {target}."])[0]
@@ -68,7 +72,7 @@ def fixed_length_prompt(
     pairs: Sequence[Tokens],
     length: int,
 ) -> Tokens:
-    """Exactly `length` tokens: an order, then some of the framed `pairs` as examples."""
+    """Builds a prompt of exactly `length` tokens: the instruction, then some framed `pairs`."""
     text, shots = task_line(tokenizer, languages)[:length], list(pairs)
     # Two examples teach the pattern better than one, and each should fill its share of the room.
     for remaining in range(max(2, length // 64), 0, -1):

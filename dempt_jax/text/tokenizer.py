@@ -1,4 +1,4 @@
-"""A backbone's tokeniser, made safe for encoding text piece by piece."""
+"""The tokeniser interface, and a wrapper that lets Hugging Face tokenisers encode in pieces."""
 
 import abc
 import functools
@@ -15,7 +15,7 @@ Tokens = tuple[int, ...]
 
 
 class Tokenizer(abc.ABC):
-    """Turns sentences into tokens, and never into control tokens."""
+    """Converts between sentences and tokens. No input text ever yields a control token."""
 
     size: int
     bos: int
@@ -25,15 +25,15 @@ class Tokenizer(abc.ABC):
     @property
     @abc.abstractmethod
     def digest(self) -> str:
-        """Differs between tokenisers that may encode a text differently."""
+        """A hash that differs between tokenisers that may encode a text differently."""
 
     @abc.abstractmethod
     def encode_sentences(self, sentences: Sequence[str]) -> list[Tokens]:
-        """Each sentence as it would be after a word and a space; an empty one has no tokens."""
+        """Encodes each sentence as if it followed a word and a space. Empty ones get no tokens."""
 
     @abc.abstractmethod
     def decode(self, tokens: Sequence[int]) -> str:
-        """The text without control tokens, stripped."""
+        """Returns the text, without control tokens or surrounding space."""
 
     @property
     @abc.abstractmethod
@@ -42,15 +42,15 @@ class Tokenizer(abc.ABC):
 
     @abc.abstractmethod
     def find(self, spelling: str) -> int | None:
-        """A control token."""
+        """Returns the id of the control token with this spelling, if there is one."""
 
     @abc.abstractmethod
     def files(self) -> dict[str, bytes]:
-        """What a folder needs to hold it."""
+        """Returns the names and contents of the files that store the tokeniser."""
 
 
 class HubTokenizer(Tokenizer):
-    """A pretrained model's. It encodes pieces as they would be inside running text."""
+    """A pretrained model's tokeniser. It encodes pieces as they would be inside running text."""
 
     def __init__(
         self, backend: tokenizers.Tokenizer, bos: int | None, eos: int, starts_with_bos: bool
@@ -62,7 +62,7 @@ class HubTokenizer(Tokenizer):
         self.size = backend.get_vocab_size()
         self.eos = eos
         self.bos = eos if bos is None else bos
-        #: What the backbone expects at the start of a text.
+        #: The tokens that the backbone expects at the start of a text.
         self.opening: Tokens = (self.bos,) if starts_with_bos else ()
         added = backend.get_added_tokens_decoder()
         self.control = frozenset({eos, self.bos, *(i for i, t in added.items() if t.special)})
@@ -70,23 +70,24 @@ class HubTokenizer(Tokenizer):
 
     @classmethod
     def load(cls, folder: Path) -> "HubTokenizer":
+        """Reads the tokeniser, and finds its start and end tokens, in a Hugging Face folder."""
         backend = _read_backend(folder)
-        named_file = folder / "tokenizer_config.json"
-        named = json.loads(named_file.read_bytes()) if named_file.is_file() else {}
+        config_file = folder / "tokenizer_config.json"
+        config = json.loads(config_file.read_bytes()) if config_file.is_file() else {}
         model_file = folder / "config.json"
         model = json.loads(model_file.read_bytes()) if model_file.is_file() else {}
 
         def find(role: str) -> int | None:
-            token = named.get(f"{role}_token")
+            token = config.get(f"{role}_token")
             token = token.get("content") if isinstance(token, dict) else token
-            found = backend.token_to_id(token) if token else None
-            found = model.get(f"{role}_token_id") if found is None else found
-            return found[0] if isinstance(found, list) else found
+            token_id = backend.token_to_id(token) if token else None
+            token_id = model.get(f"{role}_token_id") if token_id is None else token_id
+            return token_id[0] if isinstance(token_id, list) else token_id
 
         bos, eos = find("bos"), find("eos")
         if eos is None:
             raise DemptError(f"The tokeniser in {folder} has no end token. Set its eos_token.")
-        adds_bos = named.get("add_bos_token") or backend.encode("a").ids[:1] == [bos]
+        adds_bos = config.get("add_bos_token") or backend.encode("a").ids[:1] == [bos]
         return cls(backend, bos, eos, bool(adds_bos))
 
     @functools.cached_property
@@ -98,6 +99,7 @@ class HubTokenizer(Tokenizer):
         return self.encode_pieces([f" {sentence}" if sentence else "" for sentence in sentences])
 
     def encode_pieces(self, pieces: Sequence[str]) -> list[Tokens]:
+        """Encodes fragments of a text so that their tokens can be concatenated."""
         # SentencePiece puts a space before whatever it is given. So each piece goes after an
         # anchor that it cannot merge with, and the anchor's tokens are cut off again.
         anchors = ["a" if piece[:1].isspace() else "\n" for piece in pieces]
@@ -113,7 +115,7 @@ class HubTokenizer(Tokenizer):
         return self._backend.decode(list(tokens), skip_special_tokens=True).strip()
 
     def spell(self, tokens: Sequence[int]) -> str:
-        """The text as it is, with control tokens."""
+        """Decodes tokens verbatim, keeping control tokens and surrounding space."""
         return self._backend.decode(list(tokens), skip_special_tokens=False)
 
     @functools.cached_property
@@ -127,18 +129,21 @@ class HubTokenizer(Tokenizer):
 
     def files(self) -> dict[str, bytes]:
         spelling = self._backend.id_to_token
-        named = {"bos_token": spelling(self.bos), "eos_token": spelling(self.eos)}
+        config = {"bos_token": spelling(self.bos), "eos_token": spelling(self.eos)}
         return {
             "tokenizer.json": self._backend.to_str().encode(),
-            "tokenizer_config.json": json.dumps(named).encode(),
+            "tokenizer_config.json": json.dumps(config).encode(),
         }
 
     def _encode(self, texts: list[str]) -> list[Tokens]:
         encodings = self._backend.encode_batch_fast(texts, add_special_tokens=False)
-        return [self._as_text(e.ids, text) for e, text in zip(encodings, texts, strict=True)]
+        return [self._spell_out(e.ids, text) for e, text in zip(encodings, texts, strict=True)]
 
-    def _as_text(self, ids: list[int], text: str) -> Tokens:
-        """Some vocabularies hold `</s>` as an ordinary piece too: those are spelt out."""
+    def _spell_out(self, ids: list[int], text: str) -> Tokens:
+        """Replaces control tokens that were matched in the text by their characters' tokens.
+
+        Some vocabularies hold `</s>` as an ordinary piece too, so text can yield it.
+        """
         if self.control.isdisjoint(ids):
             return tuple(ids)
         encoding, tokens = self._backend.encode(text, add_special_tokens=False), []
@@ -162,7 +167,7 @@ def _read_backend(folder: Path) -> tokenizers.Tokenizer:
         if backend.get_vocab_size(with_added_tokens=False) < 8:
             raise FileNotFoundError("it has no vocabulary")
         return backend
-    except Exception as error:  # `tokenizers` raises the bare class.
+    except Exception as error:  # `tokenizers` raises plain `Exception`.
         raise DemptError(
             f"Cannot read a tokeniser from {folder} ({first_line(error)}). "
             "It needs tokenizer.json or tokenizer.model."

@@ -29,6 +29,10 @@ def is_known(name: str, side: Side) -> bool:
 
 
 def text_column(names: Sequence[str], side: Side, file: str) -> int:
+    """Returns the index of the column that holds the side's text, or raises if that is unclear.
+
+    It tries the name after `#`, a hypothesis column, the language, the role, and then elimination.
+    """
     if side.column:
         return _named(names, side.column, file, "after #")
     keys, languages = [*map(_key, names)], [*map(_language, names)]
@@ -42,12 +46,12 @@ def text_column(names: Sequence[str], side: Side, file: str) -> int:
     rankings = (
         [i for i, key in enumerate(keys) if side.role == HYPOTHESIS and key in _ROLES[HYPOTHESIS]],
         [i for i, key in enumerate(keys) if lang and key == _key(lang)],
-        [i for i, own in enumerate(languages) if lang and own == bare_language(lang)],
+        [i for i, code in enumerate(languages) if lang and code == bare_language(lang)],
         [i for wanted in _ROLES[role] for i, key in enumerate(keys) if key == wanted],
     )
-    if found := next(filter(None, rankings), None):
-        return found[0]
-    if not (lang and any(languages)):  # Else the file is of other languages.
+    if matches := next(filter(None, rankings), None):
+        return matches[0]
+    if not (lang and any(languages)):  # Else the columns are in other languages.
         rest = [i for i in texts if not other or languages[i] != bare_language(other)]
         if (
             len(rest) == 1
@@ -64,12 +68,14 @@ def text_column(names: Sequence[str], side: Side, file: str) -> int:
 
 
 def document_column(names: Sequence[str], side: Side, file: str) -> int | None:
+    """Returns the index of the column of document ids, if there is one."""
     if side.options.document_column:
         return _named(names, side.options.document_column, file, "in --document-column")
     return next((i for i, name in enumerate(names) if _key(name) in _DOCUMENT), None)
 
 
 def _named(names: Sequence[str], wanted: str, file: str, place: str) -> int:
+    """Finds the column that the user named: exactly, by normalised name, or by number from 1."""
     for candidates in (names, [*map(_key, names)], [str(n + 1) for n in range(len(names))]):
         for spelling in (wanted, _key(wanted)):
             if spelling in candidates:
@@ -80,13 +86,13 @@ def _named(names: Sequence[str], wanted: str, file: str, place: str) -> int:
 
 
 def _key(name: str | None) -> str:
-    """`Source text` and `source_sentence` give `source`."""
+    """Normalises a column's name: `Source text` and `source_sentence` give `source`."""
     words = re.findall(r"[^\W_]+", (name or "").lower())
     return "".join([w for w in words if w not in ("text", "sentence", "sentences")] or words)
 
 
 def _language(name: str) -> str | None:
-    """That of `fr`, `fr-CA` and `French`."""
+    """Returns the code of the language that a column is named for, as by `fr-CA` or `French`."""
     name = re.sub(r"^(text|sentence)[ _]|[ _](text|sentence)$", "", name.strip().lower())
     if re.fullmatch(r"[a-z]{2}([-_]([a-z]{2}|[a-z]{4}|\d{3}))*", name) and name != "id":
         return bare_language(name) if bare_language(name) in LANGUAGES else None

@@ -1,4 +1,4 @@
-"""XML, one element at a time. Entities are never expanded, and nothing is ever fetched."""
+"""Streams XML one element at a time. Entities are never expanded, and nothing is fetched."""
 
 import re
 from collections import Counter
@@ -20,7 +20,7 @@ _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 @dataclass
 class Element:
-    """Names are in lower case."""
+    """An XML element. Its name and the names of its attributes are in lower case."""
 
     name: str
     attributes: dict[str, str]
@@ -29,11 +29,13 @@ class Element:
     children: list["Element | str"] = field(default_factory=list)
 
     def all(self, name: str) -> Iterator["Element"]:
+        """Yields the outermost descendants with this name."""
         for child in self.children:
             if isinstance(child, Element):
                 yield from [child] if child.name == name else child.all(name)
 
     def text(self, without: Collection[str] = ()) -> str:
+        """Returns all the text inside, except that of the elements named in `without`."""
         return "".join(
             child if isinstance(child, str) else child.text(without)
             for child in self.children
@@ -41,20 +43,22 @@ class Element:
         )
 
     def sentence(self, without: Collection[str] = ()) -> str:
-        """The text on one line, without the indentation of the lines that it spans."""
+        """Returns the text on one line, without the indentation of the lines that it spans."""
         return clean(" ".join(line.strip() for line in self.text(without).split("\n")))
 
 
 def escape(text: str) -> str:
+    """Escapes text for XML, and replaces the characters that XML forbids with spaces."""
     return saxutils.escape(_ILLEGAL.sub(" ", text), {'"': "&quot;"})
 
 
 def tag(name: str, attributes: dict[str, str]) -> str:
+    """Returns an opening tag."""
     return f"<{name}" + "".join(f' {k}="{escape(v)}"' for k, v in attributes.items()) + ">"
 
 
 def segments_by_id(parent: Element) -> dict[tuple[str, int], str]:
-    """By id, and by how many before had that id."""
+    """Returns the text of each `<seg>`, keyed by its id and the count of that id so far."""
     segments, seen = {}, Counter[str]()
     for number, seg in enumerate(parent.all("seg"), start=1):
         name = seg.attributes.get("id", str(number))
@@ -64,22 +68,25 @@ def segments_by_id(parent: Element) -> dict[tuple[str, int], str]:
 
 
 def segments_xml(ids: Iterable[tuple[str, int]], texts: Iterable[str]) -> str:
+    """Formats texts as `<seg>` lines, given their keys from `segments_by_id`."""
     pairs = zip(ids, texts, strict=True)
     return "".join(f"{tag('seg', {'id': name})}{escape(text)}</seg>\n" for (name, _), text in pairs)
 
 
 def elements(stream: Stream, *names: str) -> Iterator[Element]:
-    """The outermost elements with these names, whole. Those around them have no children."""
+    """Yields the outermost elements with these names, whole. Their ancestors have no children."""
     return _Parser(stream, names).run()
 
 
 class _Parser:
+    """Drives expat block by block, and keeps only the wanted elements in memory."""
+
     def __init__(self, stream: Stream, names: Collection[str]) -> None:
         self._stream, self._names = stream, names
         self._open: list[Element] = []
         self._ready: list[Element] = []
-        #: The depth of the wanted element that is open, and the characters since the last tag.
-        self._inside, self._run = 0, 0
+        #: The depth of the open wanted element (0 if none), and the characters since the last tag.
+        self._wanted_depth, self._since_tag = 0, 0
         self._expat = parser = expat.ParserCreate("utf-8")
         parser.buffer_text = True
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
@@ -89,9 +96,9 @@ class _Parser:
     def run(self) -> Iterator[Element]:
         try:
             for number, block in enumerate(self._stream.blocks()):
-                self._run += len(block)
+                self._since_tag += len(block)
                 self._expat.Parse(block if number else block.lstrip("\ufeff \t\r\n"))
-                if self._run > LONGEST_LINE:
+                if self._since_tag > LONGEST_LINE:
                     raise too_long(self._stream.name, self._expat.CurrentLineNumber, "element")
                 yield from self._ready
                 self._ready = []
@@ -111,21 +118,21 @@ class _Parser:
         lowered = {key.lower(): value for key, value in attributes.items()}
         element = Element(name.lower(), lowered, self._expat.CurrentLineNumber, parent)
         self._open.append(element)
-        self._run = 0
-        if parent and self._inside:
+        self._since_tag = 0
+        if parent and self._wanted_depth:
             parent.children.append(element)
         elif element.name in self._names:
-            self._inside = len(self._open)
+            self._wanted_depth = len(self._open)
 
     def _end(self, name: str) -> None:
-        if self._inside == len(self._open):
+        if self._wanted_depth == len(self._open):
             self._ready.append(self._open[-1])
-            self._inside = 0
+            self._wanted_depth = 0
         self._open.pop()
-        self._run = 0
+        self._since_tag = 0
 
     def _text(self, text: str) -> None:
-        if self._inside:
+        if self._wanted_depth:
             self._open[-1].children.append(text)
 
     def _entity(self, name: str, *_: object) -> None:

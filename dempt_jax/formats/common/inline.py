@@ -1,4 +1,4 @@
-"""Running text with markup in it: what the model sees of it, and where its sentences end."""
+"""Text with inline markup: its nodes, what the model sees of it, and where its sentences end."""
 
 import itertools
 import re
@@ -14,17 +14,20 @@ from dempt_jax.text.languages import bare_language
 
 @dataclass(frozen=True)
 class Atom:
-    """Comes back as `raw`. The model sees `text`, so that the translation shows where it goes."""
+    """Markup that is not translated, such as code or a tag, and is written back as `raw`.
+
+    The model sees `text` in its place, so that the translation shows where it goes.
+    """
 
     raw: str
     text: str = ""
-    #: Whether it is only a way to spell its text, and may go if the translation lacks that.
+    #: Whether it only escapes `text`, as `&amp;` does, and may go if the translation lacks that.
     optional: bool = False
 
 
 @dataclass(frozen=True)
 class Gap:
-    """A space to the model: a wrapped line, the step to another cue, or what ends a sentence."""
+    """A break that the model sees as a space: a wrapped line, a new cue, or a sentence's end."""
 
     raw: str
     kind: Literal["wrap", "cue", "stop"] = "wrap"
@@ -47,26 +50,30 @@ _TAG = re.compile(r"<(/?)([A-Za-z]+)[\s.>]")
 _DEEPEST = 10
 
 
-def seen(nodes: Nodes) -> str:
-    return _joined(nodes, lambda node: node.text if isinstance(node, Atom) else " ", markup=False)
+def visible(nodes: Nodes) -> str:
+    """Returns the text that the model sees."""
+    return _flatten(nodes, lambda node: node.text if isinstance(node, Atom) else " ", markup=False)
 
 
 def raw(nodes: Nodes) -> str:
-    return _joined(nodes, lambda node: node.raw, markup=True)
+    """Returns the text as the file has it, with all its markup."""
+    return _flatten(nodes, lambda node: node.raw, markup=True)
 
 
 def has_words(nodes: Nodes) -> bool:
-    return any(map(str.isalpha, _joined(nodes, lambda _: "", markup=False)))
+    """Whether there are letters outside atoms, so that there is something to translate."""
+    return any(map(str.isalpha, _flatten(nodes, lambda _: "", markup=False)))
 
 
 def sentence_of(nodes: Nodes) -> str:
-    return re.sub(" +", " ", clean(seen(nodes)))
+    """Returns the text that the model sees, normalised as a sentence."""
+    return re.sub(" +", " ", clean(visible(nodes)))
 
 
-def _joined(nodes: Nodes, spell: Callable[[Atom | Gap], str], markup: bool) -> str:
+def _flatten(nodes: Nodes, spell: Callable[[Atom | Gap], str], markup: bool) -> str:
     def text_of(node: Node) -> str:
         if isinstance(node, Span):
-            inner = _joined(node.children, spell, markup)
+            inner = _flatten(node.children, spell, markup)
             return node.opening + inner + node.closing if markup else inner
         return node if isinstance(node, str) else spell(node)
 
@@ -74,7 +81,7 @@ def _joined(nodes: Nodes, spell: Callable[[Atom | Gap], str], markup: bool) -> s
 
 
 def paired(nodes: Nodes) -> list[Node]:
-    """An HTML tag that is closed becomes a span."""
+    """Turns each pair of atoms that open and close an HTML tag into a span."""
     done: list[Node] = []
     unclosed: list[tuple[str, int, str]] = []
     for node in nodes:
@@ -82,7 +89,7 @@ def paired(nodes: Nodes) -> list[Node]:
         names = [name for name, _, _ in unclosed]
         if tag and tag[1] and tag[2].lower() in names:
             while (opener := unclosed.pop())[0] != tag[2].lower():
-                pass  # Such as <img>, which is never closed.
+                pass  # Skip tags that are never closed, such as <img>.
             _, start, opening = opener
             done[start:] = [Span(opening, done[start + 1 :], tag.string)]
             continue
@@ -120,20 +127,20 @@ def parse_lines(
 
 
 def sentence_ends(text: str, lang: str | None) -> list[int]:
-    """The offsets at which a further sentence starts."""
+    """Returns the offsets at which the second and later sentences start."""
     ends, offset, text = [], 0, re.sub(r"\s", " ", text)
     for part in sentencex.segment(bare_language(lang or "en"), text):
         if not text.startswith(part, offset):
             break  # The library has left something out, so the later offsets are unknown.
         offset += len(part)
-        initial = _INITIAL.search(part[-8:])  # It cuts the French "M. Dupont".
+        initial = _INITIAL.search(part[-8:])  # The library cuts the French "M. Dupont".
         if offset < len(text) and not (initial and initial[0][0].isupper()):
             ends.append(offset)
     return ends
 
 
 def split(nodes: Nodes, lang: str | None) -> Iterator[str | list[Node]]:
-    """The sentences, each as a list, and the raw text around them."""
+    """Yields each sentence as a list of nodes, and the raw text around them as strings."""
     for stop, run in itertools.groupby(nodes, lambda n: isinstance(n, Gap) and n.kind == "stop"):
         if stop:
             yield raw(list(run))
@@ -151,12 +158,12 @@ def split(nodes: Nodes, lang: str | None) -> Iterator[str | list[Node]]:
 
 
 def _segments(nodes: Nodes, lang: str | None) -> Iterator[list[Node]]:
-    """No sentence ends within a span or an atom."""
-    ends = sentence_ends(seen(nodes), lang)[::-1]
+    """Cuts nodes at sentence ends, but never inside a span or an atom."""
+    ends = sentence_ends(visible(nodes), lang)[::-1]
     segment: list[Node] = []
     offset = 0
     for node in nodes:
-        start, offset, taken = offset, offset + len(seen([node])), 0
+        start, offset, taken = offset, offset + len(visible([node])), 0
         while ends and ends[-1] < offset:
             cut = ends.pop() - start
             if isinstance(node, str) or not cut:
@@ -167,8 +174,8 @@ def _segments(nodes: Nodes, lang: str | None) -> Iterator[list[Node]]:
 
 
 def _stripped(nodes: Nodes) -> tuple[str, list[Node], str]:
-    """Takes space, and what the model does not see, off both ends."""
-    shown = [i for i, node in enumerate(nodes) if seen([node]).strip()]
+    """Splits nodes into leading space and hidden markup, the visible core, and what trails it."""
+    shown = [i for i, node in enumerate(nodes) if visible([node]).strip()]
     if not shown:
         return raw(nodes), [], ""
     core = list(nodes[shown[0] : shown[-1] + 1])

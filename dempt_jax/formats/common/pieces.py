@@ -1,4 +1,4 @@
-"""What every reader is given, and what it gives."""
+"""The types that every format's reader and writer take and return."""
 
 import functools
 import re
@@ -21,7 +21,7 @@ class Piece(NamedTuple):
 
     line: int
     sentences: Sequence[str]
-    #: Takes the translations of `sentences`, and then those of `phrases`.
+    #: Returns the text to write, given the translations of `sentences` and then of `phrases`.
     render: Callable[[Sequence[str]], str]
     #: Whether a document ends with it.
     ends: bool = False
@@ -30,10 +30,11 @@ class Piece(NamedTuple):
 
     @classmethod
     def fixed(cls, line: int, text: str = "", ends: bool = False) -> "Piece":
+        """Returns a piece with nothing to translate, which is written as `text`."""
         return cls(line, (), lambda _: text, ends)
 
     def as_lines(self, translations: Sequence[str]) -> str:
-        """Instead of `render`: a line for each sentence, and one for the document's end."""
+        """Renders the piece as plain lines: one for each sentence, and `<d>` if a document ends."""
         lines = (*translations[: len(self.sentences)], *[BOUNDARY] * self.ends)
         return "".join(f"{line}\n" for line in lines)
 
@@ -58,13 +59,13 @@ class Side:
 
 
 class Reader(NamedTuple):
-    """A file's pieces, from its start each time, and what was found out about it, in words."""
+    """An open file: a function that yields its pieces from the start, and what was detected."""
 
     pieces: Callable[[], Iterator[Piece]]
     description: str
     #: Which of the file's several texts it gives.
     column: str | None = None
-    #: Identifies any other file that it reads.
+    #: Identifies anything else that the pieces depend on, such as a file of ids, for cache keys.
     depends: str = ""
 
 
@@ -73,7 +74,7 @@ Translated = Iterable[tuple[Piece, Sequence[str]]]
 
 
 def write_text(stream: Stream, pieces: Translated) -> Iterator[bytes]:
-    """The writer of every text format: each piece renders itself, and the output is UTF-8."""
+    """Writes any text format: each piece renders itself, and the output is UTF-8."""
     return (piece.render(translations).encode() for piece, translations in pieces)
 
 
@@ -97,4 +98,4 @@ class FileHead:
     @functools.cached_property
     def root(self) -> str | None:
         """The name of the opening XML or SGML tag, in lower case."""
-        return found[1].lower() if (found := _ROOT.match(self.text)) else None
+        return match[1].lower() if (match := _ROOT.match(self.text)) else None

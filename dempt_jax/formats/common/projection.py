@@ -15,9 +15,9 @@ from dempt_jax.formats.common.inline import (
     Span,
     has_words,
     raw,
-    seen,
     sentence_of,
     split,
+    visible,
 )
 from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.text.languages import LETTER, UNSPACED
@@ -26,30 +26,36 @@ _WORD = re.compile(rf"[{UNSPACED}]|{LETTER}+")
 _BREAK = re.compile(rf"\s+|(?<=[{UNSPACED}，。、！？])(?=[{UNSPACED}])")
 _PAUSE = re.compile("[,;:](?= )|[，、]")
 _FULL_STOPS = tuple("。！？」』")
-#: Words on either side of a span's expected place that are compared with its phrase.
+#: How many words on either side of a span's expected place are compared with its phrase.
 _REACH = 40
 
 
 class Style(NamedTuple):
-    """`escape(text, first)` keeps a translation from being read as markup."""
+    """A format's rules for writing a translation so that it is not read as markup."""
 
+    #: Escapes a stretch of text. The second argument says whether it opens its sentence.
     escape: Callable[[str, bool], str] = lambda text, _: text
     #: Whether a wrapped line may start with this character.
     may_start: Callable[[str], bool] = lambda _: True
 
 
 class _Edit(NamedTuple):
+    """A replacement of a range of the translation by raw text."""
+
     start: int
     end: int
     text: str
 
 
 def piece_of(nodes: Nodes, line: int, lang: str | None, style: Style) -> Piece:
-    """A sentence whose translation is empty, or the same, stays as it was written."""
+    """Splits nodes into sentences, and returns a piece that restores markup in their translations.
+
+    A sentence whose translation is empty or unchanged stays as it was written.
+    """
     parts = [part for part in split(nodes, lang) if part]
     lists = [part for part in parts if isinstance(part, list)]
     sentences = [*map(sentence_of, lists)]
-    phrases = list(dict.fromkeys(phrase for own in lists for phrase in _phrases(own)))
+    phrases = list(dict.fromkeys(phrase for sentence in lists for phrase in _phrases(sentence)))
 
     def render(translations: Sequence[str]) -> str:
         glosses = dict(zip(phrases, translations[len(sentences) :], strict=True))
@@ -70,6 +76,7 @@ def piece_of(nodes: Nodes, line: int, lang: str | None, style: Style) -> Piece:
 
 
 def _phrases(nodes: Nodes) -> Iterator[str]:
+    """Yields the text of each span, which is translated alone to find it in the translation."""
     for node in nodes:
         if isinstance(node, Span) and has_words([node]):
             yield from (sentence_of([node]), *_phrases(node.children))
@@ -78,50 +85,56 @@ def _phrases(nodes: Nodes) -> Iterator[str]:
 def _project(
     nodes: Nodes, text: str, glosses: Mapping[str, str], style: Style, first: bool = False
 ) -> str:
-    """Each mark goes where the translation has its text, or else as far along as it was."""
-    whole, offset = seen(nodes), 0
+    """Returns the translation `text` with the markup and line breaks of its source `nodes`.
+
+    Each mark goes where the translation has its text, or else at the same relative position.
+    `glosses` maps the text of each span to its translation.
+    """
+    whole, offset = visible(nodes), 0
     marks: list[tuple[int, Node]] = []
     for node in nodes:
         spaced = whole[offset - 1 : offset] == " " and not whole[offset : offset + 1].isalnum()
-        place, offset = offset * len(text) // max(len(whole), 1), offset + len(seen([node]))
+        place, offset = offset * len(text) // max(len(whole), 1), offset + len(visible([node]))
         if isinstance(node, Span) and not has_words([node]):
-            node = Atom(raw([node]), seen([node]).strip())
+            node = Atom(raw([node]), visible([node]).strip())
         if isinstance(node, Atom) and spaced and not node.text:  # It stands as a word.
             node = replace(node, raw=f" {node.raw}")
         marks += [] if isinstance(node, str) else [(place, node)]
 
-    page, loose = _Page(text), []
+    claims, unmatched = _Claims(text), []
     for place, atom in ((p, m) for p, m in marks if isinstance(m, Atom)):
         # A model gives a capital even to code, if that opens the sentence.
-        if found := page.find(atom.text, place, exact=True) or page.find(atom.text, place):
-            page.take(*found, atom.raw)
+        if found := claims.find(atom.text, place, exact=True) or claims.find(atom.text, place):
+            claims.take(*found, atom.raw)
         elif not atom.optional:
-            loose.append((place, " " * bool(atom.text), atom.raw))
+            unmatched.append((place, " " * bool(atom.text), atom.raw))
     for place, span in ((p, m) for p, m in marks if isinstance(m, Span)):
         source = sentence_of([span])
         gloss = glosses[source].rstrip("" if source.endswith(".") else ". ") or source
-        found = page.find(gloss, place) or page.find(source, place) or page.nearest(gloss, place)
+        found = (
+            claims.find(gloss, place) or claims.find(source, place) or claims.nearest(gloss, place)
+        )
         inner = _project(span.children, text[slice(*found)] if found else gloss, glosses, style)
         if found:
-            page.take(*found, span.opening + inner + span.closing)
+            claims.take(*found, span.opening + inner + span.closing)
         else:
-            loose.append((place, " ", span.opening + inner + span.closing))
+            unmatched.append((place, " ", span.opening + inner + span.closing))
 
-    breaks = page.breaks()
+    breaks = claims.breaks()
     points = [start for start, _ in breaks] + [len(text)]
     edits = []
-    for place, space, own in loose:
+    for place, space, markup in unmatched:
         point = points[_closest(points, place)] if place or space else 0
-        edits.append(_Edit(point, point, space + own))
+        edits.append(_Edit(point, point, space + markup))
     gaps = [(place, mark) for place, mark in marks if isinstance(mark, Gap)]
     if all(gap.kind != "cue" for _, gap in gaps):
         breaks = [b for b in breaks if style.may_start(text[b[1]])]
     else:
         gaps = [(_at_a_pause(text, place), gap) for place, gap in gaps]
-    placed, stranded = _placed(gaps, breaks)
+    placed, stranded = _place_gaps(gaps, breaks)
 
     written, done = [], 0
-    for edit in sorted([*edits, *page.edits, *placed], key=lambda edit: edit[:2]):
+    for edit in sorted([*edits, *claims.edits, *placed], key=lambda edit: edit[:2]):
         written += [style.escape(text[done : edit.start], first and not done), edit.text]
         done = edit.end
     rest = style.escape(text[done:], first and not done)
@@ -130,15 +143,15 @@ def _project(
 
 
 def _at_a_pause(text: str, place: int) -> int:
-    """A subtitle is best cut after a comma, if one is near."""
+    """Moves a cut between cues to just after a comma or similar mark, if one is near."""
     pauses = (match.end() for match in _PAUSE.finditer(text, place - 10, place + 10))
     return min(pauses, key=lambda pause: abs(pause - place), default=place)
 
 
-def _placed(
+def _place_gaps(
     gaps: list[tuple[int, Gap]], breaks: list[tuple[int, int]]
 ) -> tuple[list[_Edit], list[Gap]]:
-    """Each gap at a break of its own, in order; and the cues for which none was left."""
+    """Assigns each gap to a break of its own, in order. Also returns the cues that got none."""
     if len(gaps) > len(breaks):
         gaps = [(place, gap) for place, gap in gaps if gap.kind == "cue"] or gaps[: len(breaks)]
     gaps, stranded = gaps[: len(breaks)], [gap for _, gap in gaps[len(breaks) :]]
@@ -150,12 +163,13 @@ def _placed(
 
 
 def _closest(points: Sequence[int], place: int) -> int:
+    """Returns the index of the sorted point that is nearest to `place`."""
     after = min(bisect.bisect_left(points, place), len(points) - 1)
     return min(max(after - 1, 0), after, key=lambda i: abs(points[i] - place))
 
 
-class _Page:
-    """A translation, of which marks take stretches that do not overlap."""
+class _Claims:
+    """A translation in which marks claim ranges that do not overlap."""
 
     def __init__(self, text: str) -> None:
         self._text, self._taken = text, bytearray(len(text))
@@ -163,16 +177,21 @@ class _Page:
         self.edits: list[_Edit] = []
 
     def take(self, start: int, end: int, text: str) -> None:
+        """Claims a range, which will be replaced by `text`."""
         self._taken[start:end] = b"\1" * (end - start)
         self.edits.append(_Edit(start, end, text))
 
     def breaks(self) -> list[tuple[int, int]]:
-        """Places between two characters without a space are free if one of them is."""
+        """Lists the unclaimed ranges at which a line may break.
+
+        In a script without spaces a break is empty, and is free if the character on either side is.
+        """
         spans = (match.span() for match in _BREAK.finditer(self._text))
         inner = ((a, b) for a, b in spans if a > 0 and b < len(self._text))
         return [(a, b) for a, b in inner if not (self._taken[a] and self._taken[a - (a == b)])]
 
     def find(self, phrase: str, place: int, exact: bool = False) -> tuple[int, int] | None:
+        """Returns the unclaimed whole-word occurrence of a phrase that is nearest to `place`."""
         if not phrase.strip():
             return None
         before = rf"(?<!{LETTER})" if re.match(LETTER, phrase[0]) else ""
@@ -184,7 +203,7 @@ class _Page:
         return min(free, key=lambda span: abs(span[0] - place), default=None)
 
     def nearest(self, phrase: str, place: int) -> tuple[int, int] | None:
-        """The free run of words that is most like the phrase, and least far from the place."""
+        """Returns the unclaimed run of words that is most like the phrase and near `place`."""
         count = max(min(len(_WORD.findall(phrase)), len(self._words)), 1)
         middle = bisect.bisect_left(self._words, (place, 0))
         matcher, candidates = difflib.SequenceMatcher(b=phrase.lower()[:200], autojunk=False), []

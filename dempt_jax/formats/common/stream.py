@@ -20,7 +20,7 @@ from typing import IO, Any
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path, explain_errors, in_bucket
 
-#: Characters in a line, and in a paragraph or a segment, which may span lines.
+#: The most characters in a line, and in a paragraph or a segment, which may span lines.
 LONGEST_LINE = 1_000_000
 STANDARD_INPUT = "-"
 
@@ -34,7 +34,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16-be"),
     (codecs.BOM_UTF8, "utf-8"),
 )
-#: A pipe can be read only once, and may be named for both sides of a corpus.
+#: The copies of pipes, by name. A pipe can be read only once, but may be named for both sides.
 _copies: weakref.WeakValueDictionary[str, IO[bytes]] = weakref.WeakValueDictionary()
 
 
@@ -54,6 +54,7 @@ class Stream:
 
     @property
     def is_file(self) -> bool:
+        """Whether it reads a stored file, rather than a pipe or bytes in memory."""
         return self._content is None and self._copy is None
 
     @functools.cached_property
@@ -73,6 +74,7 @@ class Stream:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     def head(self) -> bytes:
+        """Returns the first block of bytes, decompressed."""
         return next(self._unpacked(), b"")
 
     def blocks(self, encoding: str | None = None) -> Iterator[str]:
@@ -95,9 +97,10 @@ class Stream:
             ) from None
 
     def lines(self) -> Iterator[str]:
-        """With their ends: a line feed, or a carriage return if the first block has no line feed.
+        """Yields the lines with their ends.
 
-        Not so with `splitlines`, which also cuts at a form feed, U+0085 and U+2028.
+        Lines end in a line feed, or in a carriage return if the first block has no line feed.
+        `splitlines` would also cut at a form feed, U+0085 and U+2028.
         """
         number, rest, end = 1, "", None
         for block in self.blocks():
@@ -118,6 +121,7 @@ class Stream:
         return False
 
     def _unpacked(self) -> Iterator[bytes]:
+        """Yields the bytes in blocks, decompressing them if they are gzip."""
         with self.open() as file:
             packed = file.read(2) == _GZIP
             file.seek(0)
@@ -142,6 +146,7 @@ class Stream:
 
 
 def too_long(name: str, line: int, what: str) -> DemptError:
+    """Returns the error for a line, or `what` else, that is over `LONGEST_LINE`."""
     return DemptError(
         f"{name}, line {line}: the {what} has over {LONGEST_LINE:,} characters, which is the "
         "limit. Break it up, or check --format."
@@ -149,9 +154,10 @@ def too_long(name: str, line: int, what: str) -> DemptError:
 
 
 def _declared(head: bytes) -> str | None:
-    found = _DECLARED.match(head)
+    """Returns the encoding in an XML declaration, if it is ASCII-compatible and not UTF-8."""
+    match = _DECLARED.match(head)
     try:
-        name = codecs.lookup(found[1].decode()).name if found else "utf-8"
+        name = codecs.lookup(match[1].decode()).name if match else "utf-8"
         return name if name != "utf-8" and "a".encode(name) == b"a" else None
     except LookupError:
         return None
@@ -162,13 +168,14 @@ def _is_file(name: str) -> bool:
 
 
 def _copy_of(name: str) -> IO[bytes]:
+    """Copies a pipe to a temporary file, so that it can be read more than once."""
     path = as_path(name)
     with explain_errors("read", path, "Check the path."), contextlib.ExitStack() as stack:
         pipe = sys.stdin.buffer if name == STANDARD_INPUT else stack.enter_context(path.open("rb"))
-        copy = tempfile.NamedTemporaryFile(prefix="dempt-")  # noqa: SIM115  It goes with its stream.
+        copy = tempfile.NamedTemporaryFile(prefix="dempt-")  # noqa: SIM115  Its stream owns it.
         head = pipe.read(5 * LONGEST_LINE)
         copy.write(head)
-        # Without a line end so far it will be refused, and the pipe may never end.
+        # Input with no line end so far will be refused, so skip the rest, which may be endless.
         if b"\n" in head or b"\r" in head or head.startswith(_GZIP) or b"</" in head:
             shutil.copyfileobj(pipe, copy)
         copy.flush()
@@ -176,6 +183,6 @@ def _copy_of(name: str) -> IO[bytes]:
 
 
 def suffix(name: str) -> str:
-    """The last part of a file's name, in lower case and ignoring `.gz`; empty if it has none."""
+    """Returns a file's extension in lower case, ignoring `.gz`; empty if it has none."""
     stem, _, last = name.lower().removesuffix(".gz").rpartition("/")[2].rpartition(".")
     return last if stem else ""
