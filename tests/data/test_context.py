@@ -1,4 +1,4 @@
-"""Context other than the earlier source text, against plain Python."""
+"""Tests target context, random context, windows and chunks against plain Python."""
 
 import itertools
 
@@ -14,7 +14,7 @@ from dempt_jax.data.examples import measure
 from dempt_jax.data.token_text import TokenText
 from dempt_jax.text.framing import Framing
 
-FRAMING = Framing(1, 2, (3, 4), (5,), (6,), separator=7)
+FRAMING = Framing(1, 2, context_before=(3, 4), source_before=(5,), source_after=(6,), separator=7)
 PAIR = st.tuples(st.integers(0, 9), st.integers(0, 9))
 LENGTHS = st.lists(st.lists(PAIR, min_size=1, max_size=8), min_size=1, max_size=4)
 BUDGET, SENTENCES = st.integers(0, 40), st.none() | st.integers(0, 3)
@@ -27,18 +27,20 @@ def sides_of(lengths):
     ]
 
 
-def examples(sides, seed=0, cut="context", positions=None, **keys):
-    """Also checks that the sizes, which are found without making any example, are right."""
+def examples(sides, seed=0, grouping="context", positions=None, **keys):
+    """Builds all examples, and checks that the sizes computed without building them are right."""
     texts = [*map(TokenText.of, sides)]
     numbers = np.arange(len(texts[0].offsets) - 1)
-    lazy = ExampleBuilder(ContextConfig(**keys), FRAMING, seed, cut, positions).examples(
-        *texts, numbers
+    builder = ExampleBuilder(
+        ContextConfig(**keys), FRAMING, seed=seed, grouping=grouping, positions=positions
     )
+    lazy = builder.examples(*texts, numbers)
     np.testing.assert_array_equal(lazy.sizes().slots, measure(list(lazy)).slots)
     return list(lazy)
 
 
 def latest(units, budget, count):
+    """Returns the longest tail of `units` with at most `budget` tokens and `count` units."""
     units = units if count is None else units[max(len(units) - count, 0) :]
     return next(units[i:] for i in range(len(units) + 1) if sum(map(len, units[i:])) <= budget)
 
@@ -57,7 +59,7 @@ def test_target_context_is_the_latest_pairs(lengths, budget, count):
 @given(LENGTHS, BUDGET, SENTENCES, st.booleans())
 def test_a_window_has_the_same_whole_sentences_on_both_sides(lengths, budget, count, many):
     sources, targets = sides = sides_of(lengths)
-    for e in examples(sides, cut="windows", tokens=budget, sentences=count, many_to_many=many):
+    for e in examples(sides, grouping="windows", tokens=budget, sentences=count, many_to_many=many):
         own, translations = sources[e.document], targets[e.document]
         first = e.sentence - len(latest(own[: e.sentence], budget, count))
         earlier = [n for n in range(first, e.sentence) if own[n]]
@@ -99,7 +101,7 @@ def test_the_sentence_as_its_own_context(lengths):
 @given(LENGTHS, BUDGET)
 def test_chunks_hold_each_sentence_once_and_are_as_long_as_the_budget_allows(lengths, budget):
     sources, _ = sides = sides_of(lengths)
-    chunks = examples(sides, cut="chunks", tokens=budget, many_to_many=True)
+    chunks = examples(sides, grouping="chunks", tokens=budget, many_to_many=True)
     places = [(e.document, s) for e in chunks for s in (*e.chunk_sentences, e.sentence)]
     assert places == [(d, s) for d, document in enumerate(sources) for s in range(len(document))]
     for e in chunks:
@@ -111,7 +113,7 @@ def test_chunks_hold_each_sentence_once_and_are_as_long_as_the_budget_allows(len
 @pytest.mark.parametrize(("sentences", "pairs"), [(8, 15), (5, 9), (1, 1)])
 def test_multi_resolution_pairs(sentences, pairs):
     sources, targets = sides = sides_of([[(1, 1)] * sentences])
-    whole = examples(sides, cut="resolutions", many_to_many=True)
+    whole = examples(sides, grouping="resolutions", many_to_many=True)
     assert len(whole) == pairs
     assert all(
         len(e.source_breaks) == len(e.target_breaks) == len(e.chunk_sentences) for e in whole
@@ -120,7 +122,7 @@ def test_multi_resolution_pairs(sentences, pairs):
     def span(e):
         return e.sentence - len(e.source_breaks), e.sentence
 
-    last = examples(sides, cut="resolutions", many_to_many=False)
+    last = examples(sides, grouping="resolutions", many_to_many=False)
     beginnings = {(a, j) for a, b in map(span, whole) for j in range(a, b + 1)}
     assert sorted(map(span, last)) == sorted(beginnings)
     assert all(e.labels == (*targets[0][e.sentence], 2) for e in last)
@@ -130,7 +132,7 @@ def test_multi_resolution_pairs(sentences, pairs):
 @pytest.mark.parametrize(("shift", "earlier"), [(0, 3), (4, 2), ("window", 1)])
 def test_a_window_past_the_learned_positions_loses_its_oldest_context(caplog, shift, earlier):
     sources, _ = sides = sides_of([[(9, 9)] * 6])
-    last = examples(sides, cut="windows", positions=41, shift=shift, many_to_many=True)[-1]
+    last = examples(sides, grouping="windows", positions=41, shift=shift, many_to_many=True)[-1]
     assert len(last.source_breaks) == earlier and last.source[1] == sources[0][5 - earlier][0]
     assert "would pass the model's 41 learned positions" in caplog.text
 
@@ -144,7 +146,7 @@ def test_a_window_past_the_learned_positions_loses_its_oldest_context(caplog, sh
 def test_a_growing_document_gives_the_whole_ones_contexts(lengths, tokens, sentences, policy):
     ids = itertools.count(10)
     pairs = [[tuple(itertools.islice(ids, n)) for n in pair] for pair in lengths]
-    context = ContextConfig(tokens, policy, sentences, target=True)
+    context = ContextConfig(tokens=tokens, policy=policy, sentences=sentences, target=True)
     builder = ExampleBuilder(context, Framing(0, 1, source_before=(2,)))
     whole = builder.from_documents(*([side] for side in zip(*pairs, strict=True)))
     growing = GrowingDocument(builder)

@@ -13,7 +13,8 @@ from dempt_jax.data.packing import pack
 from dempt_jax.data.shapes import RowCosts, choose_shape, inference_shape
 from dempt_jax.text.framing import Framing
 
-BARE, CUED = Framing(1, 2), Framing(1, 2, (3, 4), (5,), (6,))
+BARE = Framing(1, 2)
+CUED = Framing(1, 2, context_before=(3, 4), source_before=(5,), source_after=(6,))
 LENGTHS = st.lists(st.lists(st.integers(1, 15), min_size=1, max_size=12), min_size=1, max_size=4)
 COSTS = RowCosts(pair=1e-3, label=0.7)
 BUDGET = st.integers(0, 30)

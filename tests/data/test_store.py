@@ -1,4 +1,4 @@
-"""The cached corpus against documents that are read and tokenised in memory."""
+"""Tests the cached corpus against documents that are read and tokenised in memory."""
 
 import os
 import threading
@@ -23,7 +23,7 @@ from dempt_jax.text.tokenizer import HubTokenizer
 from dempt_jax.training.config import load_config
 from tests.support.files import side
 
-FRAMING = Framing(1, 2, (3, 4), (5,), (6,))
+FRAMING = Framing(1, 2, context_before=(3, 4), source_before=(5,), source_after=(6,))
 LINES = st.sampled_from(["Le chat dort.", "Il a faim.", "Elle court. " * 9, "", "<d>"])
 TAILS = st.sampled_from(["", "\n\n", "<d>\n", "<d>\n\n", "Bonjour.\n"])
 
@@ -47,14 +47,14 @@ def test_examples_and_refusals(tmp_path_factory, tokenizer, body, one, other, po
         assert str(found.value) == str(expected)
         return
     keys = {"context.tokens": 12, "context.policy": policy}
-    reading = ExampleBuilder(load_config("base", keys).context, FRAMING)
+    builder = ExampleBuilder(load_config("base", keys).context, FRAMING)
     tokens = [[tokenizer.encode_sentences(d) for d in side] for side in sides]
     expected = [
         e
-        for e in reading.from_documents(*tokens)
+        for e in builder.from_documents(*tokens)
         if all(0 < len(side[e.document][e.sentence]) <= 16 for side in tokens)
     ]
-    found = StoredPair.read("x", files).examples(tokenizer, reading, 16)
+    found = StoredPair.read("x", files).examples(tokenizer, builder, 16)
     seen = [
         [(e.document, e.sentence, e.context, e.source, e.labels) for e in x]
         for x in (found, expected)

@@ -1,4 +1,4 @@
-"""Corpora as they are published and saved."""
+"""Tests that corpora are read as they are published and saved, and that bad ones are refused."""
 
 import csv
 import gzip
@@ -146,17 +146,19 @@ _ANY = st.text(st.characters(codec="utf-8", exclude_characters="\0\n"))
 
 
 @given(st.lists(_ANY | st.just("<d>"), min_size=1), st.text())
-def test_any_text_keeps_its_lines_and_documents(lines, said):
+def test_any_text_keeps_its_lines_and_documents(lines, translation):
     text = "".join(f"{line}\n" for line in lines)
-    result = rewritten(text, "lines", lambda _: as_one_line(said))
+    result = rewritten(text, "lines", lambda _: as_one_line(translation))
     assert result.count("\n") == len(lines)
     assert [*map(len, parse(result))] == [*map(len, parse(text))]
 
 
 @pytest.mark.parametrize("format", ["tsv", "csv", "jsonl", "wmt-xml", "sgml", "iwslt-xml", "tmx"])
-@given(said=_ANY | st.sampled_from(["=1+1", '"', "</seg>", "a\tb", "&amp;", "<d>"]))
-def test_no_translation_breaks_a_corpus(format, said):
-    result = rewritten(next(iter(CORPORA[format].values())), format, lambda _: as_one_line(said))
-    own = Side("hypothesis", "fr", "en", side(format=format).options)
-    assert [*map(len, InputFile("x", own, result.encode()).documents())] == [2, 1]
+@given(translation=_ANY | st.sampled_from(["=1+1", '"', "</seg>", "a\tb", "&amp;", "<d>"]))
+def test_no_translation_breaks_a_corpus(format, translation):
+    result = rewritten(
+        next(iter(CORPORA[format].values())), format, lambda _: as_one_line(translation)
+    )
+    hypothesis = Side("hypothesis", "fr", "en", side(format=format).options)
+    assert [*map(len, InputFile("x", hypothesis, result.encode()).documents())] == [2, 1]
     assert ",=" not in result[-8:] and "\t=" not in result[-8:]

@@ -42,7 +42,8 @@ def zipped_format():
     def recognise(head):
         return head.stream.head().startswith(b"PK")
 
-    registry.FORMATS.insert(0, Format("zipped", "document", read, ("zt",), recognise, write=write))
+    zipped = Format("zipped", "document", read, suffixes=("zt",), recognise=recognise, write=write)
+    registry.FORMATS.insert(0, zipped)
     yield
     del registry.FORMATS[0]
 

@@ -1,4 +1,4 @@
-"""Prose, Markdown and subtitles come back with all but their words as they were."""
+"""Tests that translating prose, Markdown and subtitles changes nothing but their words."""
 
 import re
 
@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from dempt_jax.text.documents import as_one_line
 from tests.support.files import SAVED, parse, rewritten
 
-# Model-written.
+# These samples are model-written.
 MARKDOWN = """---
 title: Le guide
 ---
@@ -58,37 +58,34 @@ SAMPLES = {"markdown": MARKDOWN, "text": PROSE, "srt": SRT, "vtt": VTT}
 _CUES = ["Quand il est arrivé, il pleuvait sur la ville.", "Qui est là ?", "Personne."]
 SENTENCES = {
     "markdown": [
-        *("Le guide", "Lisez la page et lancez make all.", "Elle est très courte."),
-        *("M. Dupont le dit.", "Un point", "Un autre", "Une citation.", "Nom", "Prix", "Un thé"),
+        "Le guide",
+        "Lisez la page et lancez make all.",
+        "Elle est très courte.",
+        "M. Dupont le dit.",
+        "Un point",
+        "Un autre",
+        "Une citation.",
+        "Nom",
+        "Prix",
+        "Un thé",
     ],
     "text": [
         "Le titre",
         "M. Dupont est arrivé hier soir dans la ville de son enfance, après un long été.",
-        *("Il pleuvait.", "Voyez https://example.org/a.", "Un point."),
+        "Il pleuvait.",
+        "Voyez https://example.org/a.",
+        "Un point.",
     ],
     "srt": _CUES,
     "vtt": _CUES,
 }
-_BITS = [
-    *(
-        "Le chat dort. ",
-        "il court",
-        "Été",
-        "猫。",
-        "?",
-        " ",
-        "  ",
-        "\t",
-        "\n",
-        "\n\n",
-        "\r\n",
-        "\r",
-    ),
-    *("*", "**", "_", "`", "```", "[", "](a)", "![", "]", "<i>", "</i>", "<br>", "&amp;", "\\"),
-    *("# ", "- ", "1. ", "> ", "|", "|-|-|", "===", "$a$", "http://a.b/c", "\u2028", "\ufeff"),
-    *("a@b.fr", ":ab:"),
-    "\n\n7\n00:00:01,000 --> 00:00:02,000\n",
-]
+_WORDS = ["Le chat dort. ", "il court", "Été", "猫。", "?"]
+_SPACES = [" ", "  ", "\t", "\n", "\n\n", "\r\n", "\r", "\u2028", "\ufeff"]
+_INLINE = ["*", "**", "_", "`", "[", "](a)", "![", "]", "<i>", "</i>", "<br>", "&amp;", "\\"]
+_EXTENSIONS = ["$a$", "http://a.b/c", "a@b.fr", ":ab:"]
+_BLOCKS = ["```", "# ", "- ", "1. ", "> ", "|", "|-|-|", "==="]
+_CUE_TIMES = "\n\n7\n00:00:01,000 --> 00:00:02,000\n"
+_BITS = [*_WORDS, *_SPACES, *_INLINE, *_EXTENSIONS, *_BLOCKS, _CUE_TIMES]
 _TEXTS = st.lists(
     st.sampled_from(_BITS) | st.text(st.characters(codec="utf-8", min_codepoint=1), max_size=3),
     max_size=30,

@@ -16,7 +16,7 @@ from tests.support.tiny import TEXT
 
 @pytest.fixture(scope="module")
 def pieces(tmp_path_factory):
-    """A folder with a SentencePiece model like Llama 2's, and no tokenizer.json."""
+    """Returns a folder with a SentencePiece model like Llama 2's, and no tokenizer.json."""
     folder, model = tmp_path_factory.mktemp("sentencepiece"), io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(TEXT),
