@@ -21,31 +21,30 @@ def read_config(name: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
     values = flatten(preset(name).to_dict()) if name in PRESETS else _read_file(name)
     values.update(overrides)
 
-    # The sample's validation set says nothing about a model of the user's own corpus.
-    def is_sample(key: str) -> bool:
-        return values.get(key) == PRESETS["dempt"][key]
-
-    valid = ("data.valid.source", "data.valid.target")
-    if all(map(is_sample, valid)) and not is_sample("data.train.source"):
-        values.update(dict.fromkeys(valid))
-    if is_sample("data.train.target") and not is_sample("data.train.source"):
-        values["data.train.target"] = None  # The user's file may hold both languages.
+    # With the user's own training source, the sample's other files are dropped: its validation set
+    # says nothing about such a model, and the user's file may hold both languages.
+    sample = PRESETS["dempt"]
+    if values.get("data.train.source") != sample["data.train.source"]:
+        for keys in (["data.valid.source", "data.valid.target"], ["data.train.target"]):
+            if all(values.get(key) == sample[key] for key in keys):
+                values.update(dict.fromkeys(keys))
     return values
 
 
 def config_name(name: str) -> str:
-    """`configs/a.py:b` gives `a-b`."""
-    file, variant = _split(name)
+    """Returns a config's short name: `configs/a.py:b` gives `a-b`."""
+    file, variant = _split_variant(name)
     return "-".join(filter(None, (Path(file).stem, variant)))
 
 
-def _split(name: str) -> tuple[str, str]:
-    file, found, variant = name.rpartition(".py:")
-    return (f"{file}.py", variant) if found and not Path(name).is_file() else (name, "")
+def _split_variant(name: str) -> tuple[str, str]:
+    """Splits `FILE.py:VARIANT` into the file and the variant, which may be empty."""
+    file, separator, variant = name.rpartition(".py:")
+    return (f"{file}.py", variant) if separator and not Path(name).is_file() else (name, "")
 
 
 def _read_file(name: str) -> dict[str, Any]:
-    file, variant = _split(name)
+    file, variant = _split_variant(name)
     config, variants = run_file(file)
     if variant and variant not in variants:
         raise DemptError(
@@ -55,7 +54,7 @@ def _read_file(name: str) -> dict[str, Any]:
 
 
 def run_file(name: str) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
-    """What the file's `get_config()` gives, and its `VARIANTS`."""
+    """Runs a config file, and returns the result of its `get_config()` and its `VARIANTS`."""
     if not Path(name).is_file():
         raise DemptError(f"{name} is neither a config file nor a preset ({', '.join(PRESETS)}).")
     try:

@@ -13,44 +13,46 @@ from jaxtyping import Int
 from dempt_jax.data.examples import Example
 from dempt_jax.data.packing import Group, Row, Shape
 
-#: From NumPy on the host, and from JAX inside `jit`. `jaxtyping.ArrayLike` would import JAX.
+#: A NumPy array on the host, and a JAX array inside `jit`. `jaxtyping.ArrayLike` would import JAX.
 Slots = Int[Any, "rows slots"]
 
 
 class Phase(NamedTuple):
-    """One phase's tokens. All fields are 0 in unused slots."""
+    """The tokens of one phase, and what masks and positions need. Unused slots hold 0."""
 
     tokens: Slots
     #: Numbers the row's windows (in phase 1) or examples (in phases 2 and 3) from 1.
     segments: Slots
     #: The token's index in its own sequence.
     offsets: Slots
-    #: The segment of the token's window in phase 1, and how many tokens of it are its C.
+    #: The phase 1 segment that holds the example's window, and how many of its tokens are C.
     windows: Slots
     context_lengths: Slots
     source_lengths: Slots
-    #: The separators in the example's S, and those before the token in its own sequence.
+    #: The number of separators in the example's S, and before the token in its own sequence.
     separators: Slots
     sentences: Slots
     #: The token's index in its own sentence.
     inner_offsets: Slots
-    #: Which of its example's candidate translations it is in. Each is a sequence of its own.
+    #: Which candidate translation of its example the token is in. Each is a sequence of its own.
     candidates: Slots
 
 
 class Batch(NamedTuple):
+    """Packed rows as arrays: the three phases, and the labels of the target phase."""
+
     context: Phase
     source: Phase
     target: Phase
     labels: Slots
-    #: 1 for the labels of earlier sentences that are translated along, and of their separators.
+    #: 1 for labels of earlier sentences that are translated only as context, and their separators.
     earlier: Slots
-    #: In training: a number for each row that decides its dropout, wherever the row is computed.
+    #: In training, each row's dropout seed, so that dropout does not depend on where the row runs.
     noise: Int[Any, "rows 1"] | None = None
 
 
 class Placement(NamedTuple):
-    """Where an example lies in its row."""
+    """The slots that an example occupies in each phase of its row."""
 
     example: Example
     context: slice
@@ -59,52 +61,60 @@ class Placement(NamedTuple):
 
 
 def to_batch(rows: Sequence[Row], shape: Shape, count: int) -> Batch:
-    """The arrays of `rows`, followed by empty rows up to `count`."""
-    context, source, target = (np.zeros((len(Phase._fields), count, n), np.int32) for n in shape)
+    """Converts `rows` to arrays, and pads them with empty rows up to `count`."""
+    context, source, target = (
+        Phase(*np.zeros((len(Phase._fields), count, n), np.int32)) for n in shape
+    )
     labels, earlier = np.zeros((2, count, shape.target), np.int32)
 
-    def put(phase: np.ndarray, r: int, slots: slice, *columns: object) -> None:
-        for field, column in zip(phase, columns, strict=False):
-            field[r, slots] = column
-
     for r, row in enumerate(rows):
-        start = 0
-        for window, group in enumerate(row, start=1):
-            tokens = group[0].window[: group_size(group).context]
-            put(context, r, slice(start, start + len(tokens)), tokens, window, range(len(tokens)))
-            start += len(tokens)
         windows = [window for window, group in enumerate(row, start=1) for _ in group]
         for segment, place in enumerate(placements(row), start=1):
-            e = place.example
-            shared = windows[segment - 1], e.context_length, len(e.source), len(e.source_breaks)
-            for phase, slots, tokens, breaks, candidate_starts in (
-                (source, place.source, e.source, e.source_breaks, ()),
-                (target, place.target, e.target_inputs, e.target_breaks, e.candidate_starts),
-            ):
-                offsets, *within = _indices(len(tokens), breaks, candidate_starts)
-                put(phase, r, slots, tokens, segment, offsets, *shared, *within)
+            e, window = place.example, windows[segment - 1]
+            # The examples of a group write prefixes of one window to the same slots.
+            offsets = np.arange(e.context_length)
+            _put(context, r, place.context, tokens=e.context, segments=window, offsets=offsets)
+            shared = {
+                "segments": segment,
+                "windows": window,
+                "context_lengths": e.context_length,
+                "source_lengths": len(e.source),
+                "separators": len(e.source_breaks),
+            }
+            _put(source, r, place.source, **shared, **_token_fields(e.source, e.source_breaks))
+            fields = _token_fields(e.target_inputs, e.target_breaks, e.candidate_starts)
+            _put(target, r, place.target, **shared, **fields)
             labels[r, place.target] = e.labels
             earlier[r, place.target][: e.earlier_labels] = 1
-    return Batch(Phase(*context), Phase(*source), Phase(*target), labels, earlier)
+    return Batch(context, source, target, labels, earlier)
 
 
-def _indices(
-    length: int, breaks: Sequence[int], candidate_starts: Sequence[int]
-) -> tuple[Any, ...]:
-    """A sequence's `offsets`, `sentences`, `inner_offsets` and `candidates`."""
-    slots = np.arange(length)
+def _put(phase: Phase, row: int, slots: slice, **fields: object) -> None:
+    for name, values in fields.items():
+        getattr(phase, name)[row, slots] = values
+
+
+def _token_fields(
+    tokens: Sequence[int], breaks: Sequence[int], candidate_starts: Sequence[int] = ()
+) -> dict[str, Any]:
+    """Returns the fields of `Phase` that vary within one example's S or T."""
+    slots = np.arange(len(tokens))
     if not (breaks or candidate_starts):
-        return slots, 0, slots, 0
-    candidates, passed = (
-        np.searchsorted(candidate_starts, slots, "right"),
-        np.searchsorted(breaks, slots),
-    )
+        return {"tokens": tokens, "offsets": slots, "inner_offsets": slots}
+    candidates = np.searchsorted(candidate_starts, slots, "right")
+    passed = np.searchsorted(breaks, slots)
     starts = np.array([0, *candidate_starts])[candidates]
-    inner = slots - np.maximum(np.array([-1, *breaks])[passed] + 1, starts)
-    return slots - starts, passed - np.searchsorted(breaks, starts), inner, candidates
+    return {
+        "tokens": tokens,
+        "offsets": slots - starts,
+        "sentences": passed - np.searchsorted(breaks, starts),
+        "inner_offsets": slots - np.maximum(np.array([-1, *breaks])[passed] + 1, starts),
+        "candidates": candidates,
+    }
 
 
 def placements(row: Row) -> Iterator[Placement]:
+    """Yields the slots of each example in a row, in order."""
     context = source = target = 0
     for group in row:
         for e in group:
@@ -115,5 +125,6 @@ def placements(row: Row) -> Iterator[Placement]:
 
 
 def group_size(group: Group) -> Shape:
+    """Returns the slots that a group needs. Its examples share the context slots."""
     sources, targets = sum(len(e.source) for e in group), sum(len(e.labels) for e in group)
     return Shape(max(e.context_length for e in group), sources, targets)

@@ -29,14 +29,14 @@ class TokenText(NamedTuple):
         )
 
     def sentence(self, number: int) -> Tokens:
-        return tuple(self.tokens[self.offsets[number] : self.offsets[number + 1]].tolist())
+        return tuple(self.span(self.offsets[number], self.offsets[number + 1]))
 
     def span(self, start: int, end: int) -> list[int]:
         return self.tokens[start:end].tolist()
 
 
 class PairText:
-    """Each sentence followed by its translation, with their cues, as if that were one text.
+    """A view of each sentence followed by its translation, with their cues, as one text.
 
     A pair with an empty side has no tokens.
     """

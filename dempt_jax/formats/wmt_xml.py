@@ -1,4 +1,4 @@
-"""WMT's XML test sets. A translated one comes back as a submission, with a `<hyp>`."""
+"""Reads WMT's XML test sets, and writes them back as submissions with a `<hyp>`."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -23,27 +23,26 @@ def recognise(head: FileHead) -> bool:
 
 
 def read(stream: Stream, side: Side) -> Reader:
-    """Each `<doc>` has a `<src>`, and any number of `<ref>` and `<hyp>`."""
-    first = next(filter(None, (_version(d, side) for d in elements(stream, ["doc"]))), None)
+    """Reads one version of each `<doc>`: its `<src>`, or one of its `<ref>` or `<hyp>`."""
+    first = next(filter(None, (_version(d, side) for d in elements(stream, "doc"))), None)
     if first is None:
-        docs = elements(stream, ["doc"])
-        found = sorted({_name(v) for doc in docs for v in _versions(doc)}) or ["no text"]
+        names = {_name(v) for doc in elements(stream, "doc") for v in _versions(doc)}
+        available = sorted(names) or ["no text"]
         raise DemptError(
-            f"{stream.name} has no {side.column or side.role}. It has: {', '.join(found)}. "
+            f"{stream.name} has no {side.column or side.role}. It has: {', '.join(available)}. "
             "Name one after the file and a #, or check the languages."
         )
 
     def pieces() -> Iterator[Piece]:
-        for number, doc in enumerate(elements(stream, ["doc"])):
+        for number, doc in enumerate(elements(stream, "doc")):
             if not number:
-                root = _root(doc)
-                yield Piece.fixed(1, f"{DECLARATION}{tag('dataset', root.attributes)}\n")
+                yield Piece.fixed(1, f"{DECLARATION}{tag('dataset', _root(doc).attributes)}\n")
             version = _version(doc, side)
             source = next(doc.all("src"), version) or doc
             texts = segments_by_id(version) if version else {}
             # A reference may lack segments, or whole documents.
             ids = list(segments_by_id(source) | texts)
-            render = functools.partial(_wmt_document, doc, source, ids, side.target_lang or "")
+            render = functools.partial(_render, doc, source, ids, side.target_lang or "")
             yield Piece(doc.line, [texts.get(i, "") for i in ids], render, ends=True)
         yield Piece.fixed(1, "</dataset>\n")
 
@@ -55,16 +54,17 @@ def _versions(doc: Element) -> list[Element]:
 
 
 def _name(version: Element) -> str:
+    """Returns the name by which `#` chooses a version, such as `src` or `ref:A`."""
     author = version.attributes.get("translator") or version.attributes.get("system")
     return version.name + (f":{author}" if author and version.name != "src" else "")
 
 
 def _version(doc: Element, side: Side) -> Element | None:
+    """Chooses a document's version by the name after `#`, or else by role and language."""
     versions = _versions(doc)
     if side.column:
-        return next(
-            (v for v in versions if side.column in (*_name(v).split(":", 1), _name(v))), None
-        )
+        named = (v for v in versions if side.column in (*_name(v).split(":", 1), _name(v)))
+        return next(named, None)
     kinds = {"source": ("src", "ref"), "target": ("ref", "src"), "hypothesis": ("hyp", "ref")}
     for rank, kind in enumerate(kinds[side.role]):
         for version in (v for v in versions if v.name == kind):
@@ -77,14 +77,12 @@ def _version(doc: Element, side: Side) -> Element | None:
     return None
 
 
-def _wmt_document(
+def _render(
     doc: Element, source: Element, ids: list[tuple[str, int]], lang: str, texts: Sequence[str]
 ) -> str:
     original = segments_by_id(source)
-    sources, author = (
-        segments_xml(original, original.values()),
-        {"system": SYSTEM_NAME, "lang": lang},
-    )
+    sources = segments_xml(original, original.values())
+    author = {"system": SYSTEM_NAME, "lang": lang}
     return (
         f"{tag('doc', doc.attributes)}\n"
         f"{tag('src', source.attributes)}\n<p>\n{sources}</p>\n</src>\n"

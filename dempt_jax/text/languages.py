@@ -17,10 +17,12 @@ LANGUAGES = {
 
 #: For a regular expression's character class: Thai, Lao, Burmese, Khmer, kana and Chinese.
 UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
+#: A regular expression for a letter or digit of a script that puts spaces between its words.
+LETTER = rf"[^\W{UNSPACED}]"
 
 
 def bare_language(code: str) -> str:
-    """`zh-CN` and `zh_Hans` give `zh`."""
+    """Strips the region or script from a code: `zh-CN` and `zh_Hans` give `zh`."""
     return code.replace("_", "-").partition("-")[0].lower()
 
 
@@ -30,4 +32,5 @@ def is_spaced(code: str) -> bool:
 
 
 def language_name(code: str) -> str:
+    """Returns the English name of a language, or its code if the name is unknown."""
     return LANGUAGES.get(bare_language(code), code)
