@@ -76,7 +76,7 @@ def _downloaded(url: str, languages: tuple[str, str], output: Path) -> str:
 
 def _described(summary: Summary, output: Path) -> str:
     rows = [[name, f"{n:,}", f"{summary.pairs[name]:,}"] for name, n in summary.documents.items()]
-    lines = [plain_table([["ShardedKernel", "Documents", "Pairs"], *rows])]
+    lines = [plain_table([["Split", "Documents", "Pairs"], *rows])]
     for reason, found in summary.dropped.items():
         places = f" (line {', '.join(map(str, found[:5]))}{', ...' * (len(found) > 5)})"
         lines.append(f"Dropped for {reason}: {len(found):,} pair(s){places * bool(found)}")

@@ -69,7 +69,9 @@ def test_it_downloads_cleans_and_splits(dempt, server, tmp_path):
     assert all(
         fr[0].split()[-1] == en[0].split()[-1] and len(fr) == len(en) == 4 for fr, en in pairs
     )
-    assert "Dropped for an empty side: 1 pair(s) (line 4)" in dempt(*arguments, "--output=same")[1]
+    table = dempt(*arguments, "--output=same")[1]
+    assert table.split()[:3] == ["Split", "Documents", "Pairs"]
+    assert "Dropped for an empty side: 1 pair(s) (line 4)" in table
     dempt(*arguments, "--output=other", "--seed=1")
     assert split("same") == split("data/fr-en") != split("other") and server.starts == [0]
 
