@@ -7,7 +7,7 @@ docs/results.md gives the table.
 
 from typing import Any
 
-#: Slots for about three sentences a step, with and without context.
+#: Batch sizes that hold about three sentences, for systems with and without context.
 _CONTEXT, _SENTENCE = {"train.batch_tokens": 512}, {"train.batch_tokens": 320}
 
 

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from dempt_jax import preset
 
-#: For each target language: the shift, and the length penalty.
+#: For each target language: the shift of positions between sentences, and the length penalty.
 _TARGETS = {"ru": (8, 0.1), "de": (21, 0.6)}
 _WINDOWS = {"system": "concat", "context.sentences": 3, "context.tokens": 1024}
 _DISCOUNTED = _WINDOWS | {"context.discount": 0.01}

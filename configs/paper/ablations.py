@@ -14,10 +14,10 @@ VARIANTS = {
     # Table 4
     "merging_1_2": {"system": "mpt", "context.merged": True},
     "merging_1_2_3": {"system": "cmt_pt"},
-    # Table 5. To give it only to a model trained on true context, use `decode --context random`.
+    # Table 5. To train on true context and test on random, use `decode --context random` instead.
     "random_context": {"context.origin": "random"},
     "random_context_cmt_pt": {"system": "cmt_pt", "context.origin": "random"},
-    # Table 10. The two predictions that are left weigh the same.
+    # Table 10. The two remaining distributions have equal weights in the mixture.
     "no_context_head": {"heads.lambda_context": 0, "heads.lambda_source": 0.5},
     "no_source_head": {"heads.lambda_context": 0.5, "heads.lambda_source": 0},
     # Table 13

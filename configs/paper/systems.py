@@ -4,12 +4,17 @@ Give the corpus with --config.data.{source_lang,target_lang} and
 --config.data.{train,valid}.{source,target}. None of these has been run on the real weights.
 """
 
+import runpy
+from pathlib import Path
+
 from ml_collections import ConfigDict
 
 from dempt_jax import preset
 
+SHARED = runpy.run_path(f"{Path(__file__).parent}/../paper_shared.py")
+
 _BACKBONES = {"llama": "meta-llama/Llama-2-7b-hf", "bloomz": "bigscience/bloomz-7b1-mt"}
-_SYSTEMS = {name: {"system": name} for name in ("mt_lora", "mt_pt", "cmt_pt", "mpt", "dempt")}
+_SYSTEMS = {name: {"system": name} for name in SHARED["LLM_SYSTEMS"]}
 _SYSTEMS["msp"] = {"system": "msp", "prompt.length": 128}
 
 VARIANTS = {

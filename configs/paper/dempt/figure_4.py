@@ -1,17 +1,18 @@
 """Figure 4: the length of the context.
 
-An experiment: see docs/reproducing.md. It has not been run at this size.
+Run it with `dempt experiment`: see docs/reproducing.md. It has not been run at this size.
 """
 
+import runpy
+from pathlib import Path
 from typing import Any
+
+SHARED = runpy.run_path(f"{Path(__file__).parent}/../../paper_shared.py")
 
 
 def get_config() -> dict[str, Any]:
-    return {
+    return SHARED["ANALYSIS"] | {
         "title": "Figure 4: the length of the context",
-        "base": "../bloomz_7b1_mt.py",
-        "pairs": ["zh-en"],
-        "systems": ["cmt_pt", "dempt"],
-        "metrics": ["bleu", "comet", "blonde"],
-        "sweep": {"context.tokens": [256, 512, 768, 1024]},
+        "systems": SHARED["CONTEXT_SYSTEMS"],
+        "sweep": {"context.tokens": SHARED["CONTEXT_TOKENS"]},
     }

@@ -1,17 +1,18 @@
 """Figure 7: the length of the prompts.
 
-An experiment: see docs/reproducing.md. It has not been run at this size.
+Run it with `dempt experiment`: see docs/reproducing.md. It has not been run at this size.
 """
 
+import runpy
+from pathlib import Path
 from typing import Any
+
+SHARED = runpy.run_path(f"{Path(__file__).parent}/../../paper_shared.py")
 
 
 def get_config() -> dict[str, Any]:
-    return {
+    return SHARED["ANALYSIS"] | {
         "title": "Figure 7: the length of the prompts",
-        "base": "../bloomz_7b1_mt.py",
-        "pairs": ["zh-en"],
-        "systems": ["mt_pt", "cmt_pt", "dempt"],
-        "metrics": ["bleu", "comet", "blonde"],
-        "sweep": {"prompt.length": [32, 64, 96, 128]},
+        "systems": SHARED["PROMPT_SYSTEMS"],
+        "sweep": {"prompt.length": SHARED["PROMPT_LENGTHS"]},
     }

@@ -1,20 +1,21 @@
 """Table 4: merged phases.
 
-An experiment: see docs/reproducing.md. It has not been run at this size.
+Run it with `dempt experiment`: see docs/reproducing.md. It has not been run at this size.
 """
 
+import runpy
+from pathlib import Path
 from typing import Any
+
+SHARED = runpy.run_path(f"{Path(__file__).parent}/../../paper_shared.py")
 
 
 def get_config() -> dict[str, Any]:
-    return {
+    return SHARED["ANALYSIS"] | {
         "title": "Table 4: merged phases",
-        "base": "../bloomz_7b1_mt.py",
-        "pairs": ["zh-en"],
         "systems": {
             "cmt_pt": {},
             "merging 1 and 2": {"system": "mpt", "context.merged": True},
             "mpt": {},
         },
-        "metrics": ["bleu", "comet", "blonde"],
     }

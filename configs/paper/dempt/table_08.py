@@ -1,16 +1,18 @@
 """Table 8: the time that decoding takes.
 
-An experiment: see docs/reproducing.md. It has not been run at this size.
+Run it with `dempt experiment`: see docs/reproducing.md. It has not been run at this size.
 """
 
+import runpy
+from pathlib import Path
 from typing import Any
+
+SHARED = runpy.run_path(f"{Path(__file__).parent}/../../paper_shared.py")
 
 
 def get_config() -> dict[str, Any]:
-    return {
+    return SHARED["ANALYSIS"] | {
         "title": "Table 8: the time that decoding takes",
-        "base": "../bloomz_7b1_mt.py",
-        "pairs": ["zh-en"],
         "systems": ["mt_pt", "cmt_pt", "mpt", "dempt"],
         "metrics": ["bleu"],
     }

@@ -1,24 +1,20 @@
 """Table 9: Voita's contrastive sets.
 
-An experiment: see docs/reproducing.md. It has not been run at this size.
+Run it with `dempt experiment`: see docs/reproducing.md. It has not been run at this size.
 """
 
+import runpy
+from pathlib import Path
 from typing import Any
+
+SHARED = runpy.run_path(f"{Path(__file__).parent}/../../paper_shared.py")
 
 
 def get_config() -> dict[str, Any]:
-    return {
+    return SHARED["ANALYSIS"] | {
         "title": "Table 9: Voita's contrastive sets",
-        "base": "../bloomz_7b1_mt.py",
         "pairs": ["en-ru"],
-        "systems": ["mt_pt", "cmt_pt", "dempt"],
+        "systems": SHARED["PROMPT_SYSTEMS"],
         "metrics": ["bleu"],
-        "contrastive": {
-            "Voita": [
-                "voita/deixis_test.json",
-                "voita/lex_cohesion_test.json",
-                "voita/ellipsis_infl.json",
-                "voita/ellipsis_vp.json",
-            ]
-        },
+        "contrastive": SHARED["CONTRASTIVE"]["ru"],
     }

@@ -1,16 +1,18 @@
 """Table 10: DeMPT without either head.
 
-An experiment: see docs/reproducing.md. It has not been run at this size.
+Run it with `dempt experiment`: see docs/reproducing.md. It has not been run at this size.
 """
 
+import runpy
+from pathlib import Path
 from typing import Any
+
+SHARED = runpy.run_path(f"{Path(__file__).parent}/../../paper_shared.py")
 
 
 def get_config() -> dict[str, Any]:
-    return {
+    return SHARED["ANALYSIS"] | {
         "title": "Table 10: DeMPT without either head",
-        "base": "../bloomz_7b1_mt.py",
-        "pairs": ["zh-en"],
         "systems": {
             "dempt": {},
             "no context head": {
@@ -25,5 +27,4 @@ def get_config() -> dict[str, Any]:
             },
             "mpt": {},
         },
-        "metrics": ["bleu", "comet", "blonde"],
     }

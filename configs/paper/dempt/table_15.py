@@ -1,16 +1,18 @@
 """Table 15: many-to-one and many-to-many.
 
-An experiment: see docs/reproducing.md. It has not been run at this size.
+Run it with `dempt experiment`: see docs/reproducing.md. It has not been run at this size.
 """
 
+import runpy
+from pathlib import Path
 from typing import Any
+
+SHARED = runpy.run_path(f"{Path(__file__).parent}/../../paper_shared.py")
 
 
 def get_config() -> dict[str, Any]:
-    return {
+    return SHARED["ANALYSIS"] | {
         "title": "Table 15: many-to-one and many-to-many",
-        "base": "../bloomz_7b1_mt.py",
-        "pairs": ["zh-en"],
         "systems": {
             "mt_pt": {},
             "cmt_pt": {},

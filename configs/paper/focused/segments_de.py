@@ -1,26 +1,16 @@
 """Lupo et al. (2022). Shifted positions against segment embeddings, into German.
 
-An experiment: see docs/reproducing.md. It has not been run at this size.
+Run it with `dempt experiment`: see docs/reproducing.md. It has not been run at this size.
 """
 
+import runpy
+from pathlib import Path
 from typing import Any
+
+SHARED = runpy.run_path(f"{Path(__file__).parent}/../../paper_shared.py")
 
 
 def get_config() -> dict[str, Any]:
-    base = "../../encoder_decoder/focused.py:de_"
-    systems = {
-        name: {"base": base + name}
-        for name in ("s4to4_shift_cd", "s4to4_learned_cd", "s4to4_sinusoidal_cd")
-    }
-    return {
+    return SHARED["focused"]("de", SHARED["SEGMENT_ROWS"]) | {
         "title": "Shifted positions against segment embeddings, into German",
-        "pairs": ["en-de"],
-        "systems": systems,
-        "contrastive": {
-            "ContraPro": [
-                "contrapro/contrapro.json",
-                "contrapro/contrapro.context.en",
-                "contrapro/contrapro.context.de",
-            ]
-        },
     }

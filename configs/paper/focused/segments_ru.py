@@ -1,27 +1,16 @@
 """Lupo et al. (2022). Shifted positions against segment embeddings, into Russian.
 
-An experiment: see docs/reproducing.md. It has not been run at this size.
+Run it with `dempt experiment`: see docs/reproducing.md. It has not been run at this size.
 """
 
+import runpy
+from pathlib import Path
 from typing import Any
+
+SHARED = runpy.run_path(f"{Path(__file__).parent}/../../paper_shared.py")
 
 
 def get_config() -> dict[str, Any]:
-    base = "../../encoder_decoder/focused.py:ru_"
-    systems = {
-        name: {"base": base + name}
-        for name in ("s4to4_shift_cd", "s4to4_learned_cd", "s4to4_sinusoidal_cd")
-    }
-    return {
+    return SHARED["focused"]("ru", SHARED["SEGMENT_ROWS"]) | {
         "title": "Shifted positions against segment embeddings, into Russian",
-        "pairs": ["en-ru"],
-        "systems": systems,
-        "contrastive": {
-            "Voita": [
-                "voita/deixis_test.json",
-                "voita/lex_cohesion_test.json",
-                "voita/ellipsis_infl.json",
-                "voita/ellipsis_vp.json",
-            ]
-        },
     }

@@ -1,27 +1,17 @@
 """Lupo et al. (2022). Ways to choose the shift.
 
-An experiment: see docs/reproducing.md. It has not been run at this size.
+Run it with `dempt experiment`: see docs/reproducing.md. It has not been run at this size.
 """
 
+import runpy
+from pathlib import Path
 from typing import Any
+
+SHARED = runpy.run_path(f"{Path(__file__).parent}/../../paper_shared.py")
 
 
 def get_config() -> dict[str, Any]:
-    base = "../../encoder_decoder/focused.py:ru_"
-    systems: dict[str, Any] = {
-        name: {"base": base + name} for name in ("s4to4_corpus_shift_cd", "s4to4_window_shift_cd")
-    }
-    systems["s4to4_shift_100_cd"] = {"base": base + "s4to4_cd", "context.shift": 100}
-    return {
-        "title": "Ways to choose the shift",
-        "pairs": ["en-ru"],
-        "systems": systems,
-        "contrastive": {
-            "Voita": [
-                "voita/deixis_test.json",
-                "voita/lex_cohesion_test.json",
-                "voita/ellipsis_infl.json",
-                "voita/ellipsis_vp.json",
-            ]
-        },
-    }
+    grid = SHARED["focused"]("ru", ["s4to4_corpus_shift_cd", "s4to4_window_shift_cd"])
+    base = "../../encoder_decoder/focused.py:ru_s4to4_cd"
+    grid["systems"]["s4to4_shift_100_cd"] = {"base": base, "context.shift": 100}
+    return grid | {"title": "Ways to choose the shift"}

@@ -1,24 +1,17 @@
 """Lupo et al. (2022). Windows of sizes unseen in training.
 
-An experiment: see docs/reproducing.md. It has not been run at this size.
+Run it with `dempt experiment`: see docs/reproducing.md. It has not been run at this size.
 """
 
+import runpy
+from pathlib import Path
 from typing import Any
+
+SHARED = runpy.run_path(f"{Path(__file__).parent}/../../paper_shared.py")
 
 
 def get_config() -> dict[str, Any]:
-    base = "../../encoder_decoder/focused.py:de_"
-    systems = {name: {"base": base + name} for name in ("s4to4", "s4to4_cd")}
-    return {
+    return SHARED["focused"]("de", ["s4to4", "s4to4_cd"]) | {
         "title": "Windows of sizes unseen in training",
-        "pairs": ["en-de"],
-        "systems": systems,
-        "contrastive": {
-            "ContraPro": [
-                "contrapro/contrapro.json",
-                "contrapro/contrapro.context.en",
-                "contrapro/contrapro.context.de",
-            ]
-        },
         "sweep": {"run.context_sentences": [1, 2, 3, 4, 5, 6]},
     }
