@@ -1,4 +1,4 @@
-"""The errors that a user can mend."""
+"""The error that is shown to users as a message, without a traceback."""
 
 
 class DemptError(Exception):
@@ -6,5 +6,5 @@ class DemptError(Exception):
 
 
 def first_line(error: BaseException) -> str:
-    """As much of a library's error as fits in one of our messages."""
+    """Returns the first line of a library's error, to quote in one of our messages."""
     return str(error).strip().partition("\n")[0]

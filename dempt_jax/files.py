@@ -1,4 +1,4 @@
-"""Paths on a disk or in a bucket, and writing files whole or not at all."""
+"""Handles paths on a disk or in a bucket, and writes files atomically."""
 
 import contextlib
 import os
@@ -15,7 +15,10 @@ _SECONDS_BETWEEN_UPLOADS = 30
 
 
 def as_path(name: str | os.PathLike[str]) -> Path:
-    """A `gs://` name gives an object with the methods of `Path` that make sense in a bucket."""
+    """Returns the path, with `~` expanded.
+
+    A `gs://` name gives an object with those methods of `Path` that make sense in a bucket.
+    """
     if not in_bucket(name):
         return Path(name).expanduser()
     from etils import epath
@@ -29,10 +32,10 @@ def in_bucket(name: str | os.PathLike[str]) -> bool:
 
 @contextlib.contextmanager
 def explain_errors(action: str, path: Path, cure: str = "") -> Iterator[None]:
-    """Reports a failure as "Cannot `action` `path`", with its cause."""
+    """Turns an I/O error into a `DemptError`: "Cannot `action` `path`", the cause and `cure`."""
     try:
         yield
-    except Exception as error:  # A bucket's client has classes of its own.
+    except Exception as error:  # A bucket's client raises more than `OSError`.
         if isinstance(error, DemptError) or not (isinstance(error, OSError) or in_bucket(path)):
             raise
         reason = getattr(error, "strerror", None) or first_line(error)
@@ -42,8 +45,14 @@ def explain_errors(action: str, path: Path, cure: str = "") -> Iterator[None]:
         raise DemptError(f"Cannot {action} {path}: {reason}. {cure}".strip()) from error
 
 
+def make_folder(path: Path) -> None:
+    """Creates the folder and its parents, if they are missing."""
+    with explain_errors("make the folder", path):
+        path.mkdir(parents=True, exist_ok=True)
+
+
 def cache_folder(name: str) -> Path | None:
-    """A private folder for what can be made again, if there is a place for one."""
+    """Returns the cache's private subfolder `name`, or `None` if it cannot be written."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     root = Path(os.environ.get("DEMPT_CACHE") or Path(home, "dempt_jax"))
     with contextlib.suppress(OSError):
@@ -53,6 +62,7 @@ def cache_folder(name: str) -> Path | None:
 
 
 def write_whole(path: Path, content: bytes) -> None:
+    """Writes a file atomically, on a disk or in a bucket."""
     if in_bucket(path):
         with explain_errors("write", path):
             path.write_bytes(content)  # An object appears only when its upload ends.
@@ -63,13 +73,16 @@ def write_whole(path: Path, content: bytes) -> None:
 
 @contextlib.contextmanager
 def whole_file(path: Path) -> Iterator[Callable[[bytes], object]]:
-    """Gives `write`. It replaces `path` in one step, so that nobody ever meets half a file."""
+    """Yields a `write` function, and replaces `path` atomically when the block succeeds.
+
+    A device or a pipe is written directly, as it must not be replaced.
+    """
     if in_bucket(path):
         with tempfile.TemporaryFile() as file:
             yield file.write
             file.seek(0)
             write_whole(path, file.read())
-    elif is_device(path):  # It must not be replaced.
+    elif is_device(path):
         with path.open("wb") as device:
             yield device.write
     else:
@@ -89,31 +102,35 @@ def whole_file(path: Path) -> Iterator[Callable[[bytes], object]]:
 
 
 def is_device(path: Path) -> bool:
-    """Or a pipe."""
+    """Returns whether the path is a special file, such as a device or a pipe."""
     return not in_bucket(path) and path.exists() and not path.is_file() and not path.is_dir()
 
 
 class GrowingFile:
-    """An object in a bucket cannot grow, so there it is uploaded whole now and then."""
+    """A file that starts with `content` and is appended to, on a disk or in a bucket.
+
+    An object in a bucket cannot be appended to, so there the whole file is uploaded now and then.
+    """
 
     def __init__(self, path: Path, content: bytes = b"") -> None:
         write_whole(path, content)
         self._path, self._content = path, bytearray(content)
-        self._uploaded, self._when = len(content), time.monotonic()
+        self._uploaded, self._upload_time = len(content), time.monotonic()
 
     def append(self, content: bytes) -> None:
         if in_bucket(self._path):
             self._content += content
-            if time.monotonic() - self._when > _SECONDS_BETWEEN_UPLOADS:
+            if time.monotonic() - self._upload_time > _SECONDS_BETWEEN_UPLOADS:
                 self.flush()
         else:
             with explain_errors("write", self._path), self._path.open("ab") as file:
                 file.write(content)
 
     def flush(self) -> None:
+        """Uploads the file if it is in a bucket and has grown since the last upload."""
         if len(self._content) > self._uploaded:
             write_whole(self._path, bytes(self._content))
-            self._uploaded, self._when = len(self._content), time.monotonic()
+            self._uploaded, self._upload_time = len(self._content), time.monotonic()
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
@@ -131,11 +148,12 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
     elif not os.access(path if path.exists() else path.parent, os.W_OK):
         raise DemptError(f"Cannot write {path}: permission denied.")
     else:
-        is_input = path.is_file() and any(_holds(p, path) for p in inputs if not in_bucket(p))
+        is_input = path.is_file() and any(_includes(p, path) for p in inputs if not in_bucket(p))
     if is_input:
         raise DemptError(f"{path} is also an input. Name another file for the output.")
 
 
-def _holds(source: Path, path: Path) -> bool:
+def _includes(source: Path, path: Path) -> bool:
+    """Returns whether `source` is the file at `path`, or a folder that contains it."""
     inside = source.is_dir() and path.resolve().is_relative_to(source.resolve())
     return inside or (source.exists() and path.samefile(source))

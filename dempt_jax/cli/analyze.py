@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dempt_jax.cli.command import Parser, in_job, split_list, write_output
-from dempt_jax.cli.file_flags import add_file_flags
+from dempt_jax.cli.file_flags import add_parallel_flags
 from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.metrics import corpus_score, make_metric
@@ -15,32 +15,21 @@ from dempt_jax.text.plain_table import plain_table
 
 ANALYSES = ("attention", "window", "random", "cxmi")
 
-_SHOWN = 10
+_WINDOWS = "0,1,2,4,8"
+_SHOWN = 10  # Tokens in the table of those that gain most from context.
 
 
-def main(arguments: list[str]) -> None:
-    parser = Parser("analyze", __doc__)
+def main(parser: Parser, arguments: list[str]) -> None:
     add_model_flags(parser)
-    parser.add_argument("--source", required=True, metavar="FILE", help="source documents")
-    parser.add_argument("--target", metavar="FILE", help="their translations, unless it has them")
-    parser.add_argument(
-        "--analyses",
-        nargs="+",
-        metavar="LIST",
-        help=f"of {','.join(ANALYSES)} (default: those that suit the model)",
-    )
-    parser.add_argument(
-        "--windows",
-        nargs="+",
-        default=["0,1,2,4,8"],
-        metavar="LIST",
-        help="numbers of earlier sentences (default: 0,1,2,4,8)",
-    )
+    add_parallel_flags(parser)
+    meaning = f"of {','.join(ANALYSES)} (default: those that suit the model)"
+    parser.add_argument("--analyses", nargs="+", metavar="LIST", help=meaning)
+    meaning = f"numbers of earlier sentences (default: {_WINDOWS})"
+    parser.add_argument("--windows", nargs="+", default=[_WINDOWS], metavar="LIST", help=meaning)
     parser.add_argument("--bleu", action="store_true", help="also translate with each context")
     parser.add_argument("--json", action="store_true", help="print JSON, with every token")
-    add_file_flags(parser)
     flags = parser.parse_args(arguments)
-    choice = ModelChoice(flags)
+    choice = ModelChoice(flags, flags.model)
     names = split_list(flags.analyses or ANALYSES, "analysis", ANALYSES)
     if not all(size.isdecimal() for size in split_list(flags.windows)):
         raise DemptError("--windows takes whole numbers, as in --windows 0,1,3.")
@@ -59,13 +48,15 @@ def main(arguments: list[str]) -> None:
             return corpus_score(metric, translator.translate(sources), targets)
 
         sizes = [*map(int, split_list(flags.windows))]
-        analyses = Analyses(model, sources, targets, sizes, bleu if metric else None)
+        analyses = Analyses(model, sources, targets, sizes, bleu=bleu if metric else None)
         results = analyses.run(names, strict=bool(flags.analyses))
     if leader:
         write_output(json.dumps(results) + "\n" if flags.json else "\n".join(_tables(results)))
 
 
 def _tables(results: dict[str, Any]) -> Iterator[str]:
+    """Yields a plain table for each analysis in the results."""
+
     def table(title: str, rows: dict[Any, dict[str, float]]) -> str:
         names = [name for name in next(iter(rows.values())) if name != "sentences"]
         cells = [[str(key), *(f"{row[name]:.3f}" for name in names)] for key, row in rows.items()]

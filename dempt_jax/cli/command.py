@@ -6,18 +6,27 @@ import functools
 import logging
 import os
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from dempt_jax.cli.terminal import MessageHandler, show_progress, silence
+from dempt_jax.config.parsing import build
 from dempt_jax.errors import DemptError
 from dempt_jax.files import cache_folder, write_whole
 from dempt_jax.parallel.startup import join_job
 from dempt_jax.progress import DISPLAY
 
+T = TypeVar("T")
+
+#: Keywords for `add_argument`: the flag takes several values, and may be repeated.
+SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
+
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser that raises `DemptError` for a bad flag, instead of exiting."""
+
     def __init__(self, name: str, description: str | None) -> None:
         super().__init__(prog=f"dempt {name}", description=description, allow_abbrev=False)
 
@@ -25,7 +34,7 @@ class Parser(argparse.ArgumentParser):
         raise DemptError(f"{message}. See `{self.prog} --help`.")
 
     def add_config_flags(self, arguments: list[str]) -> None:
-        """`--config`, and those overrides that are among the `arguments`."""
+        """Adds `--config`, and the `--config.KEY` overrides that are among the `arguments`."""
         from dempt_jax.config.presets import PRESETS
 
         self.epilog = "--config.KEY=VALUE overrides a key, as in --config.train.steps=100."
@@ -38,18 +47,49 @@ class Parser(argparse.ArgumentParser):
         self.add_overrides(arguments)
 
     def add_overrides(self, arguments: list[str]) -> None:
+        """Accepts each `--config.KEY` among the `arguments`. Loading the config checks the keys."""
         for flag in {a.partition("=")[0] for a in arguments if a.startswith("--config.")}:
             self.add_argument(flag, dest=flag[2:], help=argparse.SUPPRESS)
 
 
+def add_field_flags(
+    parser: argparse._ActionsContainer,
+    cls: type,
+    helps: Mapping[str, tuple[str, str]],
+    prefix: str = "",
+) -> None:
+    """Adds flags for fields of the dataclass `cls`, whose values `from_flags` reads and checks.
+
+    `helps` has each field's metavar and help text, in which `{default}` is the field's default.
+    With the `prefix` `comet_`, the field `gpus` gets the flag `--comet-gpus`.
+    """
+    for name, (metavar, text) in helps.items():
+        flag = f"--{prefix}{name}".replace("_", "-")
+        parser.add_argument(flag, metavar=metavar, help=text.format(default=getattr(cls, name)))
+
+
+def given_fields(cls: type, flags: argparse.Namespace, prefix: str = "") -> dict[str, Any]:
+    """Returns the unchecked values that the user's flags give to fields of the dataclass `cls`."""
+    values = {field.name: getattr(flags, prefix + field.name, None) for field in fields(cls)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def from_flags(cls: type[T], flags: argparse.Namespace, prefix: str = "") -> T:
+    """Builds the dataclass `cls` from the flags for its fields, and refuses bad values."""
+    return build(cls, given_fields(cls, flags, prefix))
+
+
 def section(flags: argparse.Namespace, name: str) -> dict[str, Any]:
-    """The values of the flags `--name.KEY`, by key."""
+    """Returns the values of the flags `--NAME.KEY`, by key."""
     prefix = f"{name}."
     return {k.removeprefix(prefix): v for k, v in vars(flags).items() if k.startswith(prefix)}
 
 
 def split_list(values: Iterable[str], what: str = "", known: Collection[str] = ()) -> list[str]:
-    """The items of a flag, with spaces or commas between them, each once."""
+    """Splits a flag's values at commas, in lower case and without duplicates.
+
+    If `known` is given, any other item is refused as an unknown `what`.
+    """
     items = dict.fromkeys(item.strip().lower() for value in values for item in value.split(","))
     for item in items if known else ():
         if item not in known:
@@ -58,14 +98,14 @@ def split_list(values: Iterable[str], what: str = "", known: Collection[str] = (
 
 
 def run(command: Callable[[list[str]], None], arguments: list[str]) -> int:
-    """Runs a command and gives its exit status. Bad input ends with one message and status 2."""
+    """Runs a command and returns its exit status. Bad input ends with one message and status 2."""
     log, handler = logging.getLogger("dempt_jax"), MessageHandler()
     level, propagate = log.level, log.propagate
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
     _report_failed_saves_once()
-    keep_compilations()
+    _enable_compilation_cache()
     display = DISPLAY.set(show_progress)
     try:
         command(arguments)
@@ -87,15 +127,18 @@ def run(command: Callable[[list[str]], None], arguments: list[str]) -> int:
 
 @contextlib.contextmanager
 def in_job() -> Iterator[bool]:
-    """Joins the job's other processes, and tells whether this one leads. The others go silent."""
+    """Joins a multi-host job, if any, and yields whether this process leads. Others are muted."""
     with join_job() as leader:
         if not leader:
             silence()
         yield leader
 
 
-def keep_compilations() -> None:
-    """Turns JAX's persistent compilation cache on, if JAX is not yet imported and it can be."""
+def _enable_compilation_cache() -> None:
+    """Turns on JAX's persistent compilation cache, unless the user has chosen a folder for it.
+
+    It has no effect once JAX is imported, or if there is no writable cache folder.
+    """
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ and (folder := cache_folder("compiled")):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
@@ -111,11 +154,11 @@ def _report_failed_saves_once() -> None:
     """
     for name in ("absl", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    usual = sys.unraisablehook
+    previous_hook = sys.unraisablehook
 
     def hook(unraisable: Any) -> None:
         if str(unraisable.exc_value) != "Event loop is closed":
-            usual(unraisable)
+            previous_hook(unraisable)
 
     sys.unraisablehook = hook
 

@@ -1,14 +1,13 @@
 """Test on a contrastive set: does the true translation score above the false ones?"""
 
-import argparse
 import json
 import logging
 from collections.abc import Sequence
 from typing import Any
 
-from dempt_jax.cli.command import Parser, in_job, write_output
-from dempt_jax.cli.file_flags import file_options
+from dempt_jax.cli.command import SEVERAL, Parser, from_flags, in_job, write_output
 from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
+from dempt_jax.config.schema import FileOptions
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.contrastive_sets import ContrastiveItem, read_losses, read_sets
 from dempt_jax.files import as_path, check_output
@@ -18,12 +17,14 @@ from dempt_jax.text.plain_table import plain_table
 log = logging.getLogger("dempt_jax.contrastive")
 
 
-def main(arguments: list[str]) -> None:
-    parser = Parser("contrastive", __doc__)
-    several: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "FILE"}
-    parser.add_argument("--set", required=True, help="several are pooled", **several)
+def main(parser: Parser, arguments: list[str]) -> None:
+    parser.add_argument(
+        "--set", required=True, metavar="FILE", help="several are pooled", **SEVERAL
+    )
     add_model_flags(parser, several=True)
-    parser.add_argument("--scores", help="instead of a model: a loss for each candidate", **several)
+    parser.add_argument(
+        "--scores", metavar="FILE", help="instead of a model: a loss for each candidate", **SEVERAL
+    )
     parser.add_argument(
         "--context-files", nargs=2, metavar=("SOURCE", "TARGET"), help="ContraPro's context"
     )
@@ -34,8 +35,8 @@ def main(arguments: list[str]) -> None:
     if not (flags.model or flags.scores or flags.backbone):
         raise DemptError("Give --model, --scores, or a --backbone to prompt.")
     folders = flags.model or [None] * bool(flags.backbone)
-    choices = [ModelChoice(argparse.Namespace(**vars(flags) | {"model": m})) for m in folders]
-    items = read_sets(flags.set, flags.context_files, file_options(flags).encoding)
+    choices = [ModelChoice(flags, folder) for folder in folders]
+    items = read_sets(flags.set, flags.context_files, from_flags(FileOptions, flags).encoding)
     if choices and not flags.context_files and all(len(item.source) == 1 for item in items):
         log.warning("The set has no earlier sentences. For ContraPro's, give --context-files.")
     if alike := sum(not item.has_rival for item in items):
@@ -52,13 +53,12 @@ def main(arguments: list[str]) -> None:
     from dempt_jax.evaluation.accuracy import compare
 
     summaries = compare(items, [losses for _, losses in systems])
-    results = [{"name": name, **own} for (name, _), own in zip(systems, summaries, strict=True)]
+    results = [{"name": name} | s for (name, _), s in zip(systems, summaries, strict=True)]
     if flags.save_scores:
-        write_output(
-            "".join(f"{loss!r}\n" for own in systems[-1][1] for loss in own), flags.save_scores
-        )
-    whole = summaries[0] | {"systems": results}
-    write_output(json.dumps(whole, indent=2) + "\n" if flags.json else _table(results))
+        lines = (f"{loss!r}\n" for item_losses in systems[-1][1] for loss in item_losses)
+        write_output("".join(lines), flags.save_scores)
+    report = summaries[0] | {"systems": results}
+    write_output(json.dumps(report, indent=2) + "\n" if flags.json else _table(results))
 
 
 def _losses(choice: ModelChoice, items: Sequence[ContrastiveItem]) -> list[list[float]]:
@@ -69,14 +69,14 @@ def _losses(choice: ModelChoice, items: Sequence[ContrastiveItem]) -> list[list[
 
 
 def _table(results: Sequence[dict[str, Any]]) -> str:
-    def row(label: str, parts: Sequence[dict[str, Any]]) -> list[str]:
-        tests = ("" if "p_value" not in p else f" (p = {p['p_value']:.3f})" for p in parts)
-        cells = (f"{p['accuracy']:.1f}{test}" for p, test in zip(parts, tests, strict=True))
-        return [label, str(parts[0]["examples"]), *cells]
+    """Returns a table of accuracies, with a column for each system and a row for each group."""
 
-    rows = [["Accuracy, %", "Examples", *(own["name"] for own in results)], row("all", results)]
+    def cell(summary: dict[str, Any]) -> str:
+        test = f" (p = {summary['p_value']:.3f})" if "p_value" in summary else ""
+        return f"{summary['accuracy']:.1f}{test}"
+
+    groups = {"all": results}
     for name, values in results[0]["breakdowns"].items():
-        rows += [
-            row(f"{name} {v}", [own["breakdowns"][name][v] for own in results]) for v in values
-        ]
-    return plain_table(rows)
+        groups |= {f"{name} {v}": [r["breakdowns"][name][v] for r in results] for v in values}
+    rows = [[label, str(row[0]["examples"]), *map(cell, row)] for label, row in groups.items()]
+    return plain_table([["Accuracy, %", "Examples", *(r["name"] for r in results)], *rows])

@@ -4,7 +4,7 @@ import os
 from dataclasses import asdict
 from pathlib import Path
 
-from dempt_jax.cli.command import Parser, in_job
+from dempt_jax.cli.command import Parser, add_field_flags, given_fields, in_job
 from dempt_jax.cli.file_flags import add_file_flags
 from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
 from dempt_jax.config.parsing import build
@@ -17,48 +17,43 @@ from dempt_jax.parallel.startup import read_job
 from dempt_jax.progress import progress_bar
 from dempt_jax.translation.file_job import FileJob
 
-_OPTIONS = {
-    "beam": "hypotheses for each sentence; 1 is greedy",
-    "batch_size": "sentences searched at one time",
-    "length_penalty": "higher favours longer translations",
-    "length_ratio": "a translation has at most this many tokens for each source token",
-    "length_margin": "and this many more",
+_SEARCH = {
+    "beam": ("N", "hypotheses for each sentence; 1 is greedy"),
+    "batch_size": ("N", "sentences searched at one time"),
+    "length_penalty": ("N", "higher favours longer translations"),
+    "length_ratio": ("N", "a translation has at most this many tokens for each source token"),
+    "length_margin": ("N", "and this many more"),
 }
 
 
-def main(arguments: list[str]) -> None:
-    parser = Parser("decode", __doc__)
+def main(parser: Parser, arguments: list[str]) -> None:
     add_model_flags(parser)
-    parser.add_argument(
-        "--input",
-        default=STANDARD_INPUT,
-        metavar="FILE",
-        help="or a folder (default: standard input)",
-    )
-    parser.add_argument("--output", type=_file, metavar="FILE", help="default: standard output")
+    meaning = "or a folder (default: standard input)"
+    parser.add_argument("--input", default=STANDARD_INPUT, metavar="FILE", help=meaning)
+    parser.add_argument("--output", type=_output, metavar="FILE", help="default: standard output")
     parser.add_argument("--glossary", metavar="FILE", help="a TSV of terms and their translations")
     add_file_flags(parser)
     search = parser.add_argument_group("search (the model folder holds the defaults)")
-    for name, meaning in _OPTIONS.items():
-        search.add_argument(f"--{name.replace('_', '-')}", metavar="N", help=meaning)
+    add_field_flags(search, DecodeConfig, _SEARCH)
     flags = parser.parse_args(arguments)
-    options = {name: getattr(flags, name) for name in _OPTIONS if getattr(flags, name) is not None}
-    build(DecodeConfig, options)  # Refuses a bad value before the model loads.
-    choice = ModelChoice(flags)
+    overrides = given_fields(DecodeConfig, flags)
+    build(DecodeConfig, overrides)  # Refuses a bad value before the model loads.
+    choice = ModelChoice(flags, flags.model)
     if flags.input == STANDARD_INPUT and read_job(os.environ):
         raise DemptError("Several processes cannot share standard input. Name a file in --input.")
     glossary = read_glossary(flags.glossary, choice.side) if flags.glossary else None
-    others = [*filter(None, [flags.glossary]), *(flags.examples or ())]
-    job = FileJob.plan(flags.input, flags.output, choice.side, others)
+    other_inputs = [*filter(None, [flags.glossary]), *(flags.examples or ())]
+    job = FileJob.plan(flags.input, flags.output, choice.side, other_inputs)
 
     with in_job(), choice.open() as model:
         from dempt_jax.translation.pipeline import translate_job
 
         job.report()
-        config = build(DecodeConfig, asdict(model.settings.decode) | options)
+        config = build(DecodeConfig, asdict(model.settings.decode) | overrides)
         with progress_bar("Translating", job.sentences) as bar:
             translate_job(job, model, config, glossary, bar)
 
 
-def _file(name: str) -> Path | None:
+def _output(name: str) -> Path | None:
+    """Parses `--output`, where `-` means standard output."""
     return None if name == "-" else as_path(name)

@@ -3,15 +3,8 @@
 import logging
 import re
 
-from dempt_jax.cli.command import Parser, split_list, write_output
-from dempt_jax.cli.file_flags import (
-    add_comparison_flags,
-    add_file_flags,
-    add_style_flags,
-    file_side,
-    system_names,
-)
-from dempt_jax.config.parsing import build
+from dempt_jax.cli.command import Parser, add_field_flags, from_flags, split_list, write_output
+from dempt_jax.cli.file_flags import add_comparison_flags, file_side, system_names
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.comet import Comet
 from dempt_jax.evaluation.compared_texts import ComparedTexts
@@ -26,39 +19,35 @@ from dempt_jax.text.documents import sentences_of
 
 log = logging.getLogger("dempt_jax.evaluate")
 
+_BOOTSTRAP = {
+    "resamples": ("X", "of the bootstrap; 0 leaves it out ({default})"),
+    "seed": ("X", "draws them ({default})"),
+}
+_COMET = {
+    "model": ("X", "an id or a checkpoint ({default})"),
+    "gpus": ("X", "how many COMET uses ({default})"),
+}
 
-def main(arguments: list[str]) -> None:
-    parser = Parser("evaluate", __doc__)
+
+def main(parser: Parser, arguments: list[str]) -> None:
     add_comparison_flags(parser, required=True)
-    parser.add_argument(
-        "--metrics",
-        nargs="+",
-        default=["bleu,chrf"],
-        metavar="LIST",
-        help=f"of {', '.join(METRICS)} (default: bleu,chrf)",
-    )
-    add_style_flags(parser)
+    meaning = f"of {', '.join(METRICS)} (default: bleu,chrf)"
+    parser.add_argument("--metrics", nargs="+", default=["bleu,chrf"], metavar="LIST", help=meaning)
     parser.add_argument("--output", type=as_path, metavar="FILE", help="its ending sets the style")
     parser.add_argument("--report", type=as_path, metavar="FILE", help="also write an HTML page")
     parser.add_argument("--glossary", metavar="FILE", help="for ltcr, instead of word alignment")
-    for flag, default, meaning in (
-        ("--resamples", Bootstrap.resamples, "of the bootstrap; 0 leaves it out"),
-        ("--seed", Bootstrap.seed, "draws them"),
-        ("--comet-model", Comet.model, "an id or a checkpoint"),
-        ("--comet-gpus", Comet.gpus, "how many COMET uses"),
-    ):
-        parser.add_argument(flag, default=default, metavar="X", help=f"{meaning} ({default})")
-    add_file_flags(parser)
+    add_field_flags(parser, Bootstrap, _BOOTSTRAP)
+    add_field_flags(parser, Comet, _COMET, "comet_")
     flags = parser.parse_args(arguments)
     names, side = system_names(flags), file_side(flags, flags.source_lang, flags.target_lang)
     comparison = Comparison(
-        split_list(flags.metrics, "metric", METRICS),
-        flags.target_lang,
-        build(Bootstrap, {"resamples": flags.resamples, "seed": flags.seed}),
-        build(Comet, {"model": flags.comet_model, "gpus": flags.comet_gpus}),
-        read_glossary(flags.glossary, side) if flags.glossary else None,
+        metrics=split_list(flags.metrics, "metric", METRICS),
+        target_lang=flags.target_lang,
+        bootstrap=from_flags(Bootstrap, flags),
+        comet=from_flags(Comet, flags, "comet_"),
+        glossary=read_glossary(flags.glossary, side) if flags.glossary else None,
     )
-    comparison.check(bool(flags.source))
+    comparison.check(has_source=bool(flags.source))
     inputs = [*flags.reference, *flags.hypothesis, flags.source, flags.glossary, flags.document_ids]
     for path in filter(None, (flags.output, flags.report)):
         check_output(path, [as_path(split_name(name)[0]) for name in filter(None, inputs)])
@@ -74,6 +63,6 @@ def main(arguments: list[str]) -> None:
     results = comparison.run(texts, names)
     if flags.report:
         write_output(page("Comparison", results, [browsable("", texts, names)]), flags.report)
-    implied = {ending: style for style, ending in STYLES.items()}
-    style = flags.style or (flags.output and implied.get(flags.output.suffix))
+    styles_by_suffix = {ending: style for style, ending in STYLES.items()}
+    style = flags.style or (flags.output and styles_by_suffix.get(flags.output.suffix))
     write_output(render(results, style), flags.output)

@@ -1,9 +1,7 @@
-"""Train, decode and compare a grid of systems. The same command again goes on."""
+"""Train, decode and compare a grid of systems. The same command again resumes."""
 
 import logging
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import filelock
 
@@ -12,20 +10,16 @@ from dempt_jax.cli.command import Parser, section, split_list, write_output
 from dempt_jax.cli.file_flags import add_style_flags
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.comparison import METRICS, Comparison
-from dempt_jax.evaluation.result_tables import STYLES, render
+from dempt_jax.evaluation.result_tables import render
 from dempt_jax.experiments.grid import read_grid
 from dempt_jax.experiments.report.page import page
-from dempt_jax.experiments.steps import Runner, file_name
-from dempt_jax.files import explain_errors, in_bucket, write_whole
-
-if TYPE_CHECKING:
-    from dempt_jax.experiments.running import Outcome
+from dempt_jax.experiments.steps import Runner
+from dempt_jax.files import explain_errors, in_bucket
 
 log = logging.getLogger("dempt_jax.experiment")
 
 
-def main(arguments: list[str]) -> None:
-    parser = Parser("experiment", __doc__)
+def main(parser: Parser, arguments: list[str]) -> None:
     parser.epilog = "--config.KEY=VALUE sets a key for all systems that do not set it themselves."
     parser.add_argument("--config", required=True, metavar="FILE", help="an experiment file")
     parser.add_argument("--data", type=Path, metavar="DIR", help="holds a folder for each pair")
@@ -42,8 +36,9 @@ def main(arguments: list[str]) -> None:
         raise DemptError("An experiment's --workdir must be on a disk, not in a bucket.")
     grid, overrides = read_grid(flags.config, flags.data, flags.pairs), section(flags, "config")
     split_list(grid.analyses, "analysis", ANALYSES)
+    metrics = split_list(grid.metrics, "metric", METRICS)
     for pair in grid.pairs:
-        Comparison(split_list(grid.metrics, "metric", METRICS), pair.target_lang).check(True)
+        Comparison(metrics, pair.target_lang).check(has_source=True)
     workdir = Path(flags.workdir or Path("runs", Path(flags.config).stem)).expanduser()
 
     from dempt_jax.experiments import figures, results
@@ -58,27 +53,13 @@ def main(arguments: list[str]) -> None:
         write_output("".join(f"{cell.pair.name}  {cell.name}\n" for cell in cells))
         return
     outcomes = experiment.run(cells)
-    found = results.gather(experiment, outcomes, sets)
-    plots, documents = figures.plots(grid, outcomes, found["systems"]), figures.documents(outcomes)
-    with filelock.FileLock(workdir / ".results"):  # Processes that share the folder end together.
-        _save(workdir, found, outcomes)
-        write_output(page(grid.title, found, list(documents), list(plots)), workdir / "report.html")
-    write_output(render(found, flags.style))
-    log.info(f"The report is {workdir / 'report.html'}.")
-    if found["failures"] and not flags.report_only:
-        count = len(found["failures"])
+    scores = results.gather(experiment, outcomes, sets)
+    plots, documents = figures.plots(grid, outcomes, scores["systems"]), figures.documents(outcomes)
+    report = workdir / "report.html"
+    with filelock.FileLock(workdir / ".results"):  # Other processes may finish at the same time.
+        results.save(workdir, scores, outcomes)
+        write_output(page(grid.title, scores, list(documents), list(plots)), report)
+    write_output(render(scores, flags.style))
+    log.info(f"The report is {report}.")
+    if (count := len(scores["failures"])) and not flags.report_only:
         raise DemptError(f"{count} step(s) failed. The same command again tries only those.")
-
-
-def _save(workdir: Path, found: dict[str, Any], outcomes: Sequence["Outcome"]) -> None:
-    for style, ending in STYLES.items():
-        write_output(render(found, style), workdir / f"results{ending}")
-    for outcome in outcomes:
-        name = Path(file_name(outcome.cell.pair.name), file_name(outcome.cell.name))
-        if outcome.decoding:
-            (path := workdir / f"translations/{name}.txt").parent.mkdir(parents=True, exist_ok=True)
-            write_whole(path, outcome.decoding.product.read_bytes())
-        if outcome.training:
-            (link := workdir / "models" / name).parent.mkdir(parents=True, exist_ok=True)
-            link.unlink(missing_ok=True)
-            link.symlink_to(Path("../..", outcome.training.folder.relative_to(workdir)))

@@ -2,23 +2,16 @@
 
 from dempt_jax.artifacts.settings import locate_model
 from dempt_jax.cli.command import Parser
+from dempt_jax.cli.model_flags import BACKBONE_HELP, MODEL_HELP
 from dempt_jax.files import as_path
 
 
-def main(arguments: list[str]) -> None:
-    parser = Parser("export", __doc__)
-    parser.add_argument(
-        "--model",
-        required=True,
-        metavar="DIR",
-        help="a model folder, a work folder or a Hugging Face repo id",
-    )
+def main(parser: Parser, arguments: list[str]) -> None:
+    parser.add_argument("--model", required=True, metavar="DIR", help=MODEL_HELP)
     parser.add_argument(
         "--output", required=True, type=as_path, metavar="DIR", help="for the adapter"
     )
-    parser.add_argument(
-        "--backbone", metavar="NAME", help="the backbone's folder or id, if it has moved"
-    )
+    parser.add_argument("--backbone", metavar="NAME", help=BACKBONE_HELP)
     flags = parser.parse_args(arguments)
 
     from dempt_jax.artifacts.peft import export_peft

@@ -1,9 +1,8 @@
 """The flags of the commands that read text."""
 
 import argparse
-from dataclasses import fields
 
-from dempt_jax.config.parsing import build
+from dempt_jax.cli.command import SEVERAL, from_flags
 from dempt_jax.config.schema import FileOptions
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.result_tables import STYLES
@@ -12,6 +11,7 @@ from dempt_jax.formats.registry import FORMATS
 
 
 def add_file_flags(parser: argparse.ArgumentParser) -> None:
+    """Adds the flags that override what is detected about input files."""
     group = parser.add_argument_group("reading files (default: detected; FILE#NAME picks a column)")
     formats = [format.name for format in FORMATS]
     group.add_argument("--format", choices=formats, metavar="NAME", help=", ".join(formats))
@@ -25,41 +25,41 @@ def add_file_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--document-column", metavar="NAME", help="likewise, in a table")
 
 
-def given_options(flags: argparse.Namespace) -> dict[str, str]:
-    given = {field.name: getattr(flags, field.name, None) for field in fields(FileOptions)}
-    return {name: value for name, value in given.items() if value is not None}
-
-
-def file_options(flags: argparse.Namespace) -> FileOptions:
-    return build(FileOptions, given_options(flags))
-
-
 def file_side(flags: argparse.Namespace, source_lang: str | None, target_lang: str | None) -> Side:
-    ids = getattr(flags, "document_ids", None)
-    return Side("source", source_lang, target_lang, file_options(flags), ids)
+    """Returns how to read the source side of files, according to the flags of `add_file_flags`."""
+    options, ids = from_flags(FileOptions, flags), getattr(flags, "document_ids", None)
+    return Side("source", source_lang, target_lang, options, document_ids=ids)
+
+
+def add_parallel_flags(parser: argparse.ArgumentParser) -> None:
+    """Adds the flags that name source documents and their translations, and how to read them."""
+    parser.add_argument("--source", required=True, metavar="FILE", help="source documents")
+    parser.add_argument("--target", metavar="FILE", help="their translations, unless it has them")
+    add_file_flags(parser)
 
 
 def add_comparison_flags(parser: argparse.ArgumentParser, required: bool) -> None:
-    several = {"--reference": "true translations", "--hypothesis": "one for each system"}
-    for flag, meaning in several.items():
-        parser.add_argument(
-            flag, required=required, nargs="+", action="extend", metavar="FILE", help=meaning
-        )
-    parser.add_argument(
-        "--names", nargs="+", action="extend", metavar="NAME", help="of the systems"
-    )
+    """Adds the flags that `evaluate` and `assess` share: input files and the output style."""
+    texts = {"--reference": "true translations", "--hypothesis": "one for each system"}
+    for flag, meaning in texts.items():
+        parser.add_argument(flag, required=required, metavar="FILE", help=meaning, **SEVERAL)
+    parser.add_argument("--names", metavar="NAME", help="of the systems", **SEVERAL)
     parser.add_argument("--source", metavar="FILE", help="what was translated")
     parser.add_argument("--source-lang", metavar="CODE", help="picks it from a file with several")
     parser.add_argument("--target-lang", metavar="CODE", help="likewise, and BLEU's tokeniser")
+    add_style_flags(parser)
+    add_file_flags(parser)
 
 
 def system_names(flags: argparse.Namespace) -> list[str]:
+    """Returns the systems' names: `--names`, or else the names of their files."""
     if flags.names and len(flags.names) != len(flags.hypothesis):
         raise DemptError(f"--names needs one name for each of the {len(flags.hypothesis)} systems.")
     return flags.names or flags.hypothesis
 
 
 def add_style_flags(parser: argparse.ArgumentParser) -> None:
+    """Adds `--json`, `--csv` and the like, of which one may set `flags.style`."""
     group = parser.add_mutually_exclusive_group()
     for style in STYLES:
         group.add_argument(

@@ -4,8 +4,7 @@ from dempt_jax.cli.command import Parser, write_output
 from dempt_jax.evaluation.tools import TOOLS, install
 
 
-def main(arguments: list[str]) -> None:
-    parser = Parser("install", __doc__)
+def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("name", choices=TOOLS)
     parser.add_argument(
         "requirements", nargs="*", default=[], help="more for pip, such as a version of torch"

@@ -3,20 +3,22 @@
 import argparse
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from dempt_jax.artifacts.settings import locate_model, read_settings
-from dempt_jax.cli.command import section
+from dempt_jax.cli.command import SEVERAL, add_field_flags, from_flags, given_fields
 from dempt_jax.cli.file_flags import file_side
-from dempt_jax.config.parsing import build
 from dempt_jax.config.schema import FileOptions, MeshConfig, Options
 from dempt_jax.errors import DemptError
-from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.corpus import read_parallel
-from dempt_jax.text.documents import Document, sentences_of
+from dempt_jax.text.documents import sentences_of
 
 if TYPE_CHECKING:
     from dempt_jax.artifacts.model import Model
+
+MODEL_HELP = "a model folder, a work folder or a Hugging Face repo id"
+BACKBONE_HELP = "the backbone's folder or id, if it has moved"
 
 _OPTIONS = {
     "source_lang": ("CODE", "needed for prompting, and if the model has several"),
@@ -28,18 +30,14 @@ _OPTIONS = {
     "lambda_source": ("X", "the weight of DeMPT's source head"),
     "seed": ("N", "draws random context, and the examples of a prompt"),
 }
+_AXIS = "N", "devices along this axis of the mesh; -1 takes the rest (default: {default})"
 
 
 def add_model_flags(parser: argparse.ArgumentParser, several: bool = False) -> None:
-    meaning = "a model folder, a work folder or a Hugging Face repo id"
-    if several:
-        parser.add_argument("--model", nargs="+", action="extend", metavar="DIR", help=meaning)
-    else:
-        parser.add_argument("--model", metavar="DIR", help=meaning)
+    """Adds the flags that `ModelChoice` reads. With `several`, `--model` takes a list."""
+    parser.add_argument("--model", metavar="DIR", help=MODEL_HELP, **(SEVERAL if several else {}))
     parser.add_argument(
-        "--backbone",
-        metavar="NAME",
-        help="the backbone's folder or id, if it has moved; without --model, the one to prompt",
+        "--backbone", metavar="NAME", help=f"{BACKBONE_HELP}; without --model, the one to prompt"
     )
     parser.add_argument(
         "--dtype",
@@ -47,14 +45,9 @@ def add_model_flags(parser: argparse.ArgumentParser, several: bool = False) -> N
         choices=["auto", "float32", "bfloat16", "int8"],
         help="the backbone's precision (auto: float32 on a CPU, else bfloat16)",
     )
-    meaning = "devices along this axis of the mesh; -1 takes those that are left"
-    for axis, size in vars(MeshConfig()).items():
-        parser.add_argument(
-            f"--mesh.{axis}", default=size, metavar="N", help=f"{meaning} (default: {size})"
-        )
-    reading = parser.add_argument_group("languages, context and mixture (default: as in training)")
-    for name, (metavar, meaning) in _OPTIONS.items():
-        reading.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=meaning)
+    add_field_flags(parser, MeshConfig, dict.fromkeys(vars(MeshConfig()), _AXIS), "mesh.")
+    options = parser.add_argument_group("languages, context and mixture (default: as in training)")
+    add_field_flags(options, Options, _OPTIONS)
     prompting = parser.add_argument_group("prompting (without --model; by default without context)")
     prompting.add_argument(
         "--examples", nargs="+", metavar="FILE", help="a source and a target, or one file with both"
@@ -63,44 +56,40 @@ def add_model_flags(parser: argparse.ArgumentParser, several: bool = False) -> N
 
 
 class ModelChoice:
-    """The model that the flags name. They are checked at once, and the weights load in `open`."""
+    """A model that the flags name. The flags are checked at once; the weights load in `open`."""
 
-    def __init__(self, flags: argparse.Namespace) -> None:
-        given = {
-            name: getattr(flags, name) for name in _OPTIONS if getattr(flags, name) is not None
-        }
-        options = build(Options, given)
-        self._mesh = build(MeshConfig, section(flags, "mesh"))
-        prompting = [
-            f"--{name}" for name in ("examples", "shots") if getattr(flags, name) is not None
-        ]
+    def __init__(self, flags: argparse.Namespace, model: str | None) -> None:
+        """`model` is one value of `--model`, or `None` to prompt the `--backbone`."""
+        self._flags, self._model, self.name = flags, model, model or flags.backbone
+        self._options = options = from_flags(Options, flags)
+        self._mesh = from_flags(MeshConfig, flags, "mesh.")
         if len(flags.examples or ()) > 2:
             raise DemptError("--examples takes a source and a target, or one file with both.")
-        if flags.model and prompting:
-            raise DemptError(f"{prompting[0]} is for an untrained backbone, and not for a --model.")
-        if not flags.model and not (flags.backbone and options.source_lang and options.target_lang):
+        languages = flags.source_lang, flags.target_lang
+        if model:
+            for name in ("examples", "shots"):
+                if getattr(flags, name) is not None:
+                    raise DemptError(f"--{name} is for an untrained backbone, not for a --model.")
+            self._settings = read_settings(locate_model(model)).for_languages(*languages)
+            languages = self._settings.source_lang, self._settings.target_lang
+        elif not (flags.backbone and options.source_lang and options.target_lang):
             raise DemptError(
                 "Give --model. Or, to prompt an untrained backbone, give --backbone, --source-lang "
                 "and --target-lang."
             )
-        if not flags.model and (weights := [name for name in given if name.startswith("lambda")]):
+        elif weights := [name for name in given_fields(Options, flags) if "lambda" in name]:
             raise DemptError(f"--{weights[0].replace('_', '-')} needs a DeMPT --model.")
-        self._flags, self._options, self.name = flags, options, flags.model or flags.backbone
-        languages = flags.source_lang, flags.target_lang
-        if flags.model:
-            self._settings = read_settings(locate_model(flags.model)).for_languages(*languages)
-            languages = self._settings.source_lang, self._settings.target_lang
-        #: How files are read for this model.
+        #: How to read input files, with this model's languages.
         self.side = file_side(flags, *languages)
 
     @contextlib.contextmanager
     def open(self) -> Iterator["Model"]:
-        """Loads the model, within `in_job`. It turns a lack of memory into advice."""
+        """Loads the model, and turns an out-of-memory error into advice. Use it within `in_job`."""
         from dempt_jax.parallel import devices, hosts
 
         try:
             with hosts.failing_together():
-                model = self._load() if self._flags.model else self._prompt()
+                model = self._load(self._model) if self._model else self._prompt()
                 model = model.merged()  # The weights from before the merge are freed here.
             yield model.with_options(self._options)
         except Exception as error:
@@ -111,28 +100,23 @@ class ModelChoice:
                 "with --dtype int8, or translate with a lower --batch-size."
             ) from error
 
-    def _load(self) -> "Model":
+    def _load(self, name: str) -> "Model":
         from dempt_jax.artifacts.folder import load_model
         from dempt_jax.artifacts.options import apply_options
 
-        flags = self._flags
-        apply_options(self._settings, self._options)  # Refuses them before the weights load.
-        return load_model(locate_model(flags.model), flags.backbone, flags.dtype, self._mesh)
+        apply_options(self._settings, self._options)  # Refuses bad options before weights load.
+        return load_model(locate_model(name), self._flags.backbone, self._flags.dtype, self._mesh)
 
     def _prompt(self) -> "Model":
         from dempt_jax.artifacts.prompting import draw_shots, prompted_model
 
         flags, seed = self._flags, self._options.seed or 0
-        sides: list[list[Document]] = [[], []]
+        sources, targets = [], []
         if flags.examples:  # Of the flags for reading files, only the encoding applies to them.
-            side = Side(
-                "source",
-                flags.source_lang,
-                flags.target_lang,
-                FileOptions(encoding=self.side.options.encoding),
-            )
-            sides = read_parallel(flags.examples[0], (*flags.examples, None)[1], side)
-        sources, targets = map(sentences_of, sides)
+            options = FileOptions(encoding=self.side.options.encoding)
+            side = replace(self.side, options=options, document_ids=None)
+            target = flags.examples[1] if len(flags.examples) > 1 else None
+            sources, targets = map(sentences_of, read_parallel(flags.examples[0], target, side))
         return prompted_model(
             flags.backbone,
             (flags.source_lang, flags.target_lang),

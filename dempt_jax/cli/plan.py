@@ -8,30 +8,31 @@ from dempt_jax.errors import DemptError
 from dempt_jax.parallel.kinds import KINDS
 from dempt_jax.training.config import load_config
 
-_MOST_DEVICES = 1024
-_EFFICIENCY = 0.4  # The share of the peak that the time assumes.
-_PARTS = {
+_MAX_DEVICES = 1024
+_EFFICIENCY = 0.4  # The share of peak FLOP/s that the estimate of the step time assumes.
+_MEMORY_LABELS = {
     "backbone": "Backbone",
     "adapter": "Trainable parameters",
     "optimizer": "Optimiser state",
     "step": "Activations and gradients",
+    "total": "Total",
+    "available": "Available",
 }
 
 
-def main(arguments: list[str]) -> None:
-    parser = Parser("plan", __doc__)
+def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_config_flags(arguments)
     parser.add_argument("--device", required=True, type=str.lower, choices=KINDS, help="their kind")
     parser.add_argument("--count", type=int, default=1, metavar="N", help="GPUs or TPU chips")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     flags = parser.parse_args(arguments)
     config, device = load_config(flags.config, section(flags, "config")), KINDS[flags.device]
-    if not 1 <= flags.count <= _MOST_DEVICES:
-        raise DemptError(f"--count is {flags.count}; it must be from 1 to {_MOST_DEVICES}.")
+    if not 1 <= flags.count <= _MAX_DEVICES:
+        raise DemptError(f"--count is {flags.count}; it must be from 1 to {_MAX_DEVICES}.")
 
     import jax
 
-    # Simulated devices stand in, also on a machine that has real ones.
+    # The plan is compiled for simulated CPU devices, even on a machine with accelerators.
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", flags.count)
 
@@ -42,6 +43,7 @@ def main(arguments: list[str]) -> None:
     trainable, frozen = memory_plan.state.count_parameters(layout.network)
     assert device.memory and device.flops
     fits = sum(memory.values()) <= device.memory
+    seconds = memory_plan.flops / (layout.mesh.size * device.flops * _EFFICIENCY)
     plan = {
         "device": flags.device,
         "mesh": dict(layout.mesh.shape),
@@ -54,14 +56,12 @@ def main(arguments: list[str]) -> None:
         "bytes": memory | {"total": sum(memory.values()), "available": device.memory},
         "fits": fits,
         "advice": None if fits else layout.advice(),
-        "estimated_step_seconds": memory_plan.flops
-        / (layout.mesh.size * device.flops * _EFFICIENCY),
+        "estimated_step_seconds": seconds,
     }
     write_output(json.dumps(plan, indent=2) + "\n" if flags.json else _table(plan))
 
 
 def _table(plan: dict[str, Any]) -> str:
-    names = _PARTS | {"total": "Total", "available": "Available"}
     mesh = ", ".join(f"{axis} {size}" for axis, size in plan["mesh"].items())
     share = plan["trainable"] / (plan["trainable"] + plan["frozen"])
     lines = [
@@ -71,7 +71,7 @@ def _table(plan: dict[str, Any]) -> str:
         f"Trainable: {plan['trainable']:,} parameters, {share:.2%} of all.",
         "",
         f"Memory on each {plan['device']}, in GiB:",
-        *(f"  {names[key]:28}{size / 2**30:7.2f}" for key, size in plan["bytes"].items()),
+        *(f"  {_MEMORY_LABELS[key]:28}{size / 2**30:7.2f}" for key, size in plan["bytes"].items()),
         "",
         "It fits." if plan["fits"] else f"It does not fit. {plan['advice']}",
         f"Time, an estimate only: {plan['estimated_step_seconds']:.2g} s a step, "

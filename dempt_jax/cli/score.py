@@ -3,25 +3,23 @@
 import json
 
 from dempt_jax.cli.command import Parser, in_job, write_output
-from dempt_jax.cli.file_flags import add_file_flags
+from dempt_jax.cli.file_flags import add_parallel_flags
 from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
 from dempt_jax.formats.corpus import read_parallel
 from dempt_jax.progress import progress_bar
 
+#: The fields of a score that are printed without `--details`.
 _BRIEF = ("document", "sentence", "logprob", "tokens")
 
 
-def main(arguments: list[str]) -> None:
-    parser = Parser("score", __doc__)
+def main(parser: Parser, arguments: list[str]) -> None:
     add_model_flags(parser)
-    parser.add_argument("--source", required=True, metavar="FILE", help="source documents")
-    parser.add_argument("--target", metavar="FILE", help="their translations, unless it has them")
+    add_parallel_flags(parser)
     parser.add_argument(
         "--details", action="store_true", help="add token ids and each token's log-probability"
     )
-    add_file_flags(parser)
     flags = parser.parse_args(arguments)
-    choice = ModelChoice(flags)
+    choice = ModelChoice(flags, flags.model)
     sources, targets = read_parallel(flags.source, flags.target, choice.side)
 
     with in_job() as leader, choice.open() as model:

@@ -26,13 +26,16 @@ class MessageHandler(logging.Handler):
 
 
 def silence() -> None:
-    """No more progress and no more warnings from this process."""
+    """Mutes this process's progress bars and log messages."""
     _console.quiet = True
 
 
 @contextlib.contextmanager
 def show_progress(title: str, total: int, done: int, transient: bool) -> Iterator[Advance]:
-    """Gives `advance(count, status="")`. Off a terminal, a line now and then replaces the bar."""
+    """Shows a progress bar, and yields `advance(count, status="")`.
+
+    If standard error is not a terminal, it logs a line now and then instead.
+    """
     bar = progress.Progress(
         progress.TextColumn(title),
         progress.BarColumn(),
@@ -55,9 +58,8 @@ def show_progress(title: str, total: int, done: int, transient: bool) -> Iterato
             printed, state = time.monotonic(), bar.tasks[0]
             seconds = state.time_remaining
             left = "" if seconds is None else f"{datetime.timedelta(seconds=seconds)} left"
-            log.info(
-                "  ".join(filter(None, [f"{title} {state.completed:.0f}/{total}", status, left]))
-            )
+            parts = f"{title} {state.completed:.0f}/{total}", status, left
+            log.info("  ".join(filter(None, parts)))
 
     with bar if _console.is_terminal else contextlib.nullcontext():
         yield advance

@@ -2,25 +2,25 @@
 
 from pathlib import Path
 
-from dempt_jax.cli.command import Parser, in_job, section, write_output
-from dempt_jax.cli.file_flags import add_file_flags, given_options
+from dempt_jax.cli.command import Parser, given_fields, in_job, section, write_output
+from dempt_jax.cli.file_flags import add_file_flags
 from dempt_jax.config.loading import config_name
+from dempt_jax.config.schema import FileOptions
 from dempt_jax.files import as_path
 from dempt_jax.training.allocation import keep_step_memory
 from dempt_jax.training.config import load_config
 
 
-def main(arguments: list[str]) -> None:
-    parser = Parser("train", __doc__)
+def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_config_flags(arguments)
     parser.add_argument(
         "--workdir", type=as_path, metavar="DIR", help="for all results (default: runs/CONFIG_NAME)"
     )
     add_file_flags(parser)
     flags = parser.parse_args(arguments)
-    reading = {f"data.{key}": value for key, value in given_options(flags).items()}
-    reading |= {"data.train.document_ids": flags.document_ids} if flags.document_ids else {}
-    config = load_config(flags.config, section(flags, "config") | reading)
+    file_keys = {f"data.{key}": value for key, value in given_fields(FileOptions, flags).items()}
+    file_keys |= {"data.train.document_ids": flags.document_ids} if flags.document_ids else {}
+    config = load_config(flags.config, section(flags, "config") | file_keys)
     workdir = flags.workdir or Path("runs", config_name(flags.config))
 
     with in_job() as leader:

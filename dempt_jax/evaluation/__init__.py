@@ -1,1 +1,1 @@
-"""Translation metrics."""
+"""Metrics, significance tests, contrastive sets, analyses of context, and rating sheets."""

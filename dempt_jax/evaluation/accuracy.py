@@ -1,60 +1,60 @@
 """Accuracy on a contrastive set, by group, and McNemar's test between systems."""
 
-import collections
 from collections.abc import Sequence
 from typing import Any
 
 from scipy.stats import binomtest
 
 from dempt_jax.evaluation.contrastive_sets import ContrastiveItem
+from dempt_jax.evaluation.grouping import group_by_key
 
-#: Says in a table how its column differs from those of the metrics.
+#: The note under a results table for an accuracy column, whose statistics differ from a metric's.
 METHOD = "accuracy in %, with Wilson's interval and McNemar's exact test"
 
 
 def compare(
     items: Sequence[ContrastiveItem], systems: Sequence[Sequence[Sequence[float]]]
 ) -> list[dict[str, Any]]:
-    """A summary of each system's losses. The later ones are tested against the first."""
+    """Summarises each system's accuracy from its losses, and tests each against the first."""
     won = [wins(items, losses) for losses in systems]
-    return [summarise(items, own, won[0] if number else None) for number, own in enumerate(won)]
+    return [summarise(items, correct, won[0] if n else None) for n, correct in enumerate(won)]
 
 
 def wins(items: Sequence[ContrastiveItem], losses: Sequence[Sequence[float]]) -> list[bool]:
-    """The true candidate must be strictly better than all whose text differs from it."""
+    """Returns, for each item, whether the system chose the true candidate.
 
-    def won(item: ContrastiveItem, own: Sequence[float]) -> bool:
-        pairs = zip(item.candidates, own, strict=True)
-        return all(own[item.true] < x for text, x in pairs if text != item.candidates[item.true])
+    Its loss must be strictly lower than that of every candidate with a different text.
+    """
+
+    def won(item: ContrastiveItem, scores: Sequence[float]) -> bool:
+        pairs = zip(item.candidates, scores, strict=True)
+        return all(scores[item.true] < x for text, x in pairs if text != item.candidates[item.true])
 
     return [won(*pair) for pair in zip(items, losses, strict=True)]
 
 
 def summarise(
-    items: Sequence[ContrastiveItem], own: Sequence[bool], baseline: Sequence[bool] | None = None
+    items: Sequence[ContrastiveItem], won: Sequence[bool], baseline: Sequence[bool] | None = None
 ) -> dict[str, Any]:
-    """In percent, with Wilson's 95% interval. Each group has the same fields as the whole.
+    """Returns the accuracy in percent, overall and for each group, with Wilson's 95% interval.
 
-    An example whose candidates are all alike tests nothing, and is left out.
+    With a `baseline`, each also has the p-value of McNemar's exact test. An example whose
+    candidates are all alike tests nothing, and is left out.
     """
     counted = [number for number, item in enumerate(items) if item.has_rival]
 
-    def measured(numbers: Sequence[int]) -> dict[str, Any]:
-        right = sum(own[n] for n in numbers)
+    def measure(numbers: Sequence[int]) -> dict[str, Any]:
+        right = sum(won[n] for n in numbers)
         interval = binomtest(right, len(numbers)).proportion_ci(method="wilson")
         result: dict[str, Any] = {"accuracy": 100 * right / len(numbers), "examples": len(numbers)}
         result["interval"] = [100 * interval.low, 100 * interval.high]
         if baseline is not None:
-            changes = [own[n] for n in numbers if own[n] != baseline[n]]
+            changes = [won[n] for n in numbers if won[n] != baseline[n]]
             result["p_value"] = binomtest(sum(changes), len(changes)).pvalue if changes else 1.0
         return result
 
-    groups: dict[str, dict[str, list[int]]] = collections.defaultdict(dict)
-    for number in counted:
-        for name, value in items[number].groups.items():
-            groups[name].setdefault(value, []).append(number)
-    breakdowns = {
-        name: {value: measured(values[value]) for value in sorted(values)}
-        for name, values in groups.items()
-    }
-    return measured(counted) | {"left_out": len(items) - len(counted), "breakdowns": breakdowns}
+    groups = group_by_key((group, n) for n in counted for group in items[n].groups.items())
+    breakdowns: dict[str, dict[str, Any]] = {name: {} for name, _ in groups}
+    for name, value in sorted(groups):
+        breakdowns[name][value] = measure(groups[name, value])
+    return measure(counted) | {"left_out": len(items) - len(counted), "breakdowns": breakdowns}

@@ -1,8 +1,7 @@
-"""How a model uses its context, measured on given translations."""
+"""Measures how a model uses its context, on given translations."""
 
-import functools
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,23 +15,26 @@ from dempt_jax.decoding.scoring import (
 )
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.attention import attention_statistics
-from dempt_jax.progress import Advance, progress_bar
+from dempt_jax.progress import Advance, Bar, progress_bar
 from dempt_jax.text.documents import Document
 from dempt_jax.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
-_NONE = Options(context="none")
+_NO_CONTEXT = Options(context="none")
 
 
 @dataclass
 class Analyses:
-    """Each public method gives what `analyze --json` prints under its name."""
+    """The analyses of one model on one corpus, which share their scores and translations.
+
+    Each analysis is a method, and returns what `analyze --json` prints under that method's name.
+    """
 
     model: Model
     sources: Sequence[Document]
     targets: Sequence[Document]
-    #: Numbers of earlier sentences.
+    #: The numbers of earlier sentences that `window` tries.
     sizes: Sequence[int]
     #: Translates the sources with a model and returns its BLEU, if that is wanted.
     bleu: Callable[[Model, Advance], float] | None = None
@@ -40,19 +42,17 @@ class Analyses:
     _bleus: dict[Options, float] = field(default_factory=dict)
 
     def run(self, names: Sequence[str], strict: bool) -> dict[str, Any]:
-        """Unless `strict`, those that do not suit the model or the text are left out."""
-        methods: Mapping[str, Callable[[], Any]] = {
-            "attention": self.attention,
-            "window": self.window,
-            "random": self.random,
-            "cxmi": self.cxmi,
-        }
+        """Runs the named analyses.
+
+        One that does not suit the model or the text is an error if `strict`, and is otherwise
+        skipped.
+        """
         results = {}
         for name in names:
             try:
                 if name != "attention" and self.model.settings.context.empty:
                     raise DemptError("The model reads no context.")
-                results[name] = methods[name]()
+                results[name] = getattr(self, name)()
             except DemptError as error:
                 if strict:
                     raise DemptError(f"Cannot analyse {name}: {error}") from error
@@ -65,38 +65,37 @@ class Analyses:
             return attention_statistics(self.model, examples, bar)
 
     def window(self) -> list[dict[str, float]]:
-        """The budget of tokens is lifted, so that only the number of sentences counts."""
-        ways = [
-            Options(context_sentences=n, context_tokens=LONGEST_SCORED // 2) for n in self.sizes
-        ]
-        return [
-            {"sentences": n, **self._quality(options if n else _NONE)}
-            for n, options in zip(self.sizes, ways, strict=True)
-        ]
+        """Measures quality for each number of earlier sentences, with the token budget lifted."""
+        rows = []
+        for n in self.sizes:
+            options = Options(context_sentences=n, context_tokens=LONGEST_SCORED // 2)
+            rows.append({"sentences": n, **self._quality(options if n else _NO_CONTEXT)})
+        return rows
 
     def random(self) -> dict[str, dict[str, float]]:
+        """Measures quality with the true context, with that of other documents, and with none."""
         drawn = self._quality(Options(context="random"))
-        true = Options(context="source") if self.model.settings.context.origin == "random" else None
-        return {
-            "true": self._quality(true or Options()),
-            "random": drawn,
-            "none": self._quality(_NONE),
-        }
+        trained_on_random = self.model.settings.context.origin == "random"
+        true = self._quality(Options(context="source" if trained_on_random else None))
+        return {"true": true, "random": drawn, "none": self._quality(_NO_CONTEXT)}
 
     def cxmi(self) -> dict[str, Any]:
+        """Returns the log-probability that context adds to each token, and the mean (CXMI)."""
         sentences, total, count = [], 0.0, 0
-        for seeing, blind in zip(self._scores(Options()), self._scores(_NONE), strict=True):
-            length = min(seeing.tokens, blind.tokens)  # Cues may open a window's first sentence.
-            pairs = zip(*(s.token_logprobs[-length:] for s in (seeing, blind)), strict=True)
+        for aware, plain in zip(self._scores(Options()), self._scores(_NO_CONTEXT), strict=True):
+            # In a window, a prompt's cue may precede the first sentence's labels: align the ends.
+            length = min(aware.tokens, plain.tokens)
+            pairs = zip(aware.token_logprobs[-length:], plain.token_logprobs[-length:], strict=True)
             gains = [a - b for a, b in pairs]
             total, count = total + sum(gains), count + length
-            words = [*_spelt(self.model.tokenizer, blind.label_ids[-length:], gains)]
+            words = [*_token_gains(self.model.tokenizer, plain.label_ids[-length:], gains)]
             sentences.append(
-                {"document": blind.document, "sentence": blind.sentence, "tokens": words}
+                {"document": plain.document, "sentence": plain.sentence, "tokens": words}
             )
         return {"mean": total / count, "sentences": sentences}
 
     def _quality(self, options: Options) -> dict[str, float]:
+        """Returns the loss per token with these options, and BLEU if it is wanted."""
         scores = self._scores(options)
         quality = {"loss": -sum(s.logprob for s in scores) / sum(s.tokens for s in scores)}
         if self.bleu:
@@ -113,15 +112,17 @@ class Analyses:
                 self._scored[options] = score_documents(model, self.sources, self.targets, bar)
         return self._scored[options]
 
-    @property
-    def _bar(self) -> Callable[[str], Any]:
-        return functools.partial(progress_bar, total=sum(map(len, self.sources)), transient=True)
+    def _bar(self, title: str) -> Bar:
+        return progress_bar(title, sum(map(len, self.sources)), transient=True)
 
 
-def _spelt(
+def _token_gains(
     tokenizer: Tokenizer, labels: Sequence[int], gains: Sequence[float]
 ) -> Iterator[tuple[str, float]]:
-    """Tokens that share a character are joined. The end token's text is empty."""
+    """Yields each token's text with its gain.
+
+    Tokens that share a character are joined, and their gains added. The end token's text is empty.
+    """
     done, gain = "", 0.0
     for n in range(1, len(labels)):
         text = tokenizer.decode([t for t in labels[:n] if t not in tokenizer.control])

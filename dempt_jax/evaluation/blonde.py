@@ -1,4 +1,7 @@
-"""BlonDe (Jiang et al. 2022), from the authors' package. Its own bootstrap does not run."""
+"""Computes BlonDe (Jiang et al. 2022) with the authors' package.
+
+The package's own bootstrap does not run, so resamples are scored here from its counts.
+"""
 
 import json
 from pathlib import Path
@@ -10,24 +13,28 @@ from dempt_jax.evaluation.compared_texts import Segments
 from dempt_jax.evaluation.significance import Measured
 from dempt_jax.evaluation.tools import call, find_tool
 
-_ORDERS = 4
+_ORDERS = 4  # The first categories are n-grams of these many orders.
 _FLOOR = 1e-5
 
 
 def measure_blonde(segments: Segments) -> Measured:
+    """Scores the systems by running `blonde_worker.py` in BlonDe's environment."""
     worker = Path(__file__).with_name("blonde_worker.py")
-    given = json.dumps([segments.references, segments.hypotheses]).encode()
-    found = json.loads(call("BlonDe", [find_tool("blonde"), "-P", worker], given))
+    request = json.dumps([segments.references, segments.hypotheses]).encode()
+    reply = json.loads(call("BlonDe", [find_tool("blonde"), "-P", worker], request))
     return Measured(
-        [100 * score for score in found["scores"]],
-        [np.array(own) for own in found["statistics"]],
+        [100 * score for score in reply["scores"]],
+        [np.array(counts) for counts in reply["statistics"]],
         combine,
-        f"nrefs:{len(segments.references)}|case:mixed|smooth:exp|version:{found['version']}",
+        f"nrefs:{len(segments.references)}|case:mixed|smooth:exp|version:{reply['version']}",
     )
 
 
 def combine(sums: Float[np.ndarray, " 3*categories"]) -> float:
-    """The package's formula, for resamples. The counts are matches, the reference's and ours."""
+    """Computes BlonDe from summed counts, by the package's formula.
+
+    `sums` has each category's matches, then the reference's counts, then the hypothesis's.
+    """
     matches, *totals = sums.reshape(3, -1)
     missed = matches[:_ORDERS] == 0
     matches = np.r_[np.where(missed, 0.5 ** missed.cumsum(), matches[:_ORDERS]), matches[_ORDERS:]]

@@ -1,4 +1,4 @@
-"""A program for BlonDe's environment: from references and systems in JSON to scores and counts."""
+"""Runs in BlonDe's environment: reads texts as JSON, and prints scores and counts as JSON."""
 
 import json
 import sys
@@ -11,16 +11,18 @@ def main() -> None:
     import blonde
 
     references, hypotheses = json.load(sys.stdin)
-    # BlonDe only sums over sentences, so one document serves, and none is empty and dropped.
+    # BlonDe only sums over sentences, so all form one document. It would drop an empty document.
     metric = blonde.BLONDE(references=[[reference] for reference in references])
     results: dict[str, Any] = {"version": blonde.__version__, "scores": [], "statistics": []}
-    for own in hypotheses:
-        counts = metric._extract_corpus_statistics([own], None)
+    for system in hypotheses:
+        counts = metric._extract_corpus_statistics([system], None)
         pairs = zip(counts[0][0], counts[1][0], strict=True)
         sums = (blonde.dBlonDe.sim(*pair, metric.weights, metric.categories)[1:] for pair in pairs)
         results["statistics"].append([[s[c] for s in three for c in CATEGORIES] for three in sums])
-        # It fails if there is no word at all.
-        results["scores"].append(metric._aggregate_and_compute(counts).score if any(own) else 0.0)
+        # BlonDe fails on a hypothesis without any word.
+        results["scores"].append(
+            metric._aggregate_and_compute(counts).score if any(system) else 0.0
+        )
     json.dump(results, sys.stdout)
 
 

@@ -1,4 +1,4 @@
-"""Scores rival translations of a passage's last sentence, with one pass over its C and S."""
+"""Scores the candidates of a contrastive item, with one pass over its context and source."""
 
 import collections
 import itertools
@@ -10,8 +10,8 @@ from dempt_jax.data.examples import Example
 from dempt_jax.decoding.scoring import label_scores
 from dempt_jax.evaluation.contrastive_sets import ContrastiveItem
 
-#: Tokens of the candidates in one row. Further ones encode C and S again.
-_MOST = 512
+#: The most candidate tokens in one row. Further candidates go in a row that encodes C and S again.
+_MAX_ROW_TOKENS = 512
 
 
 def candidate_losses(
@@ -19,27 +19,33 @@ def candidate_losses(
     items: Sequence[ContrastiveItem],
     progress: Callable[[float], None] = lambda _: None,
 ) -> list[list[float]]:
-    """Lower is better. `progress` is told what further share of the work is done.
+    """Returns the loss of each item's candidates. Lower is better.
 
-    What is the same to the model is scored once, so that it ties exactly.
+    A loss is the sum over the tokens, or their mean for a many-to-many model. Candidates that give
+    the model the same tokens are scored once, so that they tie exactly. `progress` is called with
+    each further share of the work that is done.
     """
     examples = _examples(model, items)
     rivals: dict[object, dict[object, Example]] = collections.defaultdict(dict)
     for e in itertools.chain(*examples):
         rivals[e.context, e.source].setdefault(e.labels, e)
-    groups = [group for own in rivals.values() for group in _portions(list(own.values()))]
-    joined = [_joined(number, group) for number, group in enumerate(groups)]
+    groups = [group for same in rivals.values() for group in _split_rows(list(same.values()))]
+    joined = [_join(number, group) for number, group in enumerate(groups)]
     losses, many = {}, model.settings.context.many_to_many
     for example, logprobs in label_scores(model, joined, lambda n: progress(n / len(joined))):
         rest = iter(logprobs)
         for e in groups[example.document]:
             total = -sum(itertools.islice(rest, len(e.labels)))
             losses[e.context, e.source, e.labels] = total / len(e.labels) if many else total
-    return [[losses[e.context, e.source, e.labels] for e in own] for own in examples]
+    return [[losses[e.context, e.source, e.labels] for e in item] for item in examples]
 
 
 def _examples(model: Model, items: Sequence[ContrastiveItem]) -> list[list[Example]]:
-    """The n-th candidates of all items make a corpus, so rivals draw the same random context."""
+    """Returns the example of the last sentence, for each item and candidate.
+
+    The n-th candidates of all items are built as one corpus, so that an item's candidates draw the
+    same random context.
+    """
     texts = list(
         {s: None for item in items for s in itertools.chain(item.source, *item.candidates)}
     )
@@ -57,12 +63,14 @@ def _examples(model: Model, items: Sequence[ContrastiveItem]) -> list[list[Examp
     return examples
 
 
-def _portions(rivals: list[Example]) -> list[list[Example]]:
-    size = max(_MOST // max(len(e.labels) for e in rivals), 1)
+def _split_rows(rivals: list[Example]) -> list[list[Example]]:
+    """Splits candidates with the same context and source into groups that each fit a row."""
+    size = max(_MAX_ROW_TOKENS // max(len(e.labels) for e in rivals), 1)
     return [rivals[start : start + size] for start in range(0, len(rivals), size)]
 
 
-def _joined(number: int, rivals: Sequence[Example]) -> Example:
+def _join(number: int, rivals: Sequence[Example]) -> Example:
+    """Joins the candidates' targets into one example, whose `document` is the group's `number`."""
     starts = list(itertools.accumulate((len(e.labels) for e in rivals[:-1]), initial=0))
     breaks = (s + b for s, e in zip(starts, rivals, strict=True) for b in e.target_breaks)
     return replace(

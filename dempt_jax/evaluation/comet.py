@@ -1,4 +1,4 @@
-"""COMET (Rei et al. 2022), from the program `comet-score`."""
+"""Computes COMET (Rei et al. 2022) with the program `comet-score`."""
 
 import json
 import logging
@@ -17,39 +17,42 @@ from dempt_jax.text.documents import as_one_line
 
 log = logging.getLogger(__name__)
 
-#: About the 512 tokens that COMET reads, in UTF-8, in most scripts.
-_BYTES = 2000
+#: The rough size in UTF-8, for most scripts, of the 512 tokens that COMET reads.
+_MAX_BYTES = 2000
 
 
 @dataclass(frozen=True)
 class Comet:
+    """The settings with which `comet-score` runs."""
+
     #: A Hugging Face id, or a checkpoint file.
     model: str = "Unbabel/wmt22-comet-da"
     gpus: Count = 0
 
     def measure(self, segments: Segments) -> Measured:
-        """Several references give the mean of their scores."""
+        """Scores the systems. With several references, a segment's score is the mean over them."""
         assert segments.source is not None
         triples = [
             [
-                list(zip(segments.source, own, reference, strict=True))
+                list(zip(segments.source, system, reference, strict=True))
                 for reference in segments.references
             ]
-            for own in segments.hypotheses
+            for system in segments.hypotheses
         ]
-        distinct = list(dict.fromkeys(t for system in triples for own in system for t in own))
-        if long := sum(max(len(text.encode()) for text in t) > _BYTES for t in distinct):
+        distinct = list(dict.fromkeys(t for system in triples for row in system for t in row))
+        if long := sum(max(len(text.encode()) for text in t) > _MAX_BYTES for t in distinct):
             log.warning(f"COMET reads only 512 tokens of a text, and about {long} are longer.")
-        found = dict(zip(distinct, self._scores(distinct), strict=True))
-        means = [np.mean([[found[t] for t in own] for own in system], 0) for system in triples]
+        scores = dict(zip(distinct, self._scores(distinct), strict=True))
+        means = [np.mean([[scores[t] for t in row] for row in system], 0) for system in triples]
         return Measured(
-            [float(own.mean()) for own in means],
-            [np.stack([own, np.ones_like(own)], 1) for own in means],
+            [float(values.mean()) for values in means],
+            [np.stack([values, np.ones_like(values)], 1) for values in means],
             lambda sums: sums[0] / sums[1],
             f"nrefs:{len(segments.references)}|model:{self.model}",
         )
 
     def _scores(self, triples: list[tuple[str, str, str]]) -> list[float]:
+        """Runs `comet-score` once on all (source, translation, reference) triples."""
         with tempfile.TemporaryDirectory() as name:
             folder, command = Path(name), [find_tool("comet"), f"--model={self.model}"]
             columns = zip(*triples, strict=True)

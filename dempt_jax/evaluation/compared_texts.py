@@ -1,6 +1,6 @@
-"""The texts of a comparison: read together, and cut into the segments that metrics take."""
+"""Reads the texts of a comparison, and cuts them into the segments that metrics take."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,13 +8,13 @@ from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.corpus import read_together
 from dempt_jax.formats.input_file import InputFile
-from dempt_jax.text.documents import Document, align
+from dempt_jax.text.documents import Document, align, sentences_of
 
 Documents = Sequence[Document]
 
 
 class Segments(NamedTuple):
-    """Sentences or whole documents. `references` and `hypotheses` have a list for each file."""
+    """Parallel sentences or whole documents, with a list for each reference and each system."""
 
     source: Sequence[str] | None
     references: Sequence[Sequence[str]]
@@ -23,6 +23,8 @@ class Segments(NamedTuple):
 
 @dataclass(frozen=True)
 class ComparedTexts:
+    """The documents of the source, if it is given, of each reference and of each system."""
+
     source: Documents | None
     references: Sequence[Documents]
     hypotheses: Sequence[Documents]
@@ -36,7 +38,10 @@ class ComparedTexts:
         side: Side,
         by_sentence: bool = True,
     ) -> "ComparedTexts":
-        """Unless `by_sentence`, the hypotheses need only have as many documents as the rest."""
+        """Reads the files, and checks that they line up.
+
+        Unless `by_sentence`, a hypothesis need only have as many documents as the other files.
+        """
         given = [InputFile(name, replace(side, role="target")) for name in references]
         given += [InputFile(source, side)] if source else []
         systems = [InputFile(name, replace(side, role="hypothesis")) for name in hypotheses]
@@ -47,27 +52,32 @@ class ComparedTexts:
                 raise
             sides = read_together(given)
             for text in systems:
-                own = text.alone().documents()
-                own = own[:-1] if len(own) > len(sides[0]) and not any(own[-1]) else own
-                align(_whole(sides[0]), _whole(own), given[0].name, text.name)
-                sides.append(own)
+                documents = text.alone().documents()
+                if len(documents) > len(sides[0]) and not any(documents[-1]):
+                    documents.pop()
+                align(_placeholders(sides[0]), _placeholders(documents), given[0].name, text.name)
+                sides.append(documents)
         for name, reference in zip(references, sides, strict=False):
             if not any(map(any, reference)):
                 raise DemptError(f"{name} has no sentences. Check --reference.")
         return cls(
-            sides[len(references)] if source else None,
-            sides[: len(references)],
-            sides[len(given) :],
+            source=sides[len(references)] if source else None,
+            references=sides[: len(references)],
+            hypotheses=sides[len(given) :],
         )
 
     def sentences(self) -> Segments:
-        return self._segments(lambda documents: (s for d in documents for s in d))
+        return self._segments(sentences_of)
 
     def documents(self, joiner: str = " ") -> Segments:
+        """Returns each document as one segment, with `joiner` between its sentences."""
         return self._segments(lambda documents: (joiner.join(filter(None, d)) for d in documents))
 
-    def _segments(self, cut: Callable[[Documents], Iterator[str]]) -> Segments:
-        """Without those that are empty on every side: they are spacing, and would change draws."""
+    def _segments(self, cut: Callable[[Documents], Iterable[str]]) -> Segments:
+        """Cuts each text into segments, and drops those that are empty in every text.
+
+        Those are only spacing, and would change the draws of the bootstrap.
+        """
         sides = [*self.references, *self.hypotheses, *filter(None, [self.source])]
         rows = filter(any, zip(*map(cut, sides), strict=True))
         columns, count = list(zip(*rows, strict=True)), len(self.references)
@@ -75,5 +85,6 @@ class ComparedTexts:
         return Segments(source, columns[:count], columns[count:])
 
 
-def _whole(documents: Documents) -> list[Document]:
+def _placeholders(documents: Documents) -> list[Document]:
+    """Replaces each document by one sentence, so that `align` checks only their number."""
     return [Document(["."], line=document.line) for document in documents]

@@ -22,11 +22,13 @@ _BY_SENTENCE = {"bleu": "BLEU", "chrf": "chrF", "comet": "COMET", "blonde": "Blo
 #: Each metric's name in flags and JSON, and its heading in tables.
 METRICS = _BY_SENTENCE | {f"d-{k}": f"d-{v}" for k, v in _BY_SENTENCE.items()} | {"ltcr": "LTCR"}
 
-_FEW = 10
+_FEW = 10  # With fewer segments than this, the bootstrap gets a warning.
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The metrics by which systems are compared, and their settings."""
+
     metrics: Sequence[str]
     target_lang: str | None = None
     bootstrap: Bootstrap = field(default_factory=Bootstrap)
@@ -34,7 +36,7 @@ class Comparison:
     glossary: Glossary | None = None
 
     def check(self, has_source: bool) -> None:
-        """Refuses at once what would fail after the other metrics' work."""
+        """Refuses a metric that cannot run, before any time is spent on the others."""
         for name in (name.removeprefix("d-") for name in self.metrics):
             if name in ("comet", "ltcr") and not has_source:
                 raise DemptError(f"{METRICS[name]} needs --source.")
@@ -46,12 +48,12 @@ class Comparison:
                 make_metric(name, self.target_lang)
 
     def run(self, texts: ComparedTexts, names: Sequence[str]) -> dict[str, Any]:
-        """What `evaluate --json` prints."""
+        """Returns scores, intervals and p-values, in the form that `evaluate --json` prints."""
         systems: list[dict[str, Any]] = [
             {"name": name, "scores": {}, "p_values": {}, "intervals": {}} for name in names
         ]
-        for system, own in zip(systems[1:], texts.hypotheses[1:], strict=True):
-            system["identical"] = own == texts.hypotheses[0]
+        for system, hypothesis in zip(systems[1:], texts.hypotheses[1:], strict=True):
+            system["identical"] = hypothesis == texts.hypotheses[0]
         signatures = {}
         for metric in self.metrics:
             measured = self._measure(metric, texts)

@@ -10,35 +10,36 @@ from jaxtyping import Float
 
 from dempt_jax.evaluation.compared_texts import ComparedTexts
 from dempt_jax.evaluation.significance import Measured
+from dempt_jax.text.documents import sentences_of
 from dempt_jax.text.glossary import Glossary, occurrences
 from dempt_jax.text.languages import UNSPACED
 
-#: A word of the source, and how it was translated here, if at all.
+#: One occurrence of a source word, and its translation there, if it has one.
 Choice = tuple[str, Hashable | None]
 
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W\d_{UNSPACED}]+")
-_STEM = 5
-#: A word that is in over a fifth of the sentences, and in over so many, is a function word.
+_STEM = 5  # Target words count as alike if these many first letters are.
+#: A function word is one in over a fifth of the sentences, and in more than this number of them.
 _COMMON = 20
-_ROUNDS = 5
-_DIAGONAL = 4.0
-_LONGEST = 200  # Words of a sentence that are aligned.
+_ROUNDS = 5  # Of EM, in the word alignment.
+_DIAGONAL = 4.0  # How strongly the alignment's prior favours the diagonal.
+_LONGEST = 200  # Only these many words of a sentence are aligned.
 
 
 def measure_consistency(texts: ComparedTexts, glossary: Glossary | None) -> Measured:
+    """Computes each system's LTCR, over the glossary's terms or else over aligned content words."""
     assert texts.source is not None
-    sources, references = (
-        [s for d in side for s in d] for side in (texts.source, texts.references[0])
-    )
+    sources, references = sentences_of(texts.source), sentences_of(texts.references[0])
     statistics = []
     for system in texts.hypotheses:
-        own = [s for document in system for s in document]
-        found = (
-            _by_terms(sources, own, glossary) if glossary else _by_words(sources, own, references)
-        )
-        documents = ([choice for _ in document for choice in next(found)] for document in system)
-        statistics.append(np.array([*map(_pairs, documents)]))
-    scores = [_ratio(own.sum(0)) for own in statistics]
+        targets = sentences_of(system)
+        if glossary:
+            choices = _by_terms(sources, targets, glossary)
+        else:
+            choices = _by_words(sources, targets, references)
+        documents = ([choice for _ in document for choice in next(choices)] for document in system)
+        statistics.append(np.array([*map(_count_pairs, documents)]))
+    scores = [_ratio(counts.sum(0)) for counts in statistics]
     how = "glossary" if glossary else f"alignment:diagonal-ibm1|stem:{_STEM}"
     return Measured(scores, statistics, _ratio, f"{how}|pairs:{statistics[0][:, 1].sum()}")
 
@@ -47,7 +48,9 @@ def _ratio(sums: Float[np.ndarray, " 2"]) -> float:
     return float(100 * sums[0] / max(sums[1], 1))
 
 
-def _pairs(choices: Sequence[Choice]) -> tuple[int, int]:
+def _count_pairs(choices: Sequence[Choice]) -> tuple[int, int]:
+    """Counts the pairs of occurrences of one source word: those translated alike, and all."""
+
     def count(items: Iterable[Hashable]) -> int:
         return sum(math.comb(n, 2) for n in collections.Counter(items).values())
 
@@ -57,7 +60,7 @@ def _pairs(choices: Sequence[Choice]) -> tuple[int, int]:
 def _by_terms(
     sources: Sequence[str], targets: Sequence[str], glossary: Glossary
 ) -> Iterator[list[Choice]]:
-    """Two occurrences are alike if both have the glossary's translation."""
+    """Yields each sentence's terms. Two occurrences are alike if both follow the glossary."""
     for source, target in zip(sources, targets, strict=True):
         yield [
             (term, term if n < occurrences(term, target) else None)
@@ -69,20 +72,23 @@ def _by_terms(
 def _by_words(
     sources: Sequence[str], targets: Sequence[str], references: Sequence[str]
 ) -> Iterator[list[Choice]]:
-    """The reference helps to learn the alignment, and no other system does."""
+    """Yields each sentence's content words, with the stems that they are aligned to.
+
+    The alignment is learnt from this system and the reference, so other systems do not affect it.
+    """
     words = [_WORD.findall(s.lower())[:_LONGEST] for s in sources]
     stems = [
         [w[:_STEM] for w in _WORD.findall(s.lower())[:_LONGEST]] for s in (*targets, *references)
     ]
-    spread = collections.Counter(word for own in words for word in set(own))
+    frequency = collections.Counter(word for sentence in words for word in set(sentence))
     common = max(len(words) / 5, _COMMON)
-    for own, links in zip(words, _aligned(words * 2, stems), strict=False):
-        pairs = zip(own, links, strict=True)
-        yield [(w, t) for w, t in pairs if spread[w] <= common and (len(w) > 3 or w >= "\u0e00")]
+    for sentence, links in zip(words, _align(words * 2, stems), strict=False):
+        pairs = zip(sentence, links, strict=True)
+        yield [(w, t) for w, t in pairs if frequency[w] <= common and (len(w) > 3 or w >= "\u0e00")]
 
 
-def _aligned(sources: list[list[str]], targets: list[list[str]]) -> Iterator[list[str | None]]:
-    """Each source word's likeliest target, by IBM model 1 with a prior for the diagonal."""
+def _align(sources: list[list[str]], targets: list[list[str]]) -> Iterator[list[str | None]]:
+    """Yields each source word's likeliest target word, by IBM model 1 with a diagonal prior."""
     ids: dict[str, int] = collections.defaultdict(lambda: len(ids))
     keys, priors, owners, count = [np.zeros(0, int)], [np.zeros(0)], [np.zeros(0, int)], 0
     for source, target in zip(sources, targets, strict=True):
@@ -100,6 +106,6 @@ def _aligned(sources: list[list[str]], targets: list[list[str]]) -> Iterator[lis
         weights = prior * (counts / np.bincount(given, counts)[given])[link]
     start = 0
     for source, target in zip(sources, targets, strict=True):
-        own = weights[start : start + len(source) * len(target)].reshape(len(source), len(target))
-        yield [target[row.argmax()] if target else None for row in own]
-        start += own.size
+        block = weights[start : start + len(source) * len(target)].reshape(len(source), len(target))
+        yield [target[row.argmax()] if target else None for row in block]
+        start += block.size

@@ -17,28 +17,34 @@ _PHENOMENA = ("deixis", "lex_cohesion", "ellipsis_infl", "ellipsis_vp")
 
 
 class ContrastiveItem(NamedTuple):
-    """The candidates translate all of `source`, and only the last sentence is in question."""
+    """One example of a contrastive set: a source passage and its candidate translations.
+
+    Each candidate translates all of `source`, but only its last sentence is in question.
+    """
 
     source: Passage
     candidates: Sequence[Passage]
+    #: The index of the true candidate.
     true: int
-    #: Its group in each breakdown.
+    #: The item's group in each breakdown of the accuracy, such as `{"distance": "2"}`.
     groups: Mapping[str, str]
 
     @property
     def has_rival(self) -> bool:
+        """Whether any candidate differs from the true one."""
         return len(set(self.candidates)) > 1
 
 
 def read_sets(
     names: Sequence[str], context: Sequence[str] | None = None, encoding: str | None = None
 ) -> list[ContrastiveItem]:
-    """Pools the sets. `context` names ContraPro's two files, of the source and of the target."""
+    """Reads and pools the sets. `context` names ContraPro's source and target context files."""
     items = [item for name in names for item in read_set(name, encoding)]
     return with_context(items, context[0], context[1], encoding) if context else items
 
 
 def read_set(name: str, encoding: str | None = None) -> list[ContrastiveItem]:
+    """Reads one JSON file, in whichever of the three forms it has, and checks its items."""
     stream, items = Stream(name, encoding=encoding), list[ContrastiveItem]()
     try:
         content = json.loads("".join(stream.blocks()).lstrip("\ufeff"))
@@ -64,6 +70,7 @@ def read_set(name: str, encoding: str | None = None) -> list[ContrastiveItem]:
 
 
 def _items(content: Any, stem: str) -> Iterator[ContrastiveItem]:
+    """Parses a set. For Voita et al.'s, the `stem` of the file's name tells the phenomenon."""
     if isinstance(content, dict):
         for _, block in sorted(content.items(), key=lambda pair: int(pair[0])):
             yield from _discevalmt(block)
@@ -76,9 +83,8 @@ def _items(content: Any, stem: str) -> Iterator[ContrastiveItem]:
 def _voita(record: Any, phenomenon: str) -> ContrastiveItem:
     source, *candidates = (_passage(text.split("_eos")) for text in [record["src"], *record["dst"]])
     distance = {"distance": str(record["ctx_dist"])} if "ctx_dist" in record else {}
-    return ContrastiveItem(
-        source, candidates, int(record["true_ind"]), {"phenomenon": phenomenon, **distance}
-    )
+    groups = {"phenomenon": phenomenon, **distance}
+    return ContrastiveItem(source, candidates, true=int(record["true_ind"]), groups=groups)
 
 
 def _contrapro(record: Any) -> ContrastiveItem:
@@ -88,33 +94,35 @@ def _contrapro(record: Any) -> ContrastiveItem:
         "distance": str(n) if (n := int(record["ante distance"])) <= 3 else ">3",
         "intrasegmental": str(record.get("intrasegmental")).lower(),
     }
-    return ContrastiveItem(
-        _passage([record["src segment"]]), [_passage([text]) for text in texts], 0, groups
-    )
+    candidates = [_passage([text]) for text in texts]
+    return ContrastiveItem(_passage([record["src segment"]]), candidates, true=0, groups=groups)
 
 
 def _discevalmt(block: Any) -> Iterator[ContrastiveItem]:
     for example in block.get("examples", ()):
         candidates = [_passage(example["trg"][key]) for key in ("correct", "incorrect")]
         groups = {"phenomenon": "lexical_choice", "type": str(block.get("type", "none"))}
-        yield ContrastiveItem(_passage(example["src"]), candidates, 0, groups)
+        yield ContrastiveItem(_passage(example["src"]), candidates, true=0, groups=groups)
     for pair in () if "examples" in block else block["trg"]:
         kind = "semi-correct" if "semi-correct" in pair else "correct"
         groups = {"phenomenon": "anaphora", "type": str(pair.get("type", "none")), "kind": kind}
         candidates = [_passage(pair[key]) for key in (kind, "incorrect")]
-        yield ContrastiveItem(_passage(block["src"]), candidates, 0, groups)
+        yield ContrastiveItem(_passage(block["src"]), candidates, true=0, groups=groups)
 
 
 def _passage(sentences: Any) -> Passage:
     if isinstance(sentences, str):
         raise TypeError("it has a string where a list of sentences belongs")
-    return tuple(clean(s).encode().decode() for s in sentences)  # Half a surrogate pair is no text.
+    return tuple(clean(s).encode().decode() for s in sentences)  # Refuses a lone surrogate.
 
 
 def with_context(
     items: Sequence[ContrastiveItem], sources: str, targets: str, encoding: str | None = None
 ) -> list[ContrastiveItem]:
-    """ContraPro's script writes the same number of lines before each candidate, some blank."""
+    """Puts the sentences of ContraPro's context files before each item's source and candidates.
+
+    ContraPro's script writes the same number of lines for each candidate, some of them blank.
+    """
     total = sum(len(item.candidates) for item in items)
     sides = [list(clean_lines(Stream(name, encoding=encoding))) for name in (sources, targets)]
     size = len(sides[0]) // total
@@ -136,7 +144,7 @@ def with_context(
 
 
 def read_losses(name: str, items: Sequence[ContrastiveItem]) -> list[list[float]]:
-    """One number a line, for each candidate in the set's order."""
+    """Reads each item's losses from a file with a line for each candidate, in the set's order."""
     numbers = []
     for number, line in enumerate(clean_lines(Stream(name)), start=1):
         try:

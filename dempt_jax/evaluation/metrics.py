@@ -14,7 +14,7 @@ from dempt_jax.text.languages import bare_language
 
 
 def make_metric(name: str, target_lang: str | None) -> Metric:
-    """`name` is `bleu` or `chrf`."""
+    """Returns sacreBLEU's metric for the `name` `bleu` or `chrf`."""
     if name == "chrf":
         return CHRF()
     # sacreBLEU picks its tokeniser by the bare code: `zh-CN` would silently get the English one.
@@ -34,12 +34,16 @@ def corpus_score(
 
 
 def measure_surface(metric: Metric, segments: Segments) -> Measured:
-    """It uses the methods that sacreBLEU's own significance tests do."""
+    """Scores the systems by BLEU or chrF.
+
+    It gets each segment's statistics from the private methods that sacreBLEU's own significance
+    tests use.
+    """
     metric._ref_cache = metric._cache_references(segments.references)
-    statistics = [metric._extract_corpus_statistics(own, None) for own in segments.hypotheses]
+    statistics = [metric._extract_corpus_statistics(h, None) for h in segments.hypotheses]
     return Measured(
-        [metric._aggregate_and_compute(own).score for own in statistics],
-        [np.array(own) for own in statistics],
+        [metric._aggregate_and_compute(counts).score for counts in statistics],
+        [np.array(counts) for counts in statistics],
         lambda sums: metric._compute_score_from_stats(sums.tolist()).score,
         str(metric.get_signature()),
     )

@@ -1,4 +1,4 @@
-"""Results as a table: for a terminal, a spreadsheet, Markdown or LaTeX. Names stay text in each."""
+"""Formats results as plain text, JSON, CSV, Markdown or LaTeX, with the escapes of each."""
 
 import csv
 import io
@@ -14,7 +14,8 @@ from dempt_jax.text.plain_table import plain_table
 #: Each style, and the ending of its files.
 STYLES = {"json": ".json", "csv": ".csv", "markdown": ".md", "latex": ".tex"}
 
-#: Systems as in `evaluate --json`. Each may have a `pair`, and `more` cells by their headings.
+#: Results as `evaluate --json` prints them. A system may also have a `pair`, and in `more`
+#: further cells by their headings.
 Results = Mapping[str, Any]
 
 _LATEX = {
@@ -25,14 +26,13 @@ _LATEX = {
 
 
 def render(results: Results, style: str | None) -> str:
+    """Formats the results in one of `STYLES`, or as a plain table if `style` is `None`."""
     if style == "json":
         return json.dumps(results, indent=2) + "\n"
     if style == "csv":
         return _csv(results)
-    rows, remarks = (
-        [[" ".join(cell.split()) for cell in row] for row in cells(results)],
-        notes(results),
-    )
+    rows = [[" ".join(cell.split()) for cell in row] for row in cells(results)]
+    remarks = notes(results)
     left = rows[0].index("System") + 1
     if style == "markdown":
         rows = [[re.sub(r"[\\`*\[\]<>|&~$]|\b_|_\b", r"\\\g<0>", c) for c in row] for row in rows]
@@ -50,7 +50,7 @@ def render(results: Results, style: str | None) -> str:
 
 
 def cells(results: Results) -> list[list[str]]:
-    """The headings, and a row for each system."""
+    """Returns the table's cells: a row of headings, and a row for each system."""
     tested = {metric for system in results["systems"] for metric in system["p_values"]}
     rows = [dict(_cells(system, tested)) for system in results["systems"]]
     fullest = sorted(rows, key=len, reverse=True)
@@ -59,6 +59,7 @@ def cells(results: Results) -> list[list[str]]:
 
 
 def notes(results: Results) -> list[str]:
+    """Returns the lines under the table: the metrics' signatures, the tests, and any notes."""
     lines = [f"{METRICS.get(k, k)}: {v}" for k, v in results["signatures"].items()]
     spread = dict.fromkeys(name for system in results["systems"] for name in system["intervals"])
     if spread:
@@ -70,7 +71,9 @@ def notes(results: Results) -> list[str]:
 
 
 def _cells(system: Mapping[str, Any], tested: set[str]) -> Iterator[tuple[str, str]]:
-    yield from [("Pair", system["pair"])] if "pair" in system else []
+    """Yields a system's headings and cells. Each metric in `tested` gets a column of p-values."""
+    if "pair" in system:
+        yield "Pair", system["pair"]
     yield "System", system["name"]
     for metric, score in system["scores"].items():
         heading, digits = METRICS.get(metric, metric), 4 if "comet" in metric else 2
@@ -78,15 +81,17 @@ def _cells(system: Mapping[str, Any], tested: set[str]) -> Iterator[tuple[str, s
         spread = f" ± {(high - low) / 2:.{digits}f}" * (metric in system["intervals"])
         yield heading, f"{score:.{digits}f}{spread}"
         p = system["p_values"].get(metric)
-        same = system.get("identical") and metric in METRICS  # Others score no translation.
-        test = "identical" if same else "" if p is None else f"{p:.3f}"
-        yield from [(f"p ({heading})", test)] if metric in tested else []
+        # Equal translations say nothing about other columns, such as contrastive accuracy.
+        same = system.get("identical") and metric in METRICS
+        if metric in tested:
+            yield f"p ({heading})", "identical" if same else "" if p is None else f"{p:.3f}"
     for heading, value in system.get("more", {}).items():
         spec = ",d" if isinstance(value, int) else ".4g" if isinstance(value, float) else ""
         yield heading, format(value, spec)
 
 
 def _csv(results: Results) -> str:
+    """Formats the results unrounded, with text that a spreadsheet will not take for a formula."""
     rows = []
     for system in results["systems"]:
         row = {key: system[key] for key in ("pair", "name") if key in system}

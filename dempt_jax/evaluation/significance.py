@@ -16,7 +16,7 @@ class Measured(NamedTuple):
     """A metric's results for several systems."""
 
     scores: Sequence[float]
-    #: For each system, what `combine` makes its score of, once they are summed over the segments.
+    #: Each system's sufficient statistics. `combine` turns their sum over segments into a score.
     statistics: Sequence[Float[np.ndarray, "segments statistics"]]
     combine: Callable[[Float[np.ndarray, " statistics"]], float]
     signature: str
@@ -24,27 +24,35 @@ class Measured(NamedTuple):
 
 @dataclass(frozen=True)
 class Bootstrap:
+    """The settings of the paired bootstrap. With no `resamples`, nothing is tested."""
+
     resamples: Count = 1000
     seed: Seed = 12345
 
     def resampled(self, measured: Measured) -> list[Resampled]:
-        """All systems get the same draws. One segment has no spread to estimate, and gives none."""
+        """Returns each system's scores on the same resamples of the segments.
+
+        A single segment has no spread to estimate, and gives an empty list.
+        """
         count, rng = len(measured.statistics[0]), np.random.default_rng(self.seed)
         scores = []
         for _ in range(self.resamples * (count > 1)):
             draw = rng.choice(count, count)
-            scores.append([measured.combine(own[draw].sum(0)) for own in measured.statistics])
+            scores.append([measured.combine(rows[draw].sum(0)) for rows in measured.statistics])
         return list(np.array(scores).T)
 
 
 def interval(scores: Resampled) -> list[float]:
-    """The middle 95%."""
+    """Returns the bounds of the middle 95% of the scores."""
     ordered, tail = np.sort(scores), len(scores) // 40
     return [float(ordered[tail]), float(ordered[-tail - 1])]
 
 
 def p_value(difference: float, scores: Resampled, baseline: Resampled) -> float:
-    """Where scores do not differ, sacreBLEU may give the least p there is. We give 1."""
+    """Returns the p-value of the observed `difference` between a system and the baseline.
+
+    If there is no difference it is 1, where sacreBLEU may give the smallest possible value.
+    """
     if not difference:
         return 1.0
     spread = np.abs(scores - baseline)

@@ -1,4 +1,4 @@
-"""BlonDe and COMET each live in an environment of their own, as they need other libraries."""
+"""Installs and runs BlonDe and COMET, whose dependencies need an environment for each."""
 
 import hashlib
 import importlib.util
@@ -22,10 +22,10 @@ log = logging.getLogger(__name__)
 
 TOOLS = {"blonde": "BlonDe", "comet": "COMET"}
 
-_OLD_PIECES = "sentencepiece<=0.2.1"  # Later ones need a newer protobuf than COMET allows.
+_SENTENCEPIECE = "sentencepiece<=0.2.1"  # Later ones need a newer protobuf than COMET allows.
 _REQUIREMENTS = {
     "blonde": ["spacy>=3.8,<3.9", "click", "zstandard"],
-    "comet": ["unbabel-comet>=2.2", "numpy<2", "transformers<5", "setuptools<82", _OLD_PIECES],
+    "comet": ["unbabel-comet>=2.2", "numpy<2", "transformers<5", "setuptools<82", _SENTENCEPIECE],
 }
 # pip can install neither: BlonDe's only release is a folder packed on a Mac, though it is all
 # Python, and spaCy's English model is not on PyPI. Each is an address and its SHA-256.
@@ -44,7 +44,10 @@ zstandard.ZstdDecompressor().copy_stream(sys.stdin.buffer, sys.stdout.buffer)"""
 
 
 def find_tool(name: str) -> str:
-    """A Python that has BlonDe, or `comet-score`: ours, or else one that the user installed."""
+    """Returns the path of a Python that has BlonDe, or of `comet-score`.
+
+    What `dempt install` set up is preferred to what the user installed.
+    """
     folder = _folder(name)
     if folder and (folder / "installed").exists():
         return str(folder / "bin" / ("python" if name == "blonde" else "comet-score"))
@@ -55,17 +58,20 @@ def find_tool(name: str) -> str:
     raise DemptError(f"{TOOLS[name]} is not set up. Run: dempt install {name}")
 
 
-def call(title: str, command: Sequence[str | Path], given: bytes = b"") -> bytes:
-    """Its output. Its messages are dropped, but for the last if it fails."""
-    result = subprocess.run(command, input=given, capture_output=True, check=False)
+def call(title: str, command: Sequence[str | Path], stdin: bytes = b"") -> bytes:
+    """Runs a program and returns its output. A failure is reported with its last message."""
+    result = subprocess.run(command, input=stdin, capture_output=True, check=False)
     if result.returncode:
         last = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise DemptError(f"{title} failed: {last or f'exit status {result.returncode}'}")
     return result.stdout
 
 
-def install(name: str, more: Sequence[str] = ()) -> Path:
-    """`more` are further arguments for pip. An installation that was cut short is finished."""
+def install(name: str, pip_arguments: Sequence[str] = ()) -> Path:
+    """Installs a tool in a virtual environment in the cache, and returns that folder.
+
+    An installation that was interrupted is completed.
+    """
     folder = _folder(name)
     if folder is None:
         raise DemptError("There is no place to install in. Name a folder in DEMPT_CACHE.")
@@ -73,11 +79,11 @@ def install(name: str, more: Sequence[str] = ()) -> Path:
         log.info(f"Installing {TOOLS[name]} into {folder} ...")
         python = folder / "bin/python"
         call("Making its environment", [sys.executable, "-m", "venv", folder])
-        call("pip", [python, "-m", "pip", "install", *_REQUIREMENTS[name], *more])
+        call("pip", [python, "-m", "pip", "install", *_REQUIREMENTS[name], *pip_arguments])
         if name == "blonde":
             (packages,) = folder.glob("lib/python*/site-packages")
-            _unpack(_fetched(*_BLONDE, folder), "blonde", packages)
-            with zipfile.ZipFile(io.BytesIO(_fetched(*_ENGLISH, folder))) as outer:
+            _unpack(_fetch(*_BLONDE, folder), "blonde", packages)
+            with zipfile.ZipFile(io.BytesIO(_fetch(*_ENGLISH, folder))) as outer:
                 packed = outer.read(next(n for n in outer.namelist() if n.startswith("pkg-")))
             _unpack(call("Unpacking", [python, "-c", _UNPACK], packed), "en_core_web_sm", packages)
         call(f"Loading {TOOLS[name]}", [python, "-I", "-c", f"import {name}"])
@@ -89,7 +95,8 @@ def _folder(name: str) -> Path | None:
     return tools / name if (tools := cache_folder("tools")) else None
 
 
-def _fetched(url: str, digest: str, folder: Path) -> bytes:
+def _fetch(url: str, digest: str, folder: Path) -> bytes:
+    """Downloads a file by way of `folder`, checks its SHA-256, and returns its content."""
     path = folder / url.rpartition("/")[2]
     download(url, path)
     content = path.read_bytes()
@@ -100,6 +107,7 @@ def _fetched(url: str, digest: str, folder: Path) -> bytes:
 
 
 def _unpack(archive: bytes, package: str, packages: Path) -> None:
+    """Copies a package from a tar archive's `site-packages` into the folder `packages`."""
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         for member in tar:
             name = member.name.partition("site-packages/")[2]

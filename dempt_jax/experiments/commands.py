@@ -1,13 +1,13 @@
-"""The commands that take a cell from its corpus to its results."""
+"""Builds the `dempt` command lines that take a cell from its corpus to its results."""
 
 import functools
 import hashlib
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from dempt_jax.config.parsing import build, flatten
-from dempt_jax.config.schema import Config, DecodeConfig, Options
+from dempt_jax.config.schema import Config, DecodeConfig, MeshConfig, Options
 from dempt_jax.data.corpora import read_corpora
 from dempt_jax.errors import DemptError
 from dempt_jax.experiments.grid import PROMPTING, Cell, Keys
@@ -17,23 +17,18 @@ from dempt_jax.systems.rules import resolve_for_training
 from dempt_jax.training.config import load_config
 
 _DEFAULTS = flatten(asdict(Config().resolved()))
-#: A run with other values of these keys has the same result.
+#: Keys that do not change a run's result, and so are no part of its identity.
 _INCIDENTAL = ("mesh.", "train.accumulation", "train.remat", "train.checkpoint_every")
-_SEARCH = {f.name for f in fields(DecodeConfig)} | {"glossary"}
-_RUN = {f.name for f in fields(Options)} | {
-    "dtype",
-    "shots",
-    "mesh.data",
-    "mesh.fsdp",
-    "mesh.tensor",
-}
-#: The commands that write their result to a file: its flag, and its name.
+#: The `run.*` keys that only `decode` takes, and those of every command that runs a model.
+_SEARCH = {*vars(DecodeConfig()), "glossary"}
+_RUN = {*vars(Options()), "dtype", "shots", *(f"mesh.{axis}" for axis in vars(MeshConfig()))}
+#: For each command that writes its result to a file: the flag for that file, and the file's name.
 _PRODUCTS = {"decode": ("output", "translation.txt"), "contrastive": ("save_scores", "scores.txt")}
 
 
 @dataclass(frozen=True)
-class Subject:
-    """A model as a command's flags name it, and what identifies it wherever it lies."""
+class ModelSpec:
+    """The flags that name a model to a command, and an identity that survives moving the model."""
 
     flags: list[str]
     identity: Any
@@ -43,25 +38,29 @@ class Subject:
 
 @dataclass(frozen=True)
 class Commands:
+    """Makes an experiment's steps, each with a folder in `workdir`. It does not run them."""
+
+    #: The preset or config file of the systems that name none.
     base: str
     workdir: Path
-    #: The digests of each corpus, which name its runs. Finding them reads the whole corpus.
+    #: The digests of each corpus, which identify its runs. Computing them reads the whole corpus.
     _digests: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def config(self, keys: Keys) -> Config:
-        """Refuses keys that are wrong."""
-        options = _options(keys)
+        """Returns the training config for a cell's keys, after checking all of them."""
+        options = _run_options(keys)
         if unknown := options.keys() - _RUN - _SEARCH:
             known = ", ".join(sorted(_RUN | _SEARCH))
             raise DemptError(f"Unknown key run.{min(unknown)}. After run. comes one of: {known}.")
         for section in (Options, DecodeConfig):
-            build(section, {f.name: options[f.name] for f in fields(section) if f.name in options})
-        base, own = keys.get("base", self.base), _training_keys(keys)
-        if own.get("system") == PROMPTING:
-            return load_config(base, own | {"system": "cmt_pt"})
-        return resolve_for_training(load_config(base, own))
+            build(section, {name: options[name] for name in vars(section()) if name in options})
+        base, overrides = keys.get("base", self.base), _training_keys(keys)
+        if overrides.get("system") == PROMPTING:
+            return load_config(base, overrides | {"system": "cmt_pt"})
+        return resolve_for_training(load_config(base, overrides))
 
     def train(self, cell: Cell, keys: Keys) -> Step:
+        """Returns the training step, whose folder depends on the config and the corpus's text."""
         config = self.config(keys)
         values = flatten(asdict(config))
         identity = {
@@ -70,49 +69,50 @@ class Commands:
             if value != _DEFAULTS.get(key) and not key.startswith(_INCIDENTAL)
         }
         if (data := repr(config.data)) not in self._digests:
-            self._digests[data] = {
-                k: v for c in read_corpora(config.data) for k, v in c.digests().items()
-            }
+            corpora = read_corpora(config.data)
+            self._digests[data] = {k: v for c in corpora for k, v in c.digests().items()}
         identity |= self._digests[data]
         identity = {k: v for k, v in identity.items() if not k.endswith(".document_ids")}
         folder = folder_for(self.workdir / "runs", f"{cell.pair.name}-{config.system}", identity)
         flags = [f"--config.{key}={value}" for key, value in _training_keys(keys).items()]
-        arguments = [
-            "train",
-            f"--config={keys.get('base', self.base)}",
-            *flags,
-            f"--workdir={folder}",
-        ]
-        return Step(folder, arguments, folder / "finished")
+        base = f"--config={keys.get('base', self.base)}"
+        return Step(folder, ["train", base, *flags, f"--workdir={folder}"], folder / "finished")
 
-    def trained(self, cell: Cell, run: Step) -> Subject:
-        return Subject([f"--model={run.folder}"], run.folder.name, _options(cell.keys))
+    def trained(self, cell: Cell, run: Step) -> ModelSpec:
+        """Describes the model that the training step `run` saves."""
+        return ModelSpec([f"--model={run.folder}"], run.folder.name, _run_options(cell.keys))
 
-    def prompted(self, cell: Cell, examples: tuple[Path, Path] | None) -> Subject:
+    def prompted(self, cell: Cell, examples: tuple[Path, Path] | None) -> ModelSpec:
+        """Describes the cell's untrained backbone, prompted with shots from the `examples`."""
         config = self.config(cell.keys)
         search = {k: v for k, v in asdict(config.decode).items() if v is not None}
         options = {"seed": cell.seed, "dtype": config.backbone.dtype, **search}
         flags = [f"--backbone={config.backbone.name}"]
         identity = [*flags, *map(digest, examples or ())]
         flags += ["--examples", *map(str, examples)] if examples else []
-        return Subject(flags, identity, options | _options(cell.keys))
+        return ModelSpec(flags, identity, options | _run_options(cell.keys))
 
-    def use(self, cell: Cell, subject: Subject, command: str, **flags: Any) -> Step:
+    def run_model(self, cell: Cell, model: ModelSpec, command: str, **flags: Any) -> Step:
+        """Returns a step that runs `command` on the model, with the cell's pair and options."""
         options = {"source_lang": cell.pair.source_lang, "target_lang": cell.pair.target_lang}
-        options |= {k: v for k, v in subject.options.items() if command == "decode" or k in _RUN}
+        options |= {k: v for k, v in model.options.items() if command == "decode" or k in _RUN}
         label = f"{cell.pair.name}-{self.config(cell.keys).system if cell.trained else PROMPTING}"
-        return self.step(command, label, options | flags, subject)
+        return self.step(command, label, options | flags, model)
 
-    def step(self, command: str, label: str, flags: Keys, subject: Subject | None = None) -> Step:
-        """A `Path` among the `flags` is an input, and `None` makes a switch."""
+    def step(self, command: str, label: str, flags: Keys, model: ModelSpec | None = None) -> Step:
+        """Returns a step whose folder depends on the `flags` and the `model`.
+
+        A `Path` among the `flags` is an input, and counts by its content. `None` makes a flag
+        without a value.
+        """
         given = {k: Path(v) if k == "glossary" else v for k, v in flags.items()}
-        identity = [subject and subject.identity, {k: _content(v) for k, v in given.items()}]
+        identity = [model and model.identity, {k: _fingerprint(v) for k, v in given.items()}]
         folder = folder_for(self.workdir / command, label, identity)
         product = folder / "output"
         if command in _PRODUCTS:
             flag, name = _PRODUCTS[command]
             product = given[flag] = folder / name
-        arguments = [command, *(subject.flags if subject else ())]
+        arguments = [command, *(model.flags if model else ())]
         for key, value in given.items():
             flag = f"--{key.replace('_', '-')}"
             if isinstance(value, list):
@@ -122,9 +122,10 @@ class Commands:
         return Step(folder, arguments, product)
 
 
-def _content(value: Any) -> Any:
+def _fingerprint(value: Any) -> Any:
+    """Replaces each path in a flag's value by the digest of its content."""
     if isinstance(value, list):
-        return [*map(_content, value)]
+        return [*map(_fingerprint, value)]
     return digest(value) if isinstance(value, Path) else value
 
 
@@ -135,12 +136,13 @@ def _digest(path: Path, size: int, changed: int) -> str:
 
 
 def digest(path: Path) -> str:
+    """Returns a file's SHA-256, which is cached while its size and modification time stay."""
     with explain_errors("read", path, "Check the path."):
         status = path.stat()
     return _digest(path, status.st_size, status.st_mtime_ns)
 
 
-def _options(keys: Keys) -> dict[str, Any]:
+def _run_options(keys: Keys) -> dict[str, Any]:
     return {k.removeprefix("run."): v for k, v in keys.items() if k.startswith("run.")}
 
 

@@ -1,4 +1,4 @@
-"""What an experiment file asks for: a cell for each pair, system, sweep point and seed."""
+"""Reads and checks an experiment file, and lists its cells."""
 
 import difflib
 import itertools
@@ -16,20 +16,22 @@ from dempt_jax.files import as_path
 from dempt_jax.formats.input_file import split_name
 
 Keys = Mapping[str, Any]
-#: As a `system`: the backbone, untrained.
+#: The value of `system` that prompts the untrained backbone.
 PROMPTING = "prompting"
 
 
 @dataclass(frozen=True)
 class Pair:
-    """`files` has `source` and `target`, and perhaps `document_ids`, for each split there is."""
+    """A language pair and its corpus."""
 
     name: str
     source_lang: str
     target_lang: str
+    #: For each split that exists: its `source`, its `target` and perhaps its `document_ids`.
     files: Mapping[str, Mapping[str, str]]
 
     def keys(self) -> dict[str, Any]:
+        """Returns the `data.*` config keys for training on this pair."""
         corpus = {split: self.files[split] for split in SPLITS[:2] if split in self.files}
         languages = {"source_lang": self.source_lang, "target_lang": self.target_lang}
         return flatten({"data": languages | corpus})
@@ -37,14 +39,15 @@ class Pair:
 
 @dataclass(frozen=True)
 class Cell:
-    """One system on one pair. `keys` are config keys, and `run.*` flags for running the model."""
+    """One system on one language pair, at one point of the sweep and with one seed."""
 
     pair: Pair
     system: str
     point: Keys
     seed: int
+    #: Config keys, and `run.*` keys that become flags of the commands that run the model.
     keys: Keys
-    #: Tells it from the pair's other cells.
+    #: A name that is unique among the pair's cells.
     name: str
 
     @property
@@ -74,15 +77,17 @@ class Grid:
     shaded_systems: Sequence[str] | None = None
 
     def cells(self, overrides: Keys) -> Iterator[Cell]:
-        for pair, (system, own), point, seed in itertools.product(
+        """Yields all cells. A system's keys and the sweep's take precedence over `overrides`."""
+        for pair, (system, system_keys), point, seed in itertools.product(
             self.pairs, self.systems.items(), points(self.sweep), self.seeds
         ):
-            keys = {**pair.keys(), "seed": seed, **self.config, **overrides, **own, **point}
+            keys = {**pair.keys(), "seed": seed, **self.config, **overrides, **system_keys, **point}
             shown = {**point, **({"seed": seed} if len(self.seeds) > 1 else {})}
             yield Cell(pair, system, point, seed, keys, " ".join([system, *format_keys(shown)]))
 
 
 def points(axes: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    """Returns every combination of the axes' values."""
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 
@@ -91,7 +96,10 @@ def format_keys(keys: Keys) -> list[str]:
 
 
 def read_grid(file: str, data: Path | None, pairs: Sequence[str] = ()) -> Grid:
-    """`pairs` replace the file's. Those that are only named have their files in `data`."""
+    """Reads an experiment file. Any `pairs` replace the file's own.
+
+    A pair that lists no files has them in the folder `data`.
+    """
     given = dict(run_file(file)[0])
     known = [f.name for f in fields(Grid)]
     for key in given.keys() - set(known):
@@ -99,12 +107,13 @@ def read_grid(file: str, data: Path | None, pairs: Sequence[str] = ()) -> Grid:
         hint = f"Did you mean {near[0]}?" if near else f"Keys: {', '.join(known)}."
         raise DemptError(f"{file}: {key} is no key of an experiment. {hint}")
     try:
-        return _checked(given, Path(file), data, pairs)
+        return _build_grid(given, Path(file), data, pairs)
     except DemptError as error:
         raise DemptError(f"{file}: {error}") from error
 
 
-def _checked(given: dict[str, Any], file: Path, data: Path | None, pairs: Sequence[str]) -> Grid:
+def _build_grid(given: dict[str, Any], file: Path, data: Path | None, pairs: Sequence[str]) -> Grid:
+    """Checks the file's values, and resolves its systems, pairs and paths."""
     for key in ("config", "trial", "sweep", "tune", "evaluate", "contrastive"):
         if not isinstance(given.setdefault(key, {}), Mapping):
             raise DemptError(f"{key} must be a dict.")
@@ -119,11 +128,11 @@ def _checked(given: dict[str, Any], file: Path, data: Path | None, pairs: Sequen
         if (n := given.get(key)) is not None and (not isinstance(n, int) or n < least):
             raise DemptError(f"{key} is {n!r}; it must be a whole number, at least {least}.")
 
-    systems = _named(given, "systems")
+    systems = _by_name(given, "systems")
     given["systems"] = {name: _system(name, flatten(k), file) for name, k in systems.items()}
     if unknown := set(given.get("shaded_systems") or ()) - systems.keys():
         raise DemptError(f"shaded_systems has {min(unknown)}, which is not among the systems.")
-    listed = _named(given, "pairs") if "pairs" in given or not pairs else {}
+    listed = _by_name(given, "pairs") if "pairs" in given or not pairs else {}
     given["pairs"] = [_pair(name, listed.get(name, {}), data) for name in pairs or listed]
     given["contrastive"] = {
         name: [(data or Path()) / path for path in ([paths] if isinstance(paths, str) else paths)]
@@ -135,15 +144,17 @@ def _checked(given: dict[str, Any], file: Path, data: Path | None, pairs: Sequen
 
 
 def _system(name: str, keys: dict[str, Any], file: Path) -> Keys:
-    """Its name is its `system`, unless it says another or has a `base` of its own."""
+    """Completes a system's keys. Without a `system` or a `base`, its name is its `system`."""
     return keys | {"base": _base(keys["base"], file)} if "base" in keys else {"system": name} | keys
 
 
 def _base(name: str, file: Path) -> str:
+    """Resolves a `base`, which is a preset or a path relative to the experiment file."""
     return name if name in PRESETS else str(file.parent / name)
 
 
-def _named(given: Keys, key: str) -> dict[str, Keys]:
+def _by_name(given: Keys, key: str) -> dict[str, Keys]:
+    """Returns `given[key]`, a list of names or a dict of dicts, as a dict of dicts."""
     value = given.get(key)
     if isinstance(value, list | tuple) and all(isinstance(name, str) for name in value):
         value = {name: {} for name in value}
@@ -155,6 +166,7 @@ def _named(given: Keys, key: str) -> dict[str, Keys]:
 
 
 def _pair(name: str, given: Keys, data: Path | None) -> Pair:
+    """Builds a pair from the files that it lists, or else from those in its folder in `data`."""
     first, _, second = name.partition("-")
     source, target = given.get("source_lang", first), given.get("target_lang", second)
     if not source or not target or ("-" in second and "target_lang" not in given):
@@ -181,7 +193,7 @@ def _pair(name: str, given: Keys, data: Path | None) -> Pair:
 
 
 def _files(given: Any) -> dict[str, str]:
-    """One file with both languages; or the source, the target and perhaps document ids."""
+    """Parses a split: one file with both languages, or source, target and perhaps document ids."""
     paths = given if isinstance(given, list | tuple) else [given, given]
     if len(paths) not in (2, 3):
         raise DemptError(f"{given!r} must be one file, or [source, target].")

@@ -1,6 +1,5 @@
-"""Scores an experiment's translations, and gathers all that its steps found."""
+"""Scores an experiment's translations, and gathers and saves the results of all its steps."""
 
-import collections
 import json
 import statistics
 from collections.abc import Iterator, Sequence
@@ -11,15 +10,20 @@ from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.accuracy import METHOD, compare
 from dempt_jax.evaluation.comparison import METRICS
 from dempt_jax.evaluation.contrastive_sets import ContrastiveItem, read_losses, read_sets
+from dempt_jax.evaluation.grouping import group_by_key
+from dempt_jax.evaluation.result_tables import STYLES, render
 from dempt_jax.evaluation.significance import Bootstrap
 from dempt_jax.experiments.grid import Grid, format_keys
 from dempt_jax.experiments.running import Experiment, Outcome, contrastive_files, training_record
-from dempt_jax.experiments.steps import Runner
+from dempt_jax.experiments.steps import Runner, file_name
+from dempt_jax.files import make_folder, write_whole
 
+#: One line of the results table, in the form of a system in `evaluate --json`.
 Row = dict[str, Any]
 
 
 def contrastive_sets(grid: Grid) -> dict[str, list[ContrastiveItem]]:
+    """Reads and checks the grid's contrastive sets."""
     sets = {}
     for name, paths in grid.contrastive.items():
         files, context = contrastive_files(paths)
@@ -32,48 +36,66 @@ def contrastive_sets(grid: Grid) -> dict[str, list[ContrastiveItem]]:
 
 
 def by_pair(outcomes: Sequence[Outcome]) -> dict[str, list[Outcome]]:
-    groups = collections.defaultdict(list)
-    for outcome in outcomes:
-        groups[outcome.cell.pair.name].append(outcome)
-    return groups
+    return group_by_key((outcome.cell.pair.name, outcome) for outcome in outcomes)
 
 
 def gather(
     experiment: Experiment, outcomes: Sequence[Outcome], sets: dict[str, list[ContrastiveItem]]
 ) -> dict[str, Any]:
-    """In the form of `evaluate --json`, with a row for each cell, and then the means of seeds."""
-    results: dict[str, Any] = {"title": experiment.grid.title, "systems": []}
-    results |= {"bootstrap": vars(Bootstrap()), "failures": []}
-    signatures: dict[str, dict[str, str]] = collections.defaultdict(dict)
-    for pair, own in by_pair(outcomes).items():
-        rows = [*map(_row, own)]
+    """Returns the results in the form of `evaluate --json`.
+
+    Each language pair has a row for each cell, followed by the means over seeds.
+    """
+    systems, failures, signatures, bootstrap = [], [], [], vars(Bootstrap())
+    for pair, members in by_pair(outcomes).items():
+        rows = [*map(_row, members)]
         try:
-            found = _evaluate(experiment, own, rows)
-            results |= {"bootstrap": found["bootstrap"]}
-            for metric, signature in found["signatures"].items():
-                signatures[metric][pair] = signature
+            evaluation = _evaluate(experiment, members, rows)
+            bootstrap = evaluation["bootstrap"]
+            signatures += [(k, (text, pair)) for k, text in evaluation["signatures"].items()]
         except DemptError as error:
-            results["failures"].append(f"{pair}: {error}")
+            failures.append(f"{pair}: {error}")
         for name, items in sets.items():
-            _add_accuracy(name, items, own, rows)
-        results["systems"] += [*rows, *_means(rows)]
-        results["failures"] += [f"{pair}, {o.cell.name}: {f}" for o in own for f in o.failures]
-    signed = {metric: _signature(own) for metric, own in signatures.items()}
-    return results | {
-        "signatures": signed | dict.fromkeys(sets, METHOD),
-        "notes": results["failures"],
+            _add_accuracy(name, items, members, rows)
+        systems += [*rows, *_means(rows)]
+        failures += [f"{pair}, {o.cell.name}: {f}" for o in members for f in o.failures]
+    merged = {metric: _merge_signatures(v) for metric, v in group_by_key(signatures).items()}
+    return {
+        "title": experiment.grid.title,
+        "systems": systems,
+        "bootstrap": bootstrap,
+        "failures": failures,
+        "signatures": merged | dict.fromkeys(sets, METHOD),
+        "notes": failures,
     }
 
 
-def _signature(own: dict[str, str]) -> str:
-    """`own` has each pair's. They differ where BLEU's tokeniser does."""
-    groups = {text: [pair for pair in own if own[pair] == text] for text in own.values()}
+def save(workdir: Path, results: dict[str, Any], outcomes: Sequence[Outcome]) -> None:
+    """Writes the results in every style, and each cell's translation and a link to its model."""
+    for style, ending in STYLES.items():
+        content = render(results, style).encode(errors="surrogateescape")
+        write_whole(workdir / f"results{ending}", content)
+    for outcome in outcomes:
+        name = Path(file_name(outcome.cell.pair.name), file_name(outcome.cell.name))
+        if outcome.decoding:
+            make_folder((path := workdir / f"translations/{name}.txt").parent)
+            write_whole(path, outcome.decoding.product.read_bytes())
+        if outcome.training:
+            make_folder((link := workdir / "models" / name).parent)
+            link.unlink(missing_ok=True)
+            link.symlink_to(Path("../..", outcome.training.folder.relative_to(workdir)))
+
+
+def _merge_signatures(signatures: Sequence[tuple[str, str]]) -> str:
+    """Joins a metric's (signature, language pair) tuples. BLEU's differ with the tokeniser."""
+    groups = group_by_key(signatures)
     if len(groups) == 1:
         return next(iter(groups))
     return "; ".join(f"{text} ({', '.join(pairs)})" for text, pairs in groups.items())
 
 
 def _row(outcome: Outcome) -> Row:
+    """Returns a cell's row, with what its steps recorded but without scores."""
     cell = outcome.cell
     row: Row = {"pair": cell.pair.name, "name": cell.name, "system": cell.system, "seed": cell.seed}
     row |= {"point": cell.point, "scores": {}, "intervals": {}, "p_values": {}}
@@ -91,23 +113,25 @@ def _row(outcome: Outcome) -> Row:
         row["translation"] = str(outcome.decoding.product)
         more["Decoding, s"] = round(outcome.decoding.seconds)
     if outcome.analysis:
-        more |= dict(_analysed(json.loads(outcome.analysis.product.read_bytes())))
+        more.update(_analysis_columns(json.loads(outcome.analysis.product.read_bytes())))
     return row
 
 
-def _analysed(found: dict[str, Any]) -> Iterator[tuple[str, float]]:
-    if "attention" in found:
-        yield "Attention entropy", found["attention"]["all"]["entropy"]
-        yield "On the current sentence", found["attention"]["all"]["current"]
-    yield from (
-        (f"Loss, window {own['sentences']}", own["loss"]) for own in found.get("window", ())
-    )
-    yield from ((f"Loss, context {k}", own["loss"]) for k, own in found.get("random", {}).items())
-    if "cxmi" in found:
-        yield "CXMI", found["cxmi"]["mean"]
+def _analysis_columns(analyses: dict[str, Any]) -> Iterator[tuple[str, float]]:
+    """Yields the headings and values that the table takes from the output of `analyze`."""
+    if "attention" in analyses:
+        yield "Attention entropy", analyses["attention"]["all"]["entropy"]
+        yield "On the current sentence", analyses["attention"]["all"]["current"]
+    for window in analyses.get("window", ()):
+        yield f"Loss, window {window['sentences']}", window["loss"]
+    for kind, quality in analyses.get("random", {}).items():
+        yield f"Loss, context {kind}", quality["loss"]
+    if "cxmi" in analyses:
+        yield "CXMI", analyses["cxmi"]["mean"]
 
 
 def _evaluate(experiment: Experiment, outcomes: Sequence[Outcome], rows: list[Row]) -> Any:
+    """Runs `evaluate` on one pair's translations, updates the `rows`, and returns its output."""
     scored = [row for row in rows if "translation" in row]
     if not scored:
         raise DemptError("nothing is translated.")
@@ -121,45 +145,43 @@ def _evaluate(experiment: Experiment, outcomes: Sequence[Outcome], rows: list[Ro
         "json": None,
     }
     step = experiment.commands.step("evaluate", pair.name, flags | dict(experiment.grid.evaluate))
-    found = json.loads(Runner(wait=True).run(step, pair.name).product.read_bytes())
-    for row, system in zip(scored, found["systems"], strict=True):
+    evaluation = json.loads(Runner(wait=True).run(step, pair.name).product.read_bytes())
+    for row, system in zip(scored, evaluation["systems"], strict=True):
         row |= {key: value for key, value in system.items() if key != "name"}
-    return found
+    return evaluation
 
 
 def _add_accuracy(
     name: str, items: list[ContrastiveItem], outcomes: Sequence[Outcome], rows: list[Row]
 ) -> None:
+    """Adds each cell's accuracy on the contrastive set `name` to its row."""
     steps = (outcome.contrastive.get(name) for outcome in outcomes)
     done = [(row, str(step.product)) for row, step in zip(rows, steps, strict=True) if step]
     summaries = compare(items, [read_losses(file, items) for _, file in done])
-    for (row, _), found in zip(done, summaries, strict=True):
-        row.setdefault("contrastive", {})[name] = found
-        row["scores"][name], row["intervals"][name] = found["accuracy"], found["interval"]
-        row["p_values"] |= {name: found["p_value"]} if "p_value" in found else {}
-        kinds = found["breakdowns"].get("phenomenon", {})
+    for (row, _), summary in zip(done, summaries, strict=True):
+        row.setdefault("contrastive", {})[name] = summary
+        row["scores"][name], row["intervals"][name] = summary["accuracy"], summary["interval"]
+        row["p_values"] |= {name: summary["p_value"]} if "p_value" in summary else {}
+        kinds = summary["breakdowns"].get("phenomenon", {})
         row["more"] |= {k: v["accuracy"] for k, v in kinds.items() if len(kinds) > 1}
 
 
 def _means(rows: Sequence[Row]) -> Iterator[Row]:
-    groups = collections.defaultdict(list)
-    for row in rows:
-        if row["scores"]:
-            groups[" ".join([row["system"], *format_keys(row["point"])])].append(row)
-    for name, own in groups.items():
-        if len(own) > 1:
-            values = {
-                k: [r["scores"][k] for r in own if k in r["scores"]] for k in own[0]["scores"]
-            }
+    """Yields a row of means and standard deviations for each setting with several scored seeds."""
+    groups = group_by_key(
+        (" ".join([row["system"], *format_keys(row["point"])]), row["scores"])
+        for row in rows
+        if row["scores"]
+    )
+    for name, seeds in groups.items():
+        if len(seeds) > 1:
+            values = {k: [scores[k] for scores in seeds if k in scores] for k in seeds[0]}
+            deviations = {k: statistics.stdev(v) for k, v in values.items() if len(v) > 1}
             yield {
-                "pair": own[0]["pair"],
-                "name": f"{name}, mean of {len(own)} seeds",
+                "pair": rows[0]["pair"],
+                "name": f"{name}, mean of {len(seeds)} seeds",
                 "scores": {k: statistics.fmean(v) for k, v in values.items()},
                 "intervals": {},
                 "p_values": {},
-                "more": {
-                    f"SD of {METRICS.get(k, k)}": statistics.stdev(v)
-                    for k, v in values.items()
-                    if len(v) > 1
-                },
+                "more": {f"SD of {METRICS.get(k, k)}": v for k, v in deviations.items()},
             }

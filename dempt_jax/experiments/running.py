@@ -1,6 +1,7 @@
 """Takes each cell of a grid through tuning, training, decoding and its further tests."""
 
 import contextlib
+import functools
 import json
 import time
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ import filelock
 
 from dempt_jax.config.schema import Config
 from dempt_jax.errors import DemptError
-from dempt_jax.experiments.commands import Commands, Subject
+from dempt_jax.experiments.commands import Commands, ModelSpec
 from dempt_jax.experiments.grid import Cell, Grid, Keys, Pair, format_keys, points
 from dempt_jax.experiments.steps import BusyError, Runner, Step, StepError, file_name
 from dempt_jax.files import write_whole
@@ -20,6 +21,7 @@ from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.corpus import read_documents, read_parallel
 from dempt_jax.text.documents import Document, format_documents
 
+#: A source file and a target file.
 Files = tuple[Path, Path]
 
 _SECONDS_BETWEEN_TRIES = 10
@@ -33,16 +35,19 @@ class Outcome:
     test: Files
     #: The tuned keys of each trial, and its validation loss.
     trials: list[tuple[Keys, float]] = field(default_factory=list)
+    #: The tuned keys of the best trial.
     chosen: Keys = field(default_factory=dict)
     training: Step | None = None
     decoding: Step | None = None
     contrastive: dict[str, Step] = field(default_factory=dict)
     analysis: Step | None = None
+    #: The CXMI analysis of the cell's own translation, by which the report shades tokens.
     shading: Step | None = None
     failures: list[str] = field(default_factory=list)
 
     @contextlib.contextmanager
-    def carrying_on(self) -> Iterator[None]:
+    def recording_failure(self) -> Iterator[None]:
+        """Adds a `DemptError` to `failures` instead of raising it, so that other steps go on."""
         try:
             yield
         except DemptError as error:
@@ -50,36 +55,39 @@ class Outcome:
 
 
 def training_record(step: Step) -> dict[str, Any]:
+    """Returns the `training` section of the `model.json` that a training step saved."""
     return json.loads((step.folder / "model/model.json").read_bytes())["training"]
 
 
 def contrastive_files(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
-    """The sets, and any context files."""
+    """Divides the paths into contrastive sets, which are JSON, and context files."""
     sets = [path for path in paths if ".json" in path.suffixes]
     return sets, [path for path in paths if path not in sets]
 
 
 @dataclass
 class Experiment:
+    """Runs the steps of a grid's cells, perhaps beside other processes in the same folder."""
+
     grid: Grid
     commands: Commands
     runner: Runner
     _written: dict[tuple[str, str], Files] = field(default_factory=dict)
 
     def cells(self, overrides: Keys) -> list[Cell]:
-        """A wrong key or test file is refused now, and not after hours of other cells' work."""
+        """Lists and checks all cells, so that a wrong key or test file fails before any work."""
         cells = list(self.grid.cells(overrides))
         for cell in cells:
             self._check(cell)
         return cells
 
     def run(self, cells: Sequence[Cell]) -> list[Outcome]:
-        """A cell whose next step another process has is passed over, and tried again later."""
+        """Runs all cells. One whose next step another process is running is tried again later."""
         outcomes: dict[int, Outcome] = {}
         while True:
             for number, cell in enumerate(cells):
                 with contextlib.suppress(BusyError):
-                    outcomes[number] = outcomes.get(number) or self._cell(cell)
+                    outcomes[number] = outcomes.get(number) or self._run_cell(cell)
             if len(outcomes) == len(cells):
                 return [outcomes[number] for number in range(len(cells))]
             time.sleep(_SECONDS_BETWEEN_TRIES)
@@ -94,23 +102,26 @@ class Experiment:
             raise DemptError(f"{cell.name}: {error}") from error
         self._plain(cell.pair, "test", config)
 
-    def _cell(self, cell: Cell) -> Outcome:
+    def _run_cell(self, cell: Cell) -> Outcome:
         config = self.commands.config(cell.keys)
         outcome = Outcome(cell, self._plain(cell.pair, "test", config))
-        with outcome.carrying_on():
+        with outcome.recording_failure():
             if not cell.trained:
                 shown = "train" in cell.pair.files and cell.keys.get("run.shots") != 0
                 examples = self._plain(cell.pair, "train", config) if shown else None
-                subject = self.commands.prompted(cell, examples)
+                model = self.commands.prompted(cell, examples)
             else:
-                subject = self.commands.trained(cell, self._train(outcome))
-            reading = subject.options.get("context", "none" if not outcome.training else None)
-            reading = "none" if config.context.empty else reading or config.context.origin
-            self._test(outcome, subject, reading)
+                model = self.commands.trained(cell, self._train(outcome))
+            default = config.context.origin if cell.trained else "none"
+            kind = model.options.get("context", default) or config.context.origin
+            self._test(outcome, model, "none" if config.context.empty else kind)
         return outcome
 
     def _train(self, outcome: Outcome) -> Step:
-        """A trial that fails, as one may at a high learning rate, only loses."""
+        """Tunes the cell's keys, and trains with the best.
+
+        A trial may fail, as at a high learning rate. That is an error only if all trials do.
+        """
         cell, failure = outcome.cell, None
         for point in points(self.grid.tune) if self.grid.tune else ():
             trial = self.commands.train(cell, {**cell.keys, **self.grid.trial, **point})
@@ -126,42 +137,46 @@ class Experiment:
         outcome.training = self.runner.run(final, _title(cell))
         return final
 
-    def _test(self, outcome: Outcome, subject: Subject, reading: str) -> None:
-        """`reading` is the kind of context that the model gets, such as `none` or `random`."""
-        cell, (source, target), has_context = outcome.cell, outcome.test, reading != "none"
+    def _test(self, outcome: Outcome, model: ModelSpec, context_kind: str) -> None:
+        """Decodes the test set, and runs the contrastive sets and the analyses.
+
+        `context_kind` is the context that the model gets, such as `none` or `random`.
+        """
+        cell, (source, target), has_context = outcome.cell, outcome.test, context_kind != "none"
 
         def run(command: str, **flags: Any) -> Step:
-            return self.runner.run(self.commands.use(cell, subject, command, **flags), _title(cell))
+            return self.runner.run(
+                self.commands.run_model(cell, model, command, **flags), _title(cell)
+            )
 
-        with outcome.carrying_on():
+        analyze = functools.partial(run, "analyze", json=None)
+        with outcome.recording_failure():
             outcome.decoding = run("decode", input=source)
         for name, paths in self.grid.contrastive.items():
             sets, context = contrastive_files(paths)
-            with outcome.carrying_on():
+            with outcome.recording_failure():
                 more = {"context_files": context} if context else {}
                 outcome.contrastive[name] = run("contrastive", set=sets, **more)
         if names := [name for name in self.grid.analyses if has_context or name == "attention"]:
-            with outcome.carrying_on():
-                given = {"source": source, "target": target, "analyses": names}
-                outcome.analysis = run("analyze", json=None, **given)
+            with outcome.recording_failure():
+                outcome.analysis = analyze(source=source, target=target, analyses=names)
         shaded = self.grid.shaded_systems is None or cell.system in self.grid.shaded_systems
         if outcome.decoding and has_context and shaded and self.grid.shaded_documents:
             heads = [outcome.decoding.folder / f"shaded.{side}" for side in ("source", "target")]
             # Random context needs another document to come from.
-            count = max(self.grid.shaded_documents, 2 * (reading == "random"))
+            count = max(self.grid.shaded_documents, 2 * (context_kind == "random"))
             for head, whole in zip(heads, (source, outcome.decoding.product), strict=True):
                 _write(head, read_documents(whole, format="lines")[:count])
-            with outcome.carrying_on():
-                given = {"source": heads[0], "target": heads[1], "analyses": ["cxmi"]}
-                outcome.shading = run("analyze", json=None, **given)
+            with outcome.recording_failure():
+                outcome.shading = analyze(source=heads[0], target=heads[1], analyses=["cxmi"])
 
     def _plain(self, pair: Pair, split: str, config: Config) -> Files:
-        """The split as lines, whatever its format."""
+        """Writes a split of any format as two plain text files, once, and returns their paths."""
         if (pair.name, split) not in self._written:
             files, options = pair.files[split], config.data.file_options()
             folder = self.commands.workdir / "texts" / file_name(pair.name)
             languages = pair.source_lang, pair.target_lang
-            side = Side("source", *languages, options, files.get("document_ids"))
+            side = Side("source", *languages, options, document_ids=files.get("document_ids"))
             paths = folder / f"{split}.source", folder / f"{split}.target"
             sides = read_parallel(files["source"], files["target"], side)
             if not any(map(any, sides[1])):
@@ -173,6 +188,7 @@ class Experiment:
 
 
 def _write(path: Path, documents: Sequence[Document]) -> None:
+    """Writes the documents under a lock, unless the file already has the same content."""
     content = format_documents(documents).encode()
     path.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(path.with_name(".texts")):

@@ -1,4 +1,4 @@
-"""Commands that run once: each in a process of its own, with a log and a record of its end."""
+"""Runs each command once, in a subprocess, with a log and a record that it finished."""
 
 import hashlib
 import json
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class StepError(DemptError):
-    """The step's message, and where its log is."""
+    """A step failed or has not run. For a failure, the message has its cause and its log's path."""
 
 
 class BusyError(Exception):
@@ -31,17 +31,20 @@ class BusyError(Exception):
 
 @dataclass(frozen=True)
 class Step:
-    """Its `folder` is named after all that its result depends on, so no stale one is reused."""
+    """One run of a `dempt` command.
+
+    Its `folder` is named after all that its result depends on, so a stale result is never reused.
+    """
 
     folder: Path
     #: A command of this package, and its flags.
     arguments: Sequence[str]
-    #: The file that it makes. What it prints is in `output`.
+    #: The file that the command makes. What it prints goes to the file `output` in the folder.
     product: Path
 
     @property
     def seconds(self) -> float:
-        """Those of its last start."""
+        """How long the step's last run took, without any earlier runs that it resumed."""
         return json.loads((self.folder / "done.json").read_bytes())["seconds"]
 
     @property
@@ -50,22 +53,29 @@ class Step:
 
 
 def folder_for(parent: Path, label: str, identity: Any) -> Path:
+    """Returns the folder that is named after the `label` and a hash of the `identity`."""
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
     return parent / f"{file_name(label)}-{digest[:10]}"
 
 
 def file_name(label: str) -> str:
+    """Makes a label safe to use as a file name."""
     return re.sub(r"[^\w.=+-]+", "_", label).lstrip(".")[:100]
 
 
 class Runner:
-    """Tries each step once. Or never, if `idle`. It may `wait` for one that another process has."""
+    """Runs steps, and does not retry one that failed.
+
+    If `idle`, it starts none. If another process is running a step, it raises `BusyError`, unless
+    it is to `wait`.
+    """
 
     def __init__(self, idle: bool = False, wait: bool = False) -> None:
         self._wait, self._idle = wait, idle
         self._failures: dict[Path, StepError] = {}
 
     def run(self, step: Step, title: str) -> Step:
+        """Runs the step unless it is done, and returns it. Raises `StepError` if it fails."""
         if step.folder in self._failures:
             raise self._failures[step.folder]
         if step.done:
@@ -97,10 +107,9 @@ class Runner:
             raise KeyboardInterrupt
         if status or not step.product.exists():
             last = path.read_text("utf-8", "replace").strip().rpartition("\n")[2]
-            cause = f"it was killed by signal {-status}." if status < 0 else last
-            error = StepError(
-                f"{step.arguments[0]} failed: {cause.removeprefix('error: ')} ({path})"
-            )
+            killed = f"it was killed by signal {-status}."
+            cause = killed if status < 0 else last.removeprefix("error: ")
+            error = StepError(f"{step.arguments[0]} failed: {cause} ({path})")
             log.warning(f"{title}: {error}")
             self._failures[step.folder] = error
             raise error

@@ -1,12 +1,13 @@
-const PAGE = 100;
-const FAINTEST = 0.25; // Nats.
+// The sentence browser: compares two systems sentence by sentence, with sorting and filters.
+const PAGE = 100; // Sentences shown at first, and added by each click for more.
+const FAINTEST = 0.25; // The smallest gain that is shaded, in nats.
 const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
 const wordsOf = (text) => [...segmenter.segment(text)].filter((word) => word.segment.trim());
 let shown = PAGE;
 
-// For each character: whether it is in a word outside the longest subsequence shared with `other`.
+// Marks each character of the words that are not in the longest common subsequence with `other`.
 function differences(text, other) {
-  const [a, b] = [text, other].map((own) => wordsOf(own).slice(0, 2000));
+  const [a, b] = [text, other].map((side) => wordsOf(side).slice(0, 2000));
   const longest = Array.from({ length: a.length + 1 }, () => new Uint16Array(b.length + 1));
   for (let i = a.length; i--; ) {
     for (let j = b.length; j--; ) {
@@ -24,7 +25,7 @@ function differences(text, other) {
   return marks;
 }
 
-// For each character: the gain in log-probability that context gave its token.
+// Returns, for each character, how much context changed its token's log-probability.
 function shades(text, tokens) {
   const gains = new Float32Array(text.length);
   let done = 0;
@@ -37,6 +38,7 @@ function shades(text, tokens) {
   return gains;
 }
 
+// Returns the text as nodes, with its differences from `other` marked and its gains shaded.
 function marked(text, other, tokens) {
   const [marks, gains, nodes] = [differences(text, other), shades(text, tokens), []];
   for (let start = 0, end = 1; end <= text.length; end++) {
@@ -51,6 +53,7 @@ function marked(text, other, tokens) {
   return nodes;
 }
 
+// Replaces the options of a drop-down list, and selects the one with the index `chosen`.
 function offer(id, labels, chosen) {
   byId(id).replaceChildren();
   labels.forEach((label, value) => byId(id).append(make("option", { value }, label)));
@@ -68,13 +71,13 @@ function choosePair() {
 
 function showSentences() {
   const { names, rows } = data.pairs[byId("pair").value];
-  const [own, base, number] = ["system", "baseline", "document"].map((id) => Number(byId(id).value));
-  const columns = byId("all").checked ? [...names.keys()] : [...new Set([base, own])];
-  const gain = (row) => row.chrf[own] - row.chrf[base];
+  const [system, base, number] = ["system", "baseline", "document"].map((id) => Number(byId(id).value));
+  const columns = byId("all").checked ? [...names.keys()] : [...new Set([base, system])];
+  const gain = (row) => row.chrf[system] - row.chrf[base];
   const sign = { text: 0, gain: -1, loss: 1 }[byId("order").value];
   const wanted = byId("find").value.toLowerCase();
   const texts = (row) => [row.source, row.reference, ...columns.map((n) => row.texts[n])];
-  const found = rows
+  const matches = rows
     .filter((row) => !number || row.place[0] === number)
     .filter((row) => texts(row).some((text) => text.toLowerCase().includes(wanted)))
     .sort((a, b) => sign * (gain(a) - gain(b)));
@@ -84,13 +87,13 @@ function showSentences() {
   const line = (row) => make("tr", {},
     make("td", { class: "number note" }, row.place.join(":")),
     sides.map((side) => cell(row[side.toLowerCase()])),
-    columns.map((n) => cell(marked(row.texts[n], row.texts[n === base ? own : base], row.tokens[n]))),
+    columns.map((n) => cell(marked(row.texts[n], row.texts[n === base ? system : base], row.tokens[n]))),
     make("td", { class: "number" }, (gain(row) > 0 ? "+" : "") + gain(row).toFixed(1)));
   const headings = ["Place", ...sides, ...columns.map((n) => names[n]), "Gain"];
   byId("sentences").replaceChildren(
-    make("tr", {}, headings.map((text) => make("th", {}, text))), ...found.slice(0, shown).map(line));
-  byId("count").textContent = `${Math.min(shown, found.length)} of ${found.length} sentences`;
-  byId("further").hidden = shown >= found.length;
+    make("tr", {}, headings.map((text) => make("th", {}, text))), ...matches.slice(0, shown).map(line));
+  byId("count").textContent = `${Math.min(shown, matches.length)} of ${matches.length} sentences`;
+  byId("further").hidden = shown >= matches.length;
 }
 
 if (data.pairs.length) {

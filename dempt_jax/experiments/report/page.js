@@ -2,7 +2,7 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 
-// Strings among the children become text nodes, so no text is ever read as markup.
+// Creates an element. Strings among the children become text nodes, so none is read as markup.
 function make(tag, attributes = {}, ...children) {
   const drawn = ["svg", "line", "text", "polyline", "circle", "title"].includes(tag);
   const node = drawn

@@ -1,4 +1,4 @@
-"""Puts results, plots and documents into the page. All text reaches it as data, never as markup."""
+"""Fills the HTML template. All text reaches the page as data or escaped, never as markup."""
 
 import base64
 import hashlib
@@ -18,7 +18,9 @@ _FOLDER = Path(__file__).parent
 
 
 class Plot(NamedTuple):
-    #: `curves` or `sweeps`.
+    """A line chart, with the label of its x `axis` and the points of each named line."""
+
+    #: The section of the page that shows it: `curves` or `sweeps`.
     section: str
     title: str
     axis: str
@@ -28,21 +30,24 @@ class Plot(NamedTuple):
 def browsable(
     pair: str, texts: ComparedTexts, names: Sequence[str], shades: Sequence[Sequence[Any]] = ()
 ) -> dict[str, Any]:
-    """`shades` has, for each system, the sentences of `analyze`'s `cxmi` on its own translation."""
+    """Returns one language pair's data for the sentence browser, with each translation's chrF.
+
+    `shades` has, for each system, the `sentences` of the `cxmi` analysis of its own translation.
+    """
     chrf, rows = CHRF(), []
-    tokens = [{(x["document"], x["sentence"]): x["tokens"] for x in own} for own in shades]
+    tokens = [{(x["document"], x["sentence"]): x["tokens"] for x in shade} for shade in shades]
     for d, document in enumerate(texts.references[0]):
         for s, reference in enumerate(document):
-            own = [system[d][s] for system in texts.hypotheses]
+            outputs = [system[d][s] for system in texts.hypotheses]
             references = [side[d][s] for side in texts.references]
-            scores = {t: round(chrf.sentence_score(t, references).score, 1) for t in own}
+            scores = {t: round(chrf.sentence_score(t, references).score, 1) for t in outputs}
             rows.append(
                 {
                     "place": [d + 1, s + 1],
                     "source": texts.source[d][s] if texts.source else "",
                     "reference": reference,
-                    "texts": own,
-                    "chrf": [scores[text] for text in own],
+                    "texts": outputs,
+                    "chrf": [scores[text] for text in outputs],
                     "tokens": [shade.get((d, s)) for shade in tokens],
                 }
             )
@@ -52,6 +57,7 @@ def browsable(
 def page(
     title: str, results: Results, pairs: Sequence[Mapping[str, Any]], plots: Sequence[Plot] = ()
 ) -> str:
+    """Returns the HTML of the report. Each of the `pairs` is a result of `browsable`."""
     data = {
         "table": cells(results),
         "notes": notes(results),

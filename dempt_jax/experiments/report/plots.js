@@ -1,6 +1,7 @@
 const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8c6d31", "#888"];
 const lineNames = [...new Set(data.plots.flatMap((plot) => Object.keys(plot.lines)))];
 
+// Returns about five evenly spaced round numbers that cover the range.
 function roundTicks(low, high) {
   const rough = (high - low || Math.abs(high) || 1) / 4;
   const power = 10 ** Math.floor(Math.log10(rough));
@@ -10,7 +11,7 @@ function roundTicks(low, high) {
   return Array.from({ length: count }, (_, n) => Number(((first + n) * step).toPrecision(10)));
 }
 
-// A sweep's values stand at equal distances, as they may be names or powers of ten.
+// Draws a plot as SVG. A sweep's values are evenly spaced, as they may be names or powers of ten.
 function figure({ section, title, axis, lines }) {
   const [left, right, top, bottom] = [50, 520, 10, 180];
   const points = Object.values(lines).flat();
