@@ -22,7 +22,7 @@ CONTENT = gzip.compress(
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
-    """It sends at most the next of the server's `portions`, and then all."""
+    """Serves the corpus, and cuts each response off after the next of the server's `portions`."""
 
     def do_GET(self):
         if not self.path.endswith(NAME):

@@ -1,4 +1,4 @@
-"""What only a fresh process shows: the compilation cache, other devices, the full compiler."""
+"""Tests that need a fresh process: the compilation cache, other devices, full optimisation."""
 
 import pytest
 

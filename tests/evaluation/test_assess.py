@@ -13,7 +13,11 @@ from tests.support.files import SAVED
 
 @pytest.fixture
 def sheets(dempt, tmp_path):
-    """The systems' sentences start with = and with -, but they agree on each first one."""
+    """Writes sheets for two systems, and returns the rows of each by its path.
+
+    One system's sentences start with = and the other's with -, but they agree on each document's
+    first sentence.
+    """
 
     def text(mark):
         return [Document([f"{mark * bool(s)}été {d} {s}" for s in range(6)]) for d in range(8)]

@@ -14,7 +14,7 @@ from tests.support.files import SAVED
 from tests.support.marks import slow_but
 from tests.support.systems import SYSTEMS, tiny_model
 
-# Model-written, in each set's form.
+# These examples are model-written, in the format of each published set.
 _IT, _HE = "It is hungry.", "He is hungry."
 SETS = {
     "deixis_test.json": [
@@ -72,7 +72,7 @@ def write_scores(path, numbers):
 
 
 def perfect(path):
-    """The losses in the order of the sets' own scripts."""
+    """Returns a perfect system's losses, in the order that the set's own script uses."""
     content = json.loads(path.read_text())
     if isinstance(content, dict):
         return [0, 1] * sum(len(b.get("examples") or b["trg"]) for b in content.values())
@@ -98,7 +98,7 @@ def test_mcnemars_test_and_the_breakdowns(dempt, tmp_path):
         {"src": "a", "dst": ["b", "c"], "true_ind": 0, "ctx_dist": n // 10} for n in range(20)
     ]
     path.write_text(json.dumps(examples))
-    right = {"a": range(5), "b": range(2, 14)}  # Two only in the first, and nine in the second.
+    right = {"a": range(5), "b": range(2, 14)}  # Only a gets two right, and only b nine.
     files = [
         write_scores(tmp_path / k, [x for n in range(20) for x in (int(n not in v), 0.5)])
         for k, v in right.items()
@@ -147,14 +147,14 @@ ITEMS = [
     ContrastiveItem(
         ("Le chat dort.", "Il a faim."),
         [("The cat sleeps.", x) for x in (_IT, _HE, "Hello.")],
-        0,
-        {},
+        true=0,
+        groups={},
     ),
     ContrastiveItem(
         ("Marie lit.", "Il est long.", "Elle sort."),
         [("Marie reads.", _IT, x) for x in (_HE, "She goes out.")],
-        1,
-        {},
+        true=1,
+        groups={},
     ),
 ]
 

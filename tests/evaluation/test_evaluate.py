@@ -16,7 +16,7 @@ from tests.support.scored import damaged, flat
 
 @pytest.fixture
 def evaluate(dempt, tmp_path):
-    """Takes documents for the references, and for the systems."""
+    """Returns a function that writes references and systems to files, and runs `evaluate`."""
 
     def run(references, systems, *flags):
         a = [write_documents(tmp_path / f"r{n}", own) for n, own in enumerate(references)]

@@ -1,4 +1,4 @@
-"""BlonDe and COMET against their own programs. `dempt install` must have set them up."""
+"""Checks BlonDe and COMET against their own programs, which `dempt install` must have set up."""
 
 import json
 import os

@@ -21,7 +21,7 @@ from tests.support.tiny import SOURCES, TARGETS
 
 @pytest.fixture
 def started(monkeypatch, capsys):
-    """The steps that ran. They run in this process, which has compiled their programs."""
+    """Runs steps in this process, to reuse its compilations, and lists their arguments."""
     steps_run = []
 
     def call(command, stdin, stdout, stderr):
@@ -72,7 +72,7 @@ def test_a_grid_is_tuned_run_once_and_goes_on_after_a_failure(dempt, write_grid,
     (tmp_path / "terms").write_text("no translation\n")
     status, table, messages = dempt(*arguments)
     assert status == 2 and "2 step(s) failed" in messages and "terms, line 1" in table
-    # Cells that differ only in how the model runs share it, and a trial that was the whole run.
+    # Cells that differ only in `run.*` keys share a model, and the best trial is the final run.
     assert [step[0] for step in started].count("train") == 2
     rows = json.loads((tmp_path / "work/results.json").read_text())["systems"]
     assert ["bleu" in row["scores"] for row in rows] == [False, False, True, True]
@@ -118,7 +118,7 @@ def test_each_column_and_pair_is_signed_with_its_own_method(write_grid, started,
         grid, pairs=[replace(grid.pairs[0], name=f"fr-{x}", target_lang=x) for x in ("en", "zh")]
     )
     grid = replace(grid, systems={"a": {}, "b": {}}, metrics=["bleu"])
-    items = [ContrastiveItem(("Oui.",), [("Yes.",), ("No.",)], 0, {})] * 6
+    items = [ContrastiveItem(("Oui.",), [("Yes.",), ("No.",)], true=0, groups={})] * 6
     scores = {}
     for name, losses in (("a", "1\n0\n"), ("b", "0\n1\n")):
         (tmp_path / name).write_text(losses * len(items))
@@ -152,8 +152,8 @@ def test_a_run_is_known_by_its_keys_and_its_text(write_grid, corpus, tmp_path):
         {"data.train.source": moved[1]},
         {"seed": 1},
     ]
-    keys = ({**cell.keys, **{k: str(v) for k, v in own.items()}} for own in changes)
-    folders = [Commands("base", tmp_path).train(cell, own).folder for own in keys]
+    keys = ({**cell.keys, **{k: str(v) for k, v in values.items()}} for values in changes)
+    folders = [Commands("base", tmp_path).train(cell, values).folder for values in keys]
     assert len(set(folders[:3])) == 1 and len(set(folders)) == 3
 
 
@@ -208,7 +208,7 @@ def test_the_papers_experiments_have_right_keys(path, tmp_path, monkeypatch):
 
 
 def test_the_commands_of_the_first_comparison(dempt, started, llama, tmp_path, monkeypatch):
-    """As the manual has them, but for a tiny backbone and a few steps."""
+    """Runs the manual's commands as written, except for a tiny backbone and fewer steps."""
     text = (ROOT / "docs/first-comparison.md").read_text()
     monkeypatch.chdir(tmp_path)
     for lang in ("fr", "en"):

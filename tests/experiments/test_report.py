@@ -1,4 +1,4 @@
-"""The report in headless Chromium."""
+"""Tests the HTML report in headless Chromium."""
 
 import os
 import shutil
@@ -42,7 +42,7 @@ def browser():
 
 @pytest.fixture
 def opened(browser, tmp_path):
-    """Nothing may fail in it, and it may ask for nothing else."""
+    """Yields a function that opens HTML, then checks that the page had no errors or requests."""
     tab, events = browser.new_page(), []
     for name in ("pageerror", "console", "request"):
         tab.on(name, lambda event: events.append(getattr(event, "url", event)))
