@@ -6,13 +6,13 @@ import jax
 import numpy as np
 import pytest
 import torch
-from tests.backbones.test_parity import TOKENS, logits
 
 from dempt_jax import Translator
 from dempt_jax.models.llm.loading import find_backbone, load_backbone
 from dempt_jax.training.config import load_config
 from dempt_jax.training.setup import set_up
 from dempt_jax.training.step import loss_and_gradients
+from tests.models.test_llm_parity import TOKENS, logits
 from tests.support.tiny import SOURCES, TARGETS, byte_level_tokenizer
 
 pytestmark = pytest.mark.skipif(
