@@ -1,24 +1,24 @@
 """KV segments, and attention over a list of them."""
 
-import contextvars
 import functools
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from dempt_jax.models.kernels.operands import MASKED, AttentionPattern, Kernel, Queries
+from dempt_jax.models.kernels.operands import MASKED, AttentionPattern, Kernel, Queries, Slopes
 
 Hidden = Float[Array, "batch tokens width"]
+Listener = Callable[[Float[Array, "batch queries keys"]], None]
 
-_FEW = 16  # Fewer queries than this are a decoding step, where joining the segments costs most.
+#: A call with fewer queries is a decoding step, where concatenating the segments would cost most.
+_FEW_QUERIES = 16
 
 #: For analyses: while it is set, each attention that is traced gives it its heads' mean weights.
-LISTENER: contextvars.ContextVar[Callable[[Float[Array, "batch queries keys"]], None] | None] = (
-    contextvars.ContextVar("listener", default=None)
-)
+LISTENER: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 @struct.dataclass
@@ -48,7 +48,7 @@ class Segment:
     view: View
 
 
-def within(window: Int[Array, ""], views: Sequence[View]) -> list[View]:
+def sliding_window(window: Int[Array, ""], views: Sequence[View]) -> list[View]:
     """Hides the keys that stand `window` or more positions before a query. 0 hides none."""
 
     def narrowed(view: View) -> View:
@@ -60,11 +60,7 @@ def within(window: Int[Array, ""], views: Sequence[View]) -> list[View]:
 
 
 def attend(
-    query: Queries,
-    kvs: Sequence[KV],
-    views: Sequence[View],
-    kernel: Kernel,
-    slopes: Float[Array, " heads"] | None = None,
+    query: Queries, kvs: Sequence[KV], views: Sequence[View], kernel: Kernel, slopes: Slopes = None
 ) -> Float[Array, "batch queries heads*head_dim"]:
     """One softmax over all segments. `slopes` adds ALiBi's bias.
 
@@ -72,7 +68,7 @@ def attend(
     """
     batch, queries, _, head_dim = query.shape
     query *= head_dim**-0.5
-    if queries < _FEW or LISTENER.get():
+    if queries < _FEW_QUERIES or LISTENER.get():
         return attend_apart(query, kvs, views, slopes).reshape(batch, queries, -1)
 
     def join(parts: Sequence[Array], axis: int) -> Array:
@@ -90,10 +86,7 @@ def attend(
 
 
 def attend_apart(
-    query: Queries,
-    kvs: Sequence[KV],
-    views: Sequence[View],
-    slopes: Float[Array, " heads"] | None = None,
+    query: Queries, kvs: Sequence[KV], views: Sequence[View], slopes: Slopes = None
 ) -> Queries:
     """For scaled queries and any masks. It keeps its scores for the backward pass."""
     batch, queries, heads, head_dim = query.shape

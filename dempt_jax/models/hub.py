@@ -43,11 +43,11 @@ class Snapshot(Generic[A]):
 
     def weight_files(self) -> list[Path]:
         """The safetensors files, downloaded and converted if need be."""
-        for download in (False, True)[: 1 + (self.revision is not None)]:
+        for download in (False,) if self.revision is None else (False, True):
             for name in _WEIGHT_FILES:
                 if download:
                     self._download(name)
-                if files := self._listed(name):
+                if files := self._local_files(name):
                     return files if name.endswith("safetensors") else [*map(converted, files)]
         raise DemptError(
             f"{self.name} has no {' or '.join(_WEIGHT_FILES)}, or lacks a shard of it."
@@ -68,7 +68,7 @@ class Snapshot(Generic[A]):
         patterns = [name.replace(".", "*."), f"{name}.index.json"]
         _download(self.name, self.revision, patterns, bar=None)
 
-    def _listed(self, name: str) -> list[Path]:
+    def _local_files(self, name: str) -> list[Path]:
         index, names = self.folder / f"{name}.index.json", [name]
         if index.is_file() and not (self.folder / name).is_file():
             names = sorted(set(_read_json(index).get("weight_map", {}).values()))
@@ -82,7 +82,7 @@ def find_snapshot(name: str, revision: str | None, read: ConfigReader[A]) -> Sna
     if folder.is_dir():
         name, revision = str(folder.resolve()), None
     else:
-        folder = _cached(name, revision) or _download(name, revision, _SMALL_FILES)
+        folder = _cached_commit(name, revision) or _download(name, revision, _SMALL_FILES)
         revision = folder.name
     return Snapshot(name, revision, folder, _read_config(folder, name, read))
 
@@ -104,7 +104,7 @@ def _read_config(folder: Path, name: str, read: ConfigReader[A]) -> A:
         raise DemptError(f"The config.json of {name} lacks {error}.") from error
 
 
-def _cached(name: str, revision: str | None) -> Path | None:
+def _cached_commit(name: str, revision: str | None) -> Path | None:
     """A commit never changes, so a trained model opens without the network."""
     if not re.fullmatch("[0-9a-f]{40}", revision or ""):
         return None

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from jax import checkpoint_policies as policies
 
-from dempt_jax.models.kernels.operands import ATTENTION_OUTPUT
+#: The name under which attention kernels mark their results, so that a policy can keep them.
+ATTENTION_OUTPUT = "attention"
 
 #: `none` is not among them: it keeps all that autodiff asks for.
 POLICIES: dict[str, Callable[..., bool]] = {

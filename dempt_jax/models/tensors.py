@@ -2,7 +2,6 @@
 
 import json
 import math
-import mmap
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -30,11 +29,9 @@ class StoredTensor(NamedTuple):
 
         The `safetensors` reader keeps every page that it has touched until the file is closed.
         """
-        before, size = self.offset % mmap.ALLOCATIONGRANULARITY, math.prod(self.shape)
-        with self.path.open("rb") as file:
-            length, start = before + size * self.dtype.itemsize, self.offset - before
-            pages = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=start)
-        return np.frombuffer(pages, self.dtype, size, before).reshape(self.shape)
+        return np.asarray(
+            np.memmap(self.path, self.dtype, mode="r", offset=self.offset, shape=self.shape)
+        )
 
     def sample(self) -> bytes:
         """A few runs of values, evenly spaced, as float32."""
@@ -46,7 +43,7 @@ class StoredTensor(NamedTuple):
         return np.frombuffer(b"".join(runs), self.dtype).astype("<f4").tobytes()
 
 
-def list_tensors(paths: Iterable[Path]) -> dict[str, StoredTensor]:
+def list_tensors(paths: Iterable[Path], prefix: str) -> dict[str, StoredTensor]:
     """The floating-point tensors of these files, by name."""
     tensors = {}
     for path in paths:
@@ -57,9 +54,10 @@ def list_tensors(paths: Iterable[Path]) -> dict[str, StoredTensor]:
         except (OSError, SafetensorError) as error:
             raise DemptError(f"Cannot read {path} ({error}). Download it again.") from error
         for name in names:
-            if dtype := _DTYPES.get(header[name]["dtype"]):
-                offset = 8 + length + header[name]["data_offsets"][0]
-                tensors[name] = StoredTensor(
-                    path, offset, np.dtype(dtype), tuple(header[name]["shape"])
+            entry = header[name]
+            if dtype := _DTYPES.get(entry["dtype"]):
+                offset, shape = 8 + length + entry["data_offsets"][0], tuple(entry["shape"])
+                tensors[name.removeprefix(prefix)] = StoredTensor(
+                    path, offset, np.dtype(dtype), shape
                 )
     return tensors

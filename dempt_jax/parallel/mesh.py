@@ -17,8 +17,10 @@ AXES = ("data", "fsdp", "tensor")
 
 MeshSizes = dict[str, int]
 
-_WIDEST_TENSOR = 8  # Unless it is asked for: it talks in every layer, so it wants one node.
-_WORDS = {"width": "width", "heads": "number of key and value heads", "mlp": "MLP width"}
+#: The widest `tensor` axis that is preferred. It communicates in every layer, so it should stay
+#: within one node. A config may ask for more.
+_WIDEST_TENSOR = 8
+_AXIS_NAMES = {"width": "width", "heads": "number of key and value heads", "mlp": "MLP width"}
 
 
 def make_mesh(
@@ -67,8 +69,8 @@ def choose_sizes(
     else:
         candidates = _all_sizes(count if len(given) == len(AXES) else devices)
         candidates = [sizes for sizes in candidates if given.items() <= sizes.items()]
-        if sound := [sizes for sizes in candidates if not _misfit(sizes, dimensions)]:
-            return min(sound, key=lambda sizes: _cost(sizes, rows))
+        if valid := [sizes for sizes in candidates if not _misfit(sizes, dimensions)]:
+            return min(valid, key=lambda sizes: _cost(sizes, rows))
         problem = _misfit(candidates[0], dimensions)
     raise DemptError(
         f"{problem}. These sizes of data x fsdp x tensor would work: "
@@ -101,7 +103,7 @@ def _misfit(sizes: MeshSizes, dimensions: Mapping[str, int]) -> str:
         if size % parts(sizes, axis):
             return (
                 f"mesh.{RULES[axis][0]} is {parts(sizes, axis)}, which does not divide the "
-                f"backbone's {_WORDS[axis]}, {size}"
+                f"backbone's {_AXIS_NAMES[axis]}, {size}"
             )
     return ""
 

@@ -37,15 +37,15 @@ def read_job(environment: Mapping[str, str]) -> dict[str, Any] | None:
         return options
     if not re.fullmatch(".+:[0-9]+", address):
         raise DemptError(f"DEMPT_COORDINATOR is {address!r}; it must be HOST:PORT or auto.")
-    count, own = number("DEMPT_PROCESSES"), number("DEMPT_PROCESS_ID")
-    if own >= count:
-        raise DemptError(f"DEMPT_PROCESS_ID is {own}; it must be below DEMPT_PROCESSES, {count}.")
+    count, index = number("DEMPT_PROCESSES"), number("DEMPT_PROCESS_ID")
+    if index >= count:
+        raise DemptError(f"DEMPT_PROCESS_ID is {index}; it must be below DEMPT_PROCESSES, {count}.")
     if address.startswith(("127.", "[::1]:")):  # JAX would listen on every interface.
         options["coordinator_bind_address"] = address
     return options | {
         "coordinator_address": address,
         "num_processes": count,
-        "process_id": own,
+        "process_id": index,
         "cluster_detection_method": "deactivate",
     }
 
@@ -71,7 +71,7 @@ def join_job() -> Iterator[bool]:
                 f"Cannot join the other processes ({_reason(error)}). Check DEMPT_COORDINATOR."
             ) from error
         try:
-            with _output_to_messages():  # Gloo and NCCL print on standard output.
+            with _stdout_to_stderr():  # Gloo and NCCL print on standard output.
                 hosts.on_any_host(False)  # Links are made now, before anyone can be far behind.
                 yield hosts.is_leader()
             jax.distributed.shutdown()
@@ -79,10 +79,10 @@ def join_job() -> Iterator[bool]:
             jax.distributed.shutdown()
             raise
         except BaseException as error:
-            _leave(error)
+            _exit_after(error)
 
 
-def _leave(error: BaseException) -> NoReturn:
+def _exit_after(error: BaseException) -> NoReturn:
     """Ends at once. On the usual way out, JAX would wait for processes that are waiting for us."""
     if isinstance(error, KeyboardInterrupt):
         os._exit(130)
@@ -118,7 +118,7 @@ def _abort_as_lost() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _output_to_messages() -> Iterator[None]:
+def _stdout_to_stderr() -> Iterator[None]:
     output = os.dup(1)
     os.dup2(2, 1)
     try:

@@ -47,11 +47,11 @@ def fetch(mesh: Mesh, tree: Any) -> Any:
 
     def whole(x: Any) -> np.ndarray:
         if isinstance(x, jax.Array) and not x.is_fully_addressable:
-            x = jax.jit(_same, out_shardings=replicated(mesh))(x)
+            x = jax.jit(_identity, out_shardings=replicated(mesh))(x)
         return np.asarray(x)
 
     return jax.tree.map(whole, tree)
 
 
-def _same(x: jax.Array) -> jax.Array:
+def _identity(x: jax.Array) -> jax.Array:
     return x

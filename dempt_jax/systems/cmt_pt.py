@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import jax
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Int
 
 from dempt_jax.config.schema import SystemConfig
 from dempt_jax.data.batch import Batch
@@ -16,7 +16,7 @@ from dempt_jax.systems.common.llm import LlmStepper, State
 from dempt_jax.systems.common.prompts import text_prompt
 from dempt_jax.systems.common.separators import WINDOW_OPTIONS, Separators
 from dempt_jax.systems.common.sequence import Positions
-from dempt_jax.systems.interface import Definition, Peft, PerBeam, Probabilities, Stepper
+from dempt_jax.systems.interface import Definition, Peft, PerBeam, PerRow, Probabilities, Stepper
 from dempt_jax.systems.mt_pt import PROMPT, MtPt
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.templates import with_separator
@@ -25,9 +25,7 @@ from dempt_jax.text.tokenizer import HubTokenizer
 
 @dataclass(frozen=True)
 class CmtPt(MtPt):
-    @property
-    def keeps_context(self) -> bool:
-        return True
+    keeps_context = True
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class ManyToManyStepper(LlmStepper):
         summary = self.separators.summary(batch.source)
         return super().encode(backbone, adapter, batch) | {"summary": summary}
 
-    def start(self, encoded: Tree, lengths: Int[Array, " batch"], beam: int, slots: int) -> State:
+    def start(self, encoded: Tree, lengths: PerRow, beam: int, slots: int) -> State:
         state = super().start(encoded, lengths, beam, slots)
         return State(state.cache, self.separators.start(state.summary, beam))
 

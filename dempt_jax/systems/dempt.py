@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from dempt_jax.config.schema import HeadsConfig, SystemConfig
 from dempt_jax.data.batch import Batch, Phase
@@ -12,11 +12,14 @@ from dempt_jax.models.attention import Hidden
 from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.llm.source import FrozenLlm
 from dempt_jax.models.source import Start, Tree
-from dempt_jax.systems.common.heads import enhance, init_heads, with_biases
+from dempt_jax.parallel.axes import constrain
 from dempt_jax.systems.common.masks import Mask, own_context, same_example
-from dempt_jax.systems.common.mixture import States
+from dempt_jax.systems.common.mixture import Mixture
 from dempt_jax.systems.interface import Definition
 from dempt_jax.systems.mpt import PHASE_OPTIONS, Mpt
+
+#: An FFN's parameters: `w1`, `b1`, `w2` and `b2`.
+Head = dict[str, Array]
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,11 @@ class Dempt(Mpt):
         if start.adapter:
             heads = start.adapter["heads"]
         else:
-            heads = init_heads(jax.random.split(key)[1], backbone.architecture.width, self.heads)
+            heads = self._init_heads(jax.random.split(key)[1], backbone.architecture.width)
         return variables | {"params": variables["params"] | {"heads": heads}}
 
     def fold(self, backbone: Backbone, variables: Tree) -> Tree:
-        heads = {name: with_biases(head) for name, head in variables["params"]["heads"].items()}
+        heads = {name: _with_biases(head) for name, head in variables["params"]["heads"].items()}
         return super().fold(backbone, variables) | {"heads": heads}
 
     def summarise(self, queries: Phase, batch: Batch, context: Hidden, source: Hidden) -> Tree:
@@ -41,11 +44,44 @@ class Dempt(Mpt):
             _mean(source, same_example(queries, batch.source)),
         )
 
-    def predict(
-        self, backbone: Backbone, adapter: Tree, summary: Tree, target: Hidden
-    ) -> tuple[States, tuple[float, ...]]:
-        context, source = summary
-        return enhance(adapter["heads"], self.heads, context, source, target, backbone.mesh)
+    def predict(self, backbone: Backbone, adapter: Tree, summary: Tree, target: Hidden) -> Mixture:
+        """Enhanced decoding (section 2.2): mixes the predictions of the two heads and of h_t."""
+        (context, source), config, mesh = summary, self.heads, backbone.mesh
+        activation = jax.nn.relu if config.activation == "relu" else jnp.tanh
+
+        def ffn(head: Head, *inputs: Hidden) -> Hidden:
+            joined = constrain(mesh, jnp.concatenate(jnp.broadcast_arrays(*inputs), -1), "rows")
+            inner = constrain(mesh, activation(joined @ head["w1"] + head["b1"]), "rows")
+            result = constrain(mesh, inner @ head["w2"] + head["b2"], "rows")
+            return result + target if config.residual else result
+
+        parts = [
+            (config.lambda_context, ffn(adapter["heads"]["context"], context, source, target)),
+            (config.lambda_source, ffn(adapter["heads"]["source"], source, target)),
+            (1 - config.lambda_context - config.lambda_source, target),
+        ]
+        weights, states = zip(*(part for part in parts if part[0] > 1e-9), strict=True)
+        stacked = jnp.stack(states, axis=-2)
+        if config.mixture == "logits":  # The LM head is linear, so averaging states does the same.
+            return Mixture((stacked * jnp.array(weights)[:, None]).sum(-2, keepdims=True), (1.0,))
+        return Mixture(stacked, weights)
+
+    def _init_heads(self, key: PRNGKeyArray, width: int) -> dict[str, Head]:
+        """Draws both heads. Residual ones start at zero, so the mixture starts as the backbone."""
+        inner = self.heads.width or width
+        dense = jax.nn.initializers.lecun_normal()
+        last = jax.nn.initializers.zeros if self.heads.residual else dense
+        heads = {}
+        for name, inputs in (("context", 3), ("source", 2)):
+            key1, key2 = jax.random.split(jax.random.fold_in(key, inputs))
+            head = {"w1": dense(key1, (inputs * width, inner)), "w2": last(key2, (inner, width))}
+            heads[name] = _with_biases(head) if self.heads.bias else head
+        return heads
+
+
+def _with_biases(head: Head) -> Head:
+    """Gives a head zero biases if it has none, so that every model folder has the same tensors."""
+    return {"b1": jnp.zeros(head["w1"].shape[1]), "b2": jnp.zeros(head["w2"].shape[1]), **head}
 
 
 def _mean(states: Hidden, members: Mask) -> Hidden:

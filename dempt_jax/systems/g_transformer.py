@@ -50,10 +50,10 @@ class GTransformerStepper(Seq2SeqStepper):
         """A sentence has from one token to its limit, and the last of them ends the search."""
         f, left = self.system.framing, state.count.left
         group = state.separators - left
-        own = state.source.seen & (state.source.positions[:, None] == group[..., None])
+        in_sentence = state.source.seen & (state.source.positions[:, None] == group[..., None])
         before = jnp.where(group == 0, len(f.source_before), 1)
         after = jnp.where(left == 0, len(f.source_after), 1)
-        full = state.written >= _limit(own.sum(-1) - before - after)
+        full = state.written >= _limit(in_sentence.sum(-1) - before - after)
 
         ids = jnp.arange(probabilities.shape[-1])
         ending = jnp.maximum(probabilities[..., f.target_end], 1e-30) * (state.written > 0)

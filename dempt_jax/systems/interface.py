@@ -21,6 +21,7 @@ from dempt_jax.models.source import ModelSource, Network, Start, Tree
 from dempt_jax.parallel.axes import trainable_shardings
 from dempt_jax.text.framing import Framing
 
+PerRow = Int[Array, " batch"]
 PerBeam = Int[Array, "batch beam"]
 Probabilities = Float[Array, "batch beam vocab"]
 Logprobs = Float[Array, "rows target_slots"]
@@ -50,7 +51,7 @@ class Stepper(abc.ABC, Generic[N]):
         """
 
     @abc.abstractmethod
-    def start(self, encoded: Tree, lengths: Int[Array, " batch"], beam: int, slots: int) -> Tree:
+    def start(self, encoded: Tree, lengths: PerRow, beam: int, slots: int) -> Tree:
         """Makes the first state from `encode`'s arrays, with one sentence in each row.
 
         The state's arrays have the rows first, or second in a `KV`. Padding them with zeros to the
@@ -64,7 +65,7 @@ class Stepper(abc.ABC, Generic[N]):
         """Extends hypothesis `parents[b, k]` by `tokens[b, k]`, and predicts the next token."""
 
     @abc.abstractmethod
-    def slots_needed(self, state: Tree, tokens: int) -> Int[Array, " batch"]:
+    def slots_needed(self, state: Tree, tokens: int) -> PerRow:
         """The KV slots that each row needs in order to take in `tokens` more."""
 
     def slots_to_start(self, length: int) -> int:

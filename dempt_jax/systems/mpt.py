@@ -14,8 +14,9 @@ from dempt_jax.models.llm.source import FrozenLlm
 from dempt_jax.models.source import Start, Tree
 from dempt_jax.systems.common.llm import LlmSystem, encoded
 from dempt_jax.systems.common.masks import causal, own_context, same_example
+from dempt_jax.systems.common.mixture import Mixture
 from dempt_jax.systems.common.prompts import PhasePrompts, Prompts, prompt_segment
-from dempt_jax.systems.interface import Definition, Logprobs, RateGroup
+from dempt_jax.systems.interface import Definition, RateGroup
 
 PHASES = ("context", "source", "target")
 PHASE_OPTIONS = ("context.origin", "context.target", "prompt.transfer", "prompt.type_embedding")
@@ -46,9 +47,7 @@ class Mpt(LlmSystem):
         assert config.train.prompt_rate_factor is not None
         return [RateGroup(config.train.prompt_rate_factor, lambda path: path[-1] == "prompts")]
 
-    def logprobs(
-        self, backbone: Backbone, adapter: Tree, batch: Batch, smoothing: float = 0.0
-    ) -> Logprobs:
+    def forward(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Mixture:
         c, s, t = batch.context, batch.source, batch.target
         context, source, kv = self._encode(backbone, adapter, batch)
         visible, before = same_example(t, s), t.source_lengths
@@ -61,10 +60,7 @@ class Mpt(LlmSystem):
             causal(t),
             prefix=[*self.prefix(backbone, adapter), Segment(kv, View(self._kept(batch), visible))],
         )
-        summary = self.summarise(t, batch, context, source)
-        return self.score(
-            backbone, self.predict(backbone, adapter, summary, target), batch, smoothing
-        )
+        return self.predict(backbone, adapter, self.summarise(t, batch, context, source), target)
 
     def attention_sites(self) -> list[tuple[str, str]]:
         return [("C", "C"), ("S", "CS"), ("T", "CST" if self.merged else "ST")]
@@ -89,12 +85,10 @@ class Mpt(LlmSystem):
 
     def _kept(self, batch: Batch) -> Int[Array, "rows slots"]:
         """The positions of `_encode`'s KV."""
-        c, s = batch.context, batch.source
+        c, s, q = batch.context, batch.source, self.prompt.length
         if self.merged:
-            return self.prompt.length + jnp.concatenate(
-                [c.offsets, s.context_lengths + s.offsets], 1
-            )
-        return self.prompt.length + s.offsets
+            return q + jnp.concatenate([c.offsets, s.context_lengths + s.offsets], 1)
+        return q + s.offsets
 
     def summarise(self, queries: Phase, batch: Batch, context: Hidden, source: Hidden) -> Tree:
         """What `predict` is told of C and S, for each slot of `queries`."""

@@ -26,18 +26,18 @@ def resolve_system(config: C) -> C:
     Sizes that a system does not use, such as `heads.width`, are no error, so that one config
     serves a comparison of several systems.
     """
-    system, chosen = SYSTEMS[config.system], _chosen(config)
+    system, chosen = SYSTEMS[config.system], _non_default(config)
     fixed = {f"context.{key}": value for key, value in system.fixed_context.items()}
     for key, value in chosen.items():
-        takers = [name for name, other in SYSTEMS.items() if key in other.options]
-        if takers and config.system not in takers and fixed.get(key) != value:
+        supporting = [name for name, other in SYSTEMS.items() if key in other.options]
+        if supporting and config.system not in supporting and fixed.get(key) != value:
             raise DemptError(
                 f"{key}={value} makes no sense with system={config.system}. "
-                f"It is for {', '.join(takers)}."
+                f"It is for {', '.join(supporting)}."
             )
     unset = {k: v for k, v in system.default_context.items() if getattr(config.context, k) is None}
     config = replace(config, context=replace(config.context, **unset | dict(system.fixed_context)))
-    chosen = _chosen(config)
+    chosen = _non_default(config)
     for first, second, reason in _CLASHES:
         if first in chosen and second in chosen:
             raise DemptError(
@@ -59,17 +59,17 @@ def resolve_system(config: C) -> C:
 
 def resolve_for_training(config: C) -> C:
     """A trained model may be run without its context, but none can learn to use it so."""
-    settled, chosen = resolve_system(config), _chosen(config)
+    resolved, chosen = resolve_system(config), _non_default(config)
     keys = [key for key in _NEED_CONTEXT if key in chosen]
     keys += ["context.origin"] * (config.context.origin == "random")
     keys = [key for key in keys if key in SYSTEMS[config.system].options]
     if keys and config.context.empty:
         empty = "context.tokens" if config.context.tokens == 0 else "context.sentences"
         raise DemptError(f"{keys[0]}={chosen[keys[0]]} makes no sense with {empty}=0.")
-    return settled
+    return resolved
 
 
-def _chosen(config: SystemConfig) -> dict[str, Any]:
+def _non_default(config: SystemConfig) -> dict[str, Any]:
     values = flatten(asdict(config))
     values["context.many_to_many"] = config.context.many_to_many or None
     return {key: values[key] for key, default in _DEFAULTS.items() if values[key] != default}

@@ -1,5 +1,6 @@
 """Each attention kernel, and its gradients, against PyTorch's attention."""
 
+import functools
 import logging
 
 import jax
@@ -10,14 +11,14 @@ import torch
 
 from dempt_jax.models.kernels.choice import verified_kernel
 from dempt_jax.models.kernels.chunked import chunked_attention
-from dempt_jax.models.kernels.fused import Cudnn, Splash
+from dempt_jax.models.kernels.fused import cudnn_attention, splash_attention
 from dempt_jax.models.kernels.operands import AttentionPattern
 from dempt_jax.models.llm.loading import find_backbone
 
 KERNELS = {
-    "chunked": lambda: chunked_attention,
-    "cudnn-operands": lambda: Cudnn("xla"),
-    "splash": lambda: Splash(interpret=True),
+    "chunked": chunked_attention,
+    "cudnn-operands": functools.partial(cudnn_attention, portable=True),
+    "splash": functools.partial(splash_attention, interpret=True),
 }
 QUERIES, PREFIX, HEADS, KV_HEADS, SIZE = 261, 38, 4, 2, 12
 
@@ -55,7 +56,7 @@ def expected(arrays, pattern):
     [(False, "float32", 1e-4), (True, "float32", 3e-4), (True, "bfloat16", 0.06)],
 )
 def test_outputs_and_gradients(name, alibi, dtype, tolerance):
-    (arrays, pattern), kernel = operands(alibi), KERNELS[name]()
+    (arrays, pattern), kernel = operands(alibi), KERNELS[name]
 
     @jax.jit
     def ours(pattern, *arrays):
@@ -78,10 +79,8 @@ def test_a_kernel_that_fails_or_errs_is_replaced(backbones, caplog):
         raise NotImplementedError("too old a chip")
 
     with caplog.at_level(logging.WARNING):
-        assert (
-            verified_kernel(Cudnn("xla"), architecture, alibi=True) == Cudnn("xla")
-            and not caplog.text
-        )
+        working = KERNELS["cudnn-operands"]
+        assert verified_kernel(working, architecture, alibi=True) is working and not caplog.text
         assert verified_kernel(without_alibi, architecture, alibi=True) is chunked_attention
         assert verified_kernel(unsupported, architecture, alibi=True) is chunked_attention
     assert "results are wrong" in caplog.text and "too old a chip" in caplog.text

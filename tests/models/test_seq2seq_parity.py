@@ -14,7 +14,6 @@ from benchmarks.speed.marian import as_marian
 from dempt_jax import Translator
 from dempt_jax.data.batch import to_batch
 from dempt_jax.data.packing import Shape, pack
-from dempt_jax.models.seq2seq import loss
 from dempt_jax.training.step import loss_and_gradients
 from tests.support.commands import flags
 from tests.support.seq2seq import FROM_SCRATCH, model_of, save_mbart
@@ -98,7 +97,7 @@ def test_plain_concatenation_is_one_long_sentence(keys):
     ("shift", "segments"), [(10, None), ("window", "learned"), ("corpus", "sinusoidal")]
 )
 def test_shifted_positions_and_segment_embeddings(keys, monkeypatch, shift, segments):
-    monkeypatch.setattr(loss, "_MOST_LOGITS", 100_000)  # So the logits come in chunks.
+    monkeypatch.setattr("dempt_jax.models.seq2seq.model._MAX_LOGITS", 100_000)  # Forces chunks.
     changes = {"system": "concat", "context.shift": shift, "context.segment_embedding": segments}
     model = model_of(keys | FROM_SCRATCH | changes | {"context.sentences": 2})
     hf, separator = marian_of(model), model.tokenizer.find("<sep>")

@@ -14,7 +14,7 @@ from dempt_jax.decoding import table
 from dempt_jax.decoding.beam import Guide, TokenRules
 from dempt_jax.decoding.sizes import TableSize
 from dempt_jax.models.kernels.chunked import chunked_attention
-from dempt_jax.models.kernels.fused import Cudnn, Splash
+from dempt_jax.models.kernels.fused import cudnn_attention, splash_attention
 from dempt_jax.models.llm.loading import abstract_backbone
 from dempt_jax.models.llm.source import find_architecture
 from dempt_jax.models.source import Start
@@ -42,7 +42,7 @@ def test_training_encoding_and_search(platform, family, remat):
     config = load_config("paper")
     mesh, system = make_mesh(MeshConfig(1)), SYSTEMS[config.system].build(config, Framing(0, 1))
     backbone = abstract_backbone(find_architecture(NAMES[family]), "bfloat16").configured(
-        kernel=Cudnn() if platform == "cuda" else Splash(), remat=remat
+        kernel=cudnn_attention if platform == "cuda" else splash_attention, remat=remat
     )
     lower = functools.partial(lowering.lower, platform)
 

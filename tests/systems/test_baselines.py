@@ -147,8 +147,8 @@ def test_focused_concatenation(backbones, family, shift, init):
     shape = Shape(16, 96, 96)
     rows = pack(examples, shape)
     batches = jax.tree.map(lambda x: x[None], to_batch(rows, shape, len(rows)))
-    ours = jax.jit(lambda b: loss_and_gradients(model.system, b, variables, batches, 0.0, 0.1)[0])
-    assert float(ours(model.network)) == pytest.approx(loss.item() / count, abs=1e-4)
+    ours = jax.jit(lambda b: loss_and_gradients(model.system, b, variables, batches, discount=0.1))
+    assert float(ours(model.network)[0]) == pytest.approx(loss.item() / count, abs=1e-4)
 
 
 def mlp(p):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dempt_jax.models.llm.linear import EmbeddingTable
-from dempt_jax.systems.common.mixture import probabilities
+from dempt_jax.systems.common.mixture import Mixture, probabilities
 
 
 @pytest.mark.parametrize("vocab", [3 * 2050, 4099])
@@ -15,5 +15,5 @@ def test_a_vocabulary_in_pieces_gives_the_mixture(vocab):
     masses = np.exp(np.float64(states) @ head.T)
     expected = np.einsum("p,rspv->rsv", [0.3, 0.7], masses / masses.sum(-1, keepdims=True))
     np.testing.assert_allclose(
-        probabilities(states, (0.3, 0.7), EmbeddingTable(head)), expected, 1e-4
+        probabilities(Mixture(states, (0.3, 0.7)), EmbeddingTable(head)), expected, 1e-4
     )

@@ -44,7 +44,8 @@ def test_t_depends_on_c_only_through_s_and_the_context_head(
 ):
     model, _ = adapted(backbones[family][0], {"heads.lambda_context": lambda_context})
     contexts = (30, 31, 32), (50, 51, 52, 53, 54, 55, 56)
-    examples = [Example(0, 0, c, len(c), (7, 8, 9), (0, 11, 12), (11, 12, 1)) for c in contexts]
+    sentence = Example(0, 0, source=(7, 8, 9), target_inputs=(0, 11, 12), labels=(11, 12, 1))
+    examples = [replace(sentence, window=c, context_length=len(c)) for c in contexts]
     batch = to_batch([[[e]] for e in examples], Shape(8, 3, 3), 2)
 
     def difference():

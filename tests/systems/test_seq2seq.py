@@ -140,7 +140,7 @@ def test_the_gate_against_pytorch(grouped):
             x, order, [MaskedKV(module.keys(x, order), AttentionMasks(own[None], own[None] | True))]
         )
 
-    found = Attention(grouped.settings.transformer, np.float32, True).apply(
+    found = Attention(grouped.settings.transformer, np.float32, gated=True).apply(
         {"params": params}, method=run
     )
 
@@ -168,7 +168,9 @@ def test_a_chunk_with_a_wrong_number_of_separators_shifts_no_line(make, monkeypa
         own = [targets[s] for s in e.sentences]
         own = (own[:1] * 3 + own)[3 - surplus :] if e.chunk_sentences else own
         tokens = np.array([t for sentence in own for t in (*sentence, separator)])
-        return Hypothesis(tokens, len(tokens) - 1, model.tokenizer.eos, 0.0, False)
+        return Hypothesis(
+            tokens, length=len(tokens) - 1, end=model.tokenizer.eos, logprob=0.0, cut=False
+        )
 
     script_engine(monkeypatch, write)
     assert Translator(model).translate(SOURCES) == TARGETS

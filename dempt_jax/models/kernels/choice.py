@@ -8,13 +8,13 @@ import numpy as np
 
 from dempt_jax.errors import first_line
 from dempt_jax.models.kernels.chunked import chunked_attention
-from dempt_jax.models.kernels.fused import Cudnn, Splash
+from dempt_jax.models.kernels.fused import cudnn_attention, splash_attention
 from dempt_jax.models.kernels.operands import AttentionPattern, Kernel
 from dempt_jax.models.shape import ModelShape
 
 log = logging.getLogger(__name__)
 
-FUSED: dict[str, Kernel] = {"gpu": Cudnn(), "tpu": Splash()}
+FUSED: dict[str, Kernel] = {"gpu": cudnn_attention, "tpu": splash_attention}
 
 
 def choose_kernel(shape: ModelShape, alibi: bool, dtype: jnp.dtype, device: jax.Device) -> Kernel:

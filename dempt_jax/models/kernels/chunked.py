@@ -8,22 +8,17 @@ import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, Float
 
-from dempt_jax.models.kernels.operands import (
-    ATTENTION_OUTPUT,
-    MASKED,
-    AttentionPattern,
-    Keys,
-    Queries,
-)
+from dempt_jax.models.kernels.operands import MASKED, AttentionPattern, Keys, Queries
+from dempt_jax.models.remat import ATTENTION_OUTPUT
 
 #: Each query's heads lie together, so that a chunk of queries is one slice.
 Grouped = Float[Array, "batch kv_heads queries group head_dim"]
-Residuals = tuple[
-    Grouped, Keys, Keys, AttentionPattern, Grouped, Float[Array, "batch kv_heads queries group 1"]
-]
+Scores = Float[Array, "batch kv_heads queries group keys"]
+Normaliser = Float[Array, "batch kv_heads queries group 1"]
+Residuals = tuple[Grouped, Keys, Keys, AttentionPattern, Grouped, Normaliser]
 
 _CHUNK = 128  # Fewer queries than this leave a CPU's second core idle.
-_MOST_CHUNKS = 8  # Each is compiled apart.
+_MAX_CHUNKS = 8  # Each is compiled apart.
 
 
 def chunked_attention(query: Queries, key: Keys, value: Keys, pattern: AttentionPattern) -> Queries:
@@ -53,16 +48,16 @@ def _forward(
     return output, (query, key, value, pattern, output, normaliser)
 
 
-def _backward(kept: Residuals, cotangent: Grouped) -> tuple[Grouped, Keys, Keys, None]:
-    query, key, value, pattern, output, normaliser = kept
+def _backward(residuals: Residuals, cotangent: Grouped) -> tuple[Grouped, Keys, Keys, None]:
+    query, key, value, pattern, output, normaliser = residuals
     mean = (cotangent.astype(jnp.float32) * output).sum(-1, keepdims=True)
     to_queries, to_key, to_value = [], jnp.zeros(key.shape), jnp.zeros(key.shape)
     for own, seen in _chunks(pattern):
         weights = jnp.exp(_scores(query, key, pattern, own, seen) - normaliser[:, :, own])
         to_scores = weights * (_compare(cotangent[:, :, own], value[:, :, seen]) - mean[:, :, own])
         to_queries.append(_mix(to_scores, key[:, :, seen]))
-        to_key += _gather(to_scores, query[:, :, own], key.shape[2])
-        to_value += _gather(weights, cotangent[:, :, own], key.shape[2])
+        to_key += _sum_by_key(to_scores, query[:, :, own], key.shape[2])
+        to_value += _sum_by_key(weights, cotangent[:, :, own], key.shape[2])
     to_query = jnp.concatenate(to_queries, 2).astype(query.dtype)
     return to_query, to_key.astype(key.dtype), to_value.astype(value.dtype), None
 
@@ -73,7 +68,7 @@ _attention.defvjp(_forward, _backward)
 def _chunks(pattern: AttentionPattern) -> Iterator[tuple[slice, slice]]:
     """Each chunk's queries, and the keys that they may see."""
     _, queries, keys = pattern.visible.shape
-    count = min(max(queries // _CHUNK, 1), _MOST_CHUNKS)
+    count = min(max(queries // _CHUNK, 1), _MAX_CHUNKS)
     edges = [queries * i // count // 8 * 8 for i in range(count)]
     for start, end in itertools.pairwise([*edges, queries]):
         yield slice(start, end), slice(keys - queries + end)
@@ -87,18 +82,16 @@ def _scores(query: Grouped, key: Keys, pattern: AttentionPattern, own: slice, se
     return scores + jnp.where(pattern.visible[:, None, own, None, seen], 0, MASKED)
 
 
-def _compare(rows: Grouped, keys: Keys) -> Float[Array, "batch kv_heads queries group keys"]:
+def _compare(rows: Grouped, keys: Keys) -> Scores:
     return jnp.einsum("bhqgd,bhkd->bhqgk", rows, keys, preferred_element_type=jnp.float32)
 
 
-def _mix(weights: Float[Array, "batch kv_heads queries group keys"], keys: Keys) -> Grouped:
+def _mix(weights: Scores, keys: Keys) -> Grouped:
     weights = weights.astype(keys.dtype)
     return jnp.einsum("bhqgk,bhkd->bhqgd", weights, keys, preferred_element_type=jnp.float32)
 
 
-def _gather(
-    weights: Float[Array, "batch kv_heads queries group seen"], rows: Grouped, keys: int
-) -> Keys:
+def _sum_by_key(weights: Scores, rows: Grouped, keys: int) -> Keys:
     """For each key, the weighted sum of the rows."""
     batch, kv_heads, *_, seen = weights.shape
     # XLA's fast CPU product needs the summed axis last on the left. The barriers keep it from

@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 MASKED = -1e30  # Finite, so that a padding token that sees nothing still gives finite numbers.
-#: Names a kernel's results, so that a rematerialisation policy can keep them.
-ATTENTION_OUTPUT = "attention"
 
 Queries = Float[Array, "batch queries heads head_dim"]
 Keys = Float[Array, "batch kv_heads keys head_dim"]
+#: ALiBi's slope for each head, or `None` for a model without ALiBi.
+Slopes = Float[Array, " heads"] | None
 
 
 class AttentionPattern(NamedTuple):
@@ -22,7 +21,7 @@ class AttentionPattern(NamedTuple):
 
     visible: Bool[Array, "batch queries keys"]
     positions: Int[Array, "batch keys"]
-    slopes: Float[Array, " heads"] | None
+    slopes: Slopes
 
     def distances(self) -> Int[Array, "batch queries keys"]:
         return self.positions[:, None, :] - self.positions[:, -self.visible.shape[1] :, None]
@@ -30,7 +29,3 @@ class AttentionPattern(NamedTuple):
 
 #: The queries are already scaled.
 Kernel = Callable[[Queries, Keys, Keys, AttentionPattern], Queries]
-
-
-def pad_axes(x: Array, multiple: int, *axes: int) -> Array:
-    return jnp.pad(x, [(0, -n % multiple if i in axes else 0) for i, n in enumerate(x.shape)])

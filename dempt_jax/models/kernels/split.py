@@ -1,7 +1,5 @@
 """Runs a kernel on each device's own rows and heads. XLA cannot partition a fused one."""
 
-from dataclasses import dataclass
-
 import jax
 from jax.sharding import Mesh
 
@@ -9,27 +7,20 @@ from dempt_jax.models.kernels.operands import AttentionPattern, Kernel, Keys, Qu
 from dempt_jax.parallel.axes import Axis, sharding
 
 
-@dataclass(frozen=True)
-class ShardedKernel:
-    """A `Kernel`."""
+def sharded_kernel(kernel: Kernel, mesh: Mesh | None) -> Kernel:
+    """Wraps the kernel in `shard_map`, if the mesh has several devices."""
+    if mesh is None or mesh.size == 1:
+        return kernel
 
-    kernel: Kernel
-    mesh: Mesh
+    def spec(x: jax.Array | None, *axes: Axis) -> jax.P | None:
+        return None if x is None else sharding(mesh, x.shape, *axes).spec
 
-    def __call__(
-        self, query: Queries, key: Keys, value: Keys, pattern: AttentionPattern
-    ) -> Queries:
-        def spec(x: jax.Array | None, *axes: Axis) -> jax.P | None:
-            return None if x is None else sharding(self.mesh, x.shape, *axes).spec
-
+    def attend(query: Queries, key: Keys, value: Keys, pattern: AttentionPattern) -> Queries:
         queries, keys = spec(query, "rows", None, "heads"), spec(key, "rows", "heads")
         rows = spec(pattern.visible, "rows")
         patterns = AttentionPattern(rows, rows, spec(pattern.slopes, "heads"))  # type: ignore
-        each = jax.shard_map(
-            self.kernel,
-            mesh=self.mesh,
-            in_specs=(queries, keys, keys, patterns),
-            out_specs=queries,
-            check_vma=False,
-        )
+        inputs = queries, keys, keys, patterns
+        each = jax.shard_map(kernel, mesh=mesh, in_specs=inputs, out_specs=queries, check_vma=False)
         return each(query, key, value, pattern)
+
+    return attend

@@ -12,12 +12,15 @@ from jaxtyping import Array, Bool, Int
 from dempt_jax.models.attention import KV, Hidden, Segment, View
 from dempt_jax.models.kernels.chunked import chunked_attention
 from dempt_jax.models.kernels.operands import Kernel
-from dempt_jax.models.kernels.split import ShardedKernel
+from dempt_jax.models.kernels.split import sharded_kernel
 from dempt_jax.models.llm.architecture import Architecture
 from dempt_jax.models.llm.linear import Embedding, EmbeddingTable, Update
 from dempt_jax.models.remat import POLICIES
 from dempt_jax.parallel.axes import constrain
 
+PerToken = Int[Array, "batch tokens"]
+Mask = Bool[Array, "#batch tokens tokens"]
+#: A layer's sliding window: 0 if it has none, and `None` if no layer has one.
 Window = Int[Array, ""] | None
 
 
@@ -26,7 +29,7 @@ class Layer(nn.Module):
 
     architecture: Architecture
     kernel: Kernel
-    mesh: Mesh | None
+    mesh: Mesh | None = None
 
     @nn.nowrap
     def by_rows(self, x: Hidden) -> Hidden:
@@ -56,18 +59,16 @@ class Decoder(nn.Module):
 
     @nn.compact
     def __call__(
-        self,
-        tokens: Int[Array, "batch tokens"],
-        positions: Int[Array, "batch tokens"],
-        visible: Bool[Array, "#batch tokens tokens"],
-        prefix: Sequence[Segment] = (),
+        self, tokens: PerToken, positions: PerToken, visible: Mask, prefix: Sequence[Segment] = ()
     ) -> tuple[Hidden, KV]:
         """Gives the states after the final norm, in float32, and the tokens' own KV."""
         a = self.architecture
         if not a.tied:
             Embedding((a.vocab, a.width), name="lm_head")()
         table = Embedding((a.vocab, a.width), self.mesh, name=self.embedding_name)()
-        hidden = self.enter(constrain(self.mesh, table.look_up(tokens).astype(self.dtype), "rows"))
+        hidden = self.embedding_norm(
+            constrain(self.mesh, table.look_up(tokens).astype(self.dtype), "rows")
+        )
         block = self.block
         if self.remat != "none":
             block = nn.remat(block, prevent_cse=False, policy=POLICIES[self.remat])
@@ -80,21 +81,16 @@ class Decoder(nn.Module):
             check_constancy_invariants=False,  # It would trace the block twice.
         )
         views = [*(segment.view for segment in prefix), View(positions, visible)]
-        kernel = (
-            ShardedKernel(self.kernel, self.mesh)
-            if self.mesh and self.mesh.size > 1
-            else self.kernel
-        )
-        layers = stack(a, kernel, self.mesh, name=self.stack_name)
+        layers = stack(a, sharded_kernel(self.kernel, self.mesh), self.mesh, name=self.stack_name)
         kvs = constrain(self.mesh, [s.kv for s in prefix], None, "rows", "heads")
         hidden, kv = layers(hidden, kvs, views, jnp.array(a.windows) if a.windows else None)
-        hidden = constrain(self.mesh, self.leave(hidden.astype(jnp.float32)), "rows")
+        hidden = constrain(self.mesh, self.final_norm(hidden.astype(jnp.float32)), "rows")
         return hidden, constrain(self.mesh, kv, None, "rows", "heads")
 
-    def enter(self, embedded: Hidden) -> Hidden:
+    def embedding_norm(self, embedded: Hidden) -> Hidden:
         return embedded
 
-    def leave(self, hidden: Hidden) -> Hidden:
+    def final_norm(self, hidden: Hidden) -> Hidden:
         raise NotImplementedError
 
     @nn.nowrap
@@ -141,18 +137,12 @@ class Backbone:
         return Backbone(self.decoder.clone(**options), self.weights)
 
     def run(
-        self,
-        tokens: Int[Array, "batch tokens"],
-        positions: Int[Array, "batch tokens"],
-        visible: Bool[Array, "#batch tokens tokens"],
-        prefix: Sequence[Segment] = (),
+        self, tokens: PerToken, positions: PerToken, visible: Mask, prefix: Sequence[Segment] = ()
     ) -> tuple[Hidden, KV]:
-        result: Any = self.decoder.apply(
-            {"params": self.weights}, tokens, positions, visible, prefix
-        )
-        return result
+        variables = {"params": self.weights}
+        return self.decoder.apply(variables, tokens, positions, visible, prefix)  # type: ignore
 
-    def run_text(self, tokens: Int[Array, "batch tokens"]) -> tuple[Hidden, KV]:
+    def run_text(self, tokens: PerToken) -> tuple[Hidden, KV]:
         """Runs each row as a text of its own, from position 0."""
         length = tokens.shape[1]
         positions = jnp.broadcast_to(jnp.arange(length), tokens.shape)

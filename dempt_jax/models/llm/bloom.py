@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from dempt_jax.models.attention import KV, Hidden, View, attend
-from dempt_jax.models.kernels.operands import Kernel
 from dempt_jax.models.llm.architecture import Architecture
 from dempt_jax.models.llm.backbone import Decoder, Layer, Window
 from dempt_jax.models.llm.linear import Dense, Update
@@ -26,10 +25,7 @@ def _norm(architecture: Architecture, name: str) -> nn.LayerNorm:
     return nn.LayerNorm(architecture.norm_epsilon, use_fast_variance=False, name=name)
 
 
-class Attention(nn.Module):
-    architecture: Architecture
-    kernel: Kernel
-
+class Attention(Layer):
     @nn.compact
     def __call__(self, x: Hidden, prefix: Sequence[KV], views: Sequence[View]) -> tuple[Hidden, KV]:
         a = self.architecture
@@ -76,10 +72,10 @@ class Bloom(Decoder):
         "dense_4h_to_h": ("mlp", "width"),
     }
 
-    def enter(self, embedded: Hidden) -> Hidden:
+    def embedding_norm(self, embedded: Hidden) -> Hidden:
         return _norm(self.architecture, "word_embeddings_layernorm")(embedded)
 
-    def leave(self, hidden: Hidden) -> Hidden:
+    def final_norm(self, hidden: Hidden) -> Hidden:
         return _norm(self.architecture, "ln_f")(hidden)
 
     @nn.nowrap

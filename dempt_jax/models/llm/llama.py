@@ -11,8 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from dempt_jax.models.attention import KV, Hidden, View, attend, within
-from dempt_jax.models.kernels.operands import Kernel
+from dempt_jax.models.attention import KV, Hidden, View, attend, sliding_window
 from dempt_jax.models.llm.architecture import Architecture, Rope
 from dempt_jax.models.llm.backbone import Decoder, Layer, Window
 from dempt_jax.models.llm.linear import Dense, Update
@@ -38,10 +37,7 @@ def rotate(
     return jnp.concatenate([low * cos - high * sin, high * cos + low * sin], -1).astype(x.dtype)
 
 
-class Attention(nn.Module):
-    architecture: Architecture
-    kernel: Kernel
-
+class Attention(Layer):
     @nn.compact
     def __call__(self, x: Hidden, prefix: Sequence[KV], views: Sequence[View]) -> tuple[Hidden, KV]:
         a = self.architecture
@@ -77,7 +73,7 @@ class Block(Layer):
         self, x: Hidden, prefix: Sequence[KV], views: Sequence[View], window: Window
     ) -> tuple[Hidden, KV]:
         a = self.architecture
-        views = views if window is None else within(window, views)
+        views = views if window is None else sliding_window(window, views)
         normed = self.by_rows(nn.RMSNorm(a.norm_epsilon, name="input_layernorm")(x))
         update, kv = Attention(a, self.kernel, name="self_attn")(normed, prefix, views)
         x += self.by_rows(update)
@@ -97,7 +93,7 @@ class Llama(Decoder):
         "down_proj": ("mlp", "width"),
     }
 
-    def leave(self, hidden: Hidden) -> Hidden:
+    def final_norm(self, hidden: Hidden) -> Hidden:
         return nn.RMSNorm(self.architecture.norm_epsilon, name="norm")(hidden)
 
     @nn.nowrap

@@ -94,9 +94,9 @@ def _locate(
     snapshot: Snapshot[Architecture], abstract: Backbone
 ) -> dict[tuple[str, ...], list[StoredTensor]]:
     """For each weight, the checkpoint's tensors: one for each layer, or just one."""
-    decoder, listed = abstract.decoder, list_tensors(snapshot.weight_files())
-    tensors = {name.removeprefix(decoder.checkpoint_prefix): t for name, t in listed.items()}
-    found: dict[tuple[str, ...], list[StoredTensor]] = {}
+    decoder = abstract.decoder
+    tensors = list_tensors(snapshot.weight_files(), decoder.checkpoint_prefix)
+    located: dict[tuple[str, ...], list[StoredTensor]] = {}
     for path, leaf in sorted(flatten_dict(abstract.weights).items()):
         first, *modules, kind = path
         layers = leaf.shape[: int(first == decoder.stack_name)]
@@ -111,16 +111,16 @@ def _locate(
                     f"The tensor {name} of {snapshot.name} has the shape {tensors[name].shape}, "
                     f"but its config.json implies {shape}."
                 )
-            found.setdefault(path, []).append(tensors[name])
-    return found
+            located.setdefault(path, []).append(tensors[name])
+    return located
 
 
 def _load(
     tensors: Sequence[StoredTensor], kind: str, leaves: Sequence[jax.ShapeDtypeStruct]
 ) -> list[jax.Array]:
     """A weight, and its multiplier if it is int8."""
-    lone = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
-    shardings = [leaf.sharding or lone for leaf in leaves]
+    default = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+    shardings = [leaf.sharding or default for leaf in leaves]
     holders: dict[str, tuple[Index, list[jax.Device]]] = {}
     for device, index in shardings[0].addressable_devices_indices_map(leaves[0].shape).items():
         holders.setdefault(str(index), (index, []))[1].append(device)  # type: ignore

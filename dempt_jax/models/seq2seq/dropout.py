@@ -24,25 +24,25 @@ class Dropout:
             return self
         return Dropout(jax.vmap(jax.random.fold_in, (0, None))(self.keys, site), self.rate)
 
-    def chosen(self, shape: tuple[int, ...], share: float) -> Bool[Array, "rows *shape"]:
+    def _draw_mask(self, shape: tuple[int, ...], share: float) -> Bool[Array, "rows *shape"]:
         """By a byte for each entry, which takes a quarter of the time of a number for each."""
         assert self.keys is not None
         size = math.prod(shape)
         words = jax.vmap(lambda key: jax.random.bits(key, (-(-size // 4),)))(self.keys)
         draws = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(len(words), -1)
-        return draws[:, :size].reshape(-1, *shape) <= _in_bytes(share) - 1
+        return draws[:, :size].reshape(-1, *shape) <= _in_256ths(share) - 1
 
     def drop(self, x: Array) -> Array:
-        if self.keys is None or not _in_bytes(self.rate):
+        if self.keys is None or not _in_256ths(self.rate):
             return x
-        kept = 1 - _in_bytes(self.rate) / 256
-        return jnp.where(self.chosen(x.shape[1:], self.rate), 0, x / kept)
+        kept = 1 - _in_256ths(self.rate) / 256
+        return jnp.where(self._draw_mask(x.shape[1:], self.rate), 0, x / kept)
 
     def replace_words(self, tokens: Array, words: Array, mask: int, share: float) -> Array:
-        if self.keys is None or not _in_bytes(share):
+        if self.keys is None or not _in_256ths(share):
             return tokens
-        return jnp.where(words & self.chosen(tokens.shape[1:], share), mask, tokens)
+        return jnp.where(words & self._draw_mask(tokens.shape[1:], share), mask, tokens)
 
 
-def _in_bytes(share: float) -> int:
+def _in_256ths(share: float) -> int:
     return round(256 * share)

@@ -36,8 +36,8 @@ class MaskedKV(NamedTuple):
 
 
 def dense(features: int, dtype: Any, gain: float = 1.0) -> nn.Dense:
-    start = nn.initializers.variance_scaling(gain, "fan_avg", "uniform")
-    return nn.Dense(features, dtype=dtype, kernel_init=start, dot_general=dot_general)
+    initialiser = nn.initializers.variance_scaling(gain, "fan_avg", "uniform")
+    return nn.Dense(features, dtype=dtype, kernel_init=initialiser, dot_general=dot_general)
 
 
 def norm(dtype: Any) -> nn.LayerNorm:
@@ -96,18 +96,13 @@ class Layer(nn.Module):
 
     def setup(self) -> None:
         config, dtype = self.config, self.dtype
-        self.self_attn, self.self_attn_layer_norm = (
-            Attention(config, dtype, self.gated),
-            norm(dtype),
-        )
+        self.self_attn = Attention(config, dtype, self.gated)
+        self.self_attn_layer_norm = norm(dtype)
         if self.reads_source:
             self.encoder_attn = Attention(config, dtype, self.gated)
             self.encoder_attn_layer_norm = norm(dtype)
         self.fc1, self.fc2 = dense(config.mlp_width, dtype), dense(config.width, dtype)
         self.final_layer_norm = norm(dtype)
-
-    def source_keys(self, source: Hidden, order: Order) -> list[KV]:
-        return self.encoder_attn.keys(source, order)
 
     def __call__(
         self,
@@ -125,7 +120,7 @@ class Layer(nn.Module):
             own.extend(self.self_attn.keys(x, order))
             return self.self_attn(x, order, [*past, MaskedKV(own, masks)])
 
-        def add(
+        def residual(
             x: Hidden, part: Callable[[Hidden], Hidden], norm: nn.LayerNorm, site: int
         ) -> Hidden:
             pre = self.config.norm == "pre"
@@ -133,11 +128,11 @@ class Layer(nn.Module):
             x += dropout.at(site).drop(constrain(self.mesh, update, "rows"))
             return x if pre else norm(x)
 
-        x = add(x, attend_to_self, self.self_attn_layer_norm, 0)
+        x = residual(x, attend_to_self, self.self_attn_layer_norm, site=0)
         if self.reads_source:
             attend = functools.partial(self.encoder_attn, order=order, seen=source)
-            x = add(x, attend, self.encoder_attn_layer_norm, 1)
-        return add(x, self._mlp, self.final_layer_norm, 2), own
+            x = residual(x, attend, self.encoder_attn_layer_norm, site=1)
+        return residual(x, self._mlp, self.final_layer_norm, site=2), own
 
     def _mlp(self, x: Hidden) -> Hidden:
         x = self.fc1(x)

@@ -4,6 +4,8 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
+from string import ascii_uppercase
 from typing import Any
 
 import jax
@@ -13,8 +15,9 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from dempt_jax.config.schema import TransformerConfig
 from dempt_jax.errors import DemptError
 from dempt_jax.models.hub import Snapshot
-from dempt_jax.models.seq2seq.network import EncoderDecoder, TransformerShape
-from dempt_jax.models.source import Tree, compute_dtype
+from dempt_jax.models.seq2seq.model import Transformer
+from dempt_jax.models.seq2seq.network import TransformerShape
+from dempt_jax.models.source import Tree
 from dempt_jax.models.tensors import list_tensors
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.languages import Languages, bare_language
@@ -57,10 +60,9 @@ def read_shape(config: Mapping[str, Any], name: str) -> TransformerShape:
 
 def read_weights(snapshot: Snapshot[TransformerShape]) -> tuple[Tree, str]:
     """Returns the weights under this package's names, and their fingerprint."""
-    plain = EncoderDecoder(snapshot.architecture, compute_dtype("float32"))
-    like = jax.eval_shape(plain.module.init, jax.random.key(0))["params"]
-    listed = list_tensors(snapshot.weight_files())
-    stored = {name.removeprefix("model."): tensor for name, tensor in listed.items()}
+    plain = Transformer(replace(snapshot.architecture.config, global_layers=0))
+    like = jax.eval_shape(plain.init, jax.random.key(0))["params"]
+    stored = list_tensors(snapshot.weight_files(), prefix="model.")
     weights, fingerprint = {}, hashlib.sha256()
     for path, leaf in sorted(flatten_dict(like, sep=".").items()):
         name = re.sub(r"\.(kernel|scale)$", ".weight", path).replace("layers_", "layers.")
@@ -101,8 +103,7 @@ def framing(tokenizer: Tokenizer, languages: Languages, leading: bool) -> Framin
 
 def _tag(tokenizer: Tokenizer, code: str) -> int:
     """`fr`, `fr-CA` and `fr_XX` all give the token `fr_XX`."""
-    letters = [chr(c) for c in range(ord("A"), ord("Z") + 1)]
-    spellings = (f"{bare_language(code)}_{a}{b}" for a in letters for b in letters)
+    spellings = (f"{bare_language(code)}_{a}{b}" for a in ascii_uppercase for b in ascii_uppercase)
     for token in map(tokenizer.find, spellings):
         if token is not None:
             return token

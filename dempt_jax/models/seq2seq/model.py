@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
@@ -11,6 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from dempt_jax.config.schema import TransformerConfig
 from dempt_jax.models.attention import KV, Hidden
+from dempt_jax.models.padding import map_chunks
 from dempt_jax.models.remat import POLICIES
 from dempt_jax.models.seq2seq.dropout import Dropout
 from dempt_jax.models.seq2seq.layers import AttentionMasks, Layer, MaskedKV, Order, norm
@@ -20,8 +22,12 @@ from dempt_jax.parallel.axes import constrain
 PerToken = Int[Array, "rows tokens"]
 #: For each decoder layer: its KV for group attention, and perhaps one for global attention.
 Keys = list[list[KV]]
+#: Keys that the decoder attends to, with the masks that say which of them each query sees.
+MaskedKeys = tuple[Keys, AttentionMasks]
 
 _SEGMENTS = 32  # Learned ones. Sentences further back share the last.
+#: The logits that may exist at one time. More are computed in chunks, and again for the gradient.
+_MAX_LOGITS = 1 << 28
 
 
 class Inputs(NamedTuple):
@@ -55,10 +61,8 @@ class Stack(nn.Module):
             for n in range(count)
         ]
         if c.positions == "learned":  # As in mBART, the first two rows are never used.
-            start = nn.initializers.normal(c.width**-0.5)
-            self.embed_positions = self.param(
-                "embed_positions", start, (c.max_positions + 2, c.width)
-            )
+            normal, shape = nn.initializers.normal(c.width**-0.5), (c.max_positions + 2, c.width)
+            self.embed_positions = self.param("embed_positions", normal, shape)
         if c.embedding_norm:
             self.layernorm_embedding = norm(self.dtype)
         if c.norm == "pre":
@@ -70,7 +74,7 @@ class Stack(nn.Module):
         return sinusoids(groups, self.config.width).astype(self.dtype)
 
     def source_keys(self, source: Hidden, groups: PerToken) -> Keys:
-        return [layer.source_keys(source, self.order(groups)) for layer in self.layers]
+        return [layer.encoder_attn.keys(source, self.order(groups)) for layer in self.layers]
 
     def __call__(
         self,
@@ -78,8 +82,8 @@ class Stack(nn.Module):
         inputs: Inputs,
         masks: AttentionMasks,
         dropout: Dropout,
-        past: Sequence[tuple[Keys, AttentionMasks]] = (),
-        source: Sequence[tuple[Keys, AttentionMasks]] = (),
+        past: Sequence[MaskedKeys] = (),
+        source: Sequence[MaskedKeys] = (),
     ) -> tuple[Hidden, Keys]:
         c = self.config
         if c.positions == "learned":
@@ -108,13 +112,13 @@ class Transformer(nn.Module):
 
     def setup(self) -> None:
         c = self.config
-        start, table = nn.initializers.normal(c.width**-0.5), (c.vocabulary, c.width)
-        self.shared = self.param("shared", start, table)
-        self.lm_head = self.shared if c.tied else self.param("lm_head", start, table)
+        normal, table = nn.initializers.normal(c.width**-0.5), (c.vocabulary, c.width)
+        self.shared = self.param("shared", normal, table)
+        self.lm_head = self.shared if c.tied else self.param("lm_head", normal, table)
         if c.logit_bias:
             self.bias = self.param("final_logits_bias", nn.initializers.zeros, (c.vocabulary,))
         if self.segment_embedding == "learned":
-            self.segments = self.param("segments", start, (_SEGMENTS, c.width))
+            self.segments = self.param("segments", normal, (_SEGMENTS, c.width))
         self.encoder, self.decoder = (
             Stack(c, self.dtype, self.remat, self.mesh, is_decoder) for is_decoder in (False, True)
         )
@@ -129,8 +133,8 @@ class Transformer(nn.Module):
         inputs: Inputs,
         masks: AttentionMasks,
         dropout: Dropout,
-        source: tuple[Keys, AttentionMasks],
-        past: Sequence[tuple[Keys, AttentionMasks]] = (),
+        source: MaskedKeys,
+        past: Sequence[MaskedKeys] = (),
     ) -> tuple[Hidden, Keys]:
         return self.decoder(self._embed(inputs), inputs, masks, dropout.at(1), past, [source])
 
@@ -141,6 +145,23 @@ class Transformer(nn.Module):
         else:
             logits = jnp.matmul(states, head.T, preferred_element_type=jnp.float32)
         return logits + self.bias if self.config.logit_bias else logits
+
+    def label_logprobs(
+        self, states: Hidden, labels: PerToken, smoothing: float
+    ) -> Float[Array, "rows tokens"]:
+        """Returns `log p(label)`. A share of `smoothing` goes to the mean `log p` of all tokens."""
+        vocab = self.config.vocabulary
+
+        def score(states: Hidden, labels: PerToken) -> Array:
+            logits = self.logits(states)
+            # This compares instead of indexing, whose gradient would be a slow scatter.
+            shares = (1 - smoothing) * (jnp.arange(vocab) == labels[..., None]) + smoothing / vocab
+            return (shares * logits).sum(-1) - jax.nn.logsumexp(logits, -1)
+
+        count = -(-labels.size * vocab // _MAX_LOGITS)
+        if count == 1:
+            return score(states, labels)
+        return map_chunks(jax.checkpoint(score), states, labels, count=count)
 
     def __call__(self) -> Array:
         """Runs one token, so that `init` meets every parameter."""

@@ -6,14 +6,10 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-from flax.traverse_util import flatten_dict, unflatten_dict
 from jax.sharding import Mesh
-from jaxtyping import PRNGKeyArray
 
 from dempt_jax.config.schema import Config, TransformerConfig
-from dempt_jax.models.seq2seq.model import Transformer
 from dempt_jax.models.shape import ModelShape
-from dempt_jax.models.source import Start, Tree
 
 #: The name under which an adapter holds the weights.
 WEIGHTS = "transformer"
@@ -67,25 +63,8 @@ class EncoderDecoder:
     dtype: jnp.dtype
     mesh: Mesh | None = None
     remat: str = "none"
-    global_layers: int = 0
-    segment_embedding: str | None = None
 
     quantizable = False
 
     def configured(self, **options: Any) -> Self:
         return replace(self, **options)
-
-    @property
-    def module(self) -> Transformer:
-        config = replace(self.architecture.config, global_layers=self.global_layers)
-        return Transformer(config, self.segment_embedding, self.dtype, self.remat, self.mesh)
-
-    def init(self, key: PRNGKeyArray, start: Start) -> Tree:
-        """Takes the weights that `start` has, and draws the others, such as global attention."""
-        fresh = flatten_dict(self.module.init(key)["params"])
-        loaded = flatten_dict(start.adapter[WEIGHTS]) if start.adapter else {}
-        return {WEIGHTS: unflatten_dict({path: loaded.get(path, x) for path, x in fresh.items()})}
-
-    def apply(self, adapter: Tree, method: str, *arguments: Any) -> Any:
-        """Calls `encode`, `decode` or `logits` of the `Transformer`."""
-        return self.module.apply({"params": adapter[WEIGHTS]}, *arguments, method=method)

@@ -16,12 +16,12 @@ def product(x: Inputs, matrix: Matrix) -> Outputs:
     return x @ matrix
 
 
-def _backward(kept: tuple[Inputs, Matrix], cotangent: Outputs) -> tuple[Inputs, Matrix]:
-    x, matrix = kept
+def _backward(residuals: tuple[Inputs, Matrix], cotangent: Outputs) -> tuple[Inputs, Matrix]:
+    x, matrix = residuals
     rows, errors = x.reshape(-1, x.shape[-1]), cotangent.reshape(-1, cotangent.shape[-1])
     # It needs the summed axis last on the left. Barriers keep transpositions out of the product.
-    keep = jax.lax.optimization_barrier if jax.default_backend() == "cpu" else lambda x: x
-    return cotangent @ matrix.T, keep(jnp.matmul(keep(rows.T), errors))
+    barrier = jax.lax.optimization_barrier if jax.default_backend() == "cpu" else lambda x: x
+    return cotangent @ matrix.T, barrier(jnp.matmul(barrier(rows.T), errors))
 
 
 product.defvjp(lambda x, matrix: (x @ matrix, (x, matrix)), _backward)

@@ -48,17 +48,12 @@ class Seq2Seq(ModelSource):
         if saved:
             return cls.for_saved(saved, None)
         if name := config.backbone.chosen_name:
-            found = find_snapshot(name, config.backbone.revision, mbart.read_shape)
-            return cls(
-                found.architecture,
-                found.tokenizer(),
-                tags_lead=mbart.tags_lead(found),
-                snapshot=found,
-            )
-        tokenizer = _learn_vocabulary(corpora, config.transformer.vocabulary)
-        return cls(
-            TransformerShape.of(replace(config.transformer, vocabulary=tokenizer.size)), tokenizer
-        )
+            snapshot = find_snapshot(name, config.backbone.revision, mbart.read_shape)
+            tokenizer, tags_lead = snapshot.tokenizer(), mbart.tags_lead(snapshot)
+            return cls(snapshot.architecture, tokenizer, tags_lead=tags_lead, snapshot=snapshot)
+        learned = _learn_vocabulary(corpora, config.transformer.vocabulary)
+        shape = TransformerShape.of(replace(config.transformer, vocabulary=learned.size))
+        return cls(shape, learned)
 
     @classmethod
     def for_saved(cls, saved: SavedSource, backbone_name: str | None) -> Self:

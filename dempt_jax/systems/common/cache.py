@@ -1,6 +1,6 @@
 """The keys and values that a sentence's beams attend to."""
 
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,9 @@ from flax import struct
 from jaxtyping import Array, Bool, Int
 
 from dempt_jax.models.attention import Segment, View
+from dempt_jax.systems.interface import PerBeam, PerRow
+
+PerSlot = Int[Array, "batch slots"]
 
 
 @struct.dataclass
@@ -21,44 +24,40 @@ class BeamCache:
 
     #: A `KV`, or a tree of them.
     kv: Any
-    positions: Int[Array, "batch slots"]
+    positions: PerSlot
     seen: Bool[Array, "batch beam slots"]
-    next_position: Int[Array, "batch beam"]
+    next_position: PerBeam
 
     @classmethod
-    def start(
-        cls,
-        kv: Any,
-        positions: Int[Array, "batch keys"],
-        lengths: Int[Array, " batch"],
-        beam: int,
-        slots: int,
-    ) -> "BeamCache":
-        """Every beam sees the first `lengths` keys of `kv`."""
+    def start(cls, kv: Any, positions: PerSlot, lengths: PerRow, beam: int, slots: int) -> Self:
+        """Makes a cache in which every beam sees the first `lengths` keys.
 
-        def widen(x: Array, axis: int = 3) -> Array:
+        `kv` holds keys and values as `[batch, slots, layers, kv_heads, head_dim]`.
+        """
+
+        def widen(x: Array, axis: int) -> Array:
             widths = [(0, slots - n if i == axis else 0, 0) for i, n in enumerate(x.shape)]
             return jax.lax.pad(x, jnp.zeros((), x.dtype), widths)
 
         seen = jnp.arange(slots) < lengths[:, None]
         last = jnp.take_along_axis(positions, lengths[:, None] - 1, axis=1)
         return cls(
-            jax.tree.map(widen, kv),
+            jax.tree.map(lambda x: widen(jnp.einsum("rslhd->lrhsd", x), 3), kv),
             widen(positions, 1),
             jnp.repeat(seen[:, None], beam, axis=1),
             jnp.repeat(last + 1, beam, axis=1),
         )
 
-    def extent(self) -> Int[Array, " batch"]:
+    def extent(self) -> PerRow:
         """All slots from this one on are free."""
         return (self.seen * (1 + jnp.arange(self.seen.shape[2]))).max((1, 2))
 
-    def follow(self, parents: Int[Array, "batch beam"]) -> "BeamCache":
+    def follow(self, parents: PerBeam) -> "BeamCache":
         seen = jnp.take_along_axis(self.seen, parents[..., None], axis=1)
         next_position = jnp.take_along_axis(self.next_position, parents, axis=1)
         return BeamCache(self.kv, self.positions, seen, next_position)
 
-    def skip(self, positions: Int[Array, "batch beam"]) -> "BeamCache":
+    def skip(self, positions: PerBeam) -> "BeamCache":
         return BeamCache(self.kv, self.positions, self.seen, self.next_position + positions)
 
     def segment(self) -> Segment:
@@ -68,8 +67,8 @@ class BeamCache:
         """Puts each beam's token in one of the first free slots."""
         free = ~self.seen.any(1)
         rank = jnp.where(free, free.cumsum(1), 0)
-        own = rank[:, None] == 1 + jnp.arange(self.seen.shape[1])[:, None]
-        chosen = own.argmax(2)
+        assigned = rank[:, None] == 1 + jnp.arange(self.seen.shape[1])[:, None]
+        chosen = assigned.argmax(2)
 
         def write(old: Array, x: Array) -> Array:
             # With an index for every leading axis, XLA writes in place.
@@ -77,7 +76,7 @@ class BeamCache:
             where = layers[..., 0], rows[..., 0], heads[..., 0], chosen[None, :, None]
             return old.at[where].set(x, mode="promise_in_bounds")
 
-        written = (own * self.next_position[..., None]).sum(1)
-        positions = jnp.where(own.any(1), written, self.positions)
+        written = (assigned * self.next_position[..., None]).sum(1)
+        positions = jnp.where(assigned.any(1), written, self.positions)
         kv = jax.tree.map(write, self.kv, new)
-        return BeamCache(kv, positions, self.seen | own, self.next_position + 1)
+        return BeamCache(kv, positions, self.seen | assigned, self.next_position + 1)

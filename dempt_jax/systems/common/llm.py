@@ -13,10 +13,10 @@ from dempt_jax.data.batch import Batch
 from dempt_jax.models.attention import KV, Hidden, Segment
 from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.source import Tree
+from dempt_jax.parallel.axes import sharding
 from dempt_jax.systems.common.cache import BeamCache
-from dempt_jax.systems.common.mixture import States, label_logprobs, probabilities
-from dempt_jax.systems.common.prompts import prompt_shardings
-from dempt_jax.systems.interface import Logprobs, PerBeam, Probabilities, Stepper, System
+from dempt_jax.systems.common.mixture import Mixture, label_logprobs, probabilities
+from dempt_jax.systems.interface import Logprobs, PerBeam, PerRow, Probabilities, Stepper, System
 
 
 @struct.dataclass
@@ -46,11 +46,19 @@ class LlmSystem(System[Backbone]):
     def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
         """Runs C and S, as `Stepper.encode`."""
 
+    @abc.abstractmethod
+    def forward(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Mixture:
+        """Runs C, S and the given T, and predicts the token after each of T's."""
+
     def stepper(self) -> Stepper[Backbone]:
         return LlmStepper(self)
 
     def shardings(self, mesh: Mesh, adapter: Tree) -> Tree:
-        return super().shardings(mesh, adapter) | prompt_shardings(mesh, adapter)
+        """Splits the adapter's prompts, if it has any, by heads, as attention reads them."""
+        prompts = {name: tree for name, tree in adapter.items() if name == "prompts"}
+        return super().shardings(mesh, adapter) | jax.tree.map(
+            lambda x: sharding(mesh, x.shape, None, "adapter_in", "heads"), prompts
+        )
 
     def prefix(self, backbone: Backbone, adapter: Tree) -> list[Segment]:
         """What T sees before anything of its example."""
@@ -60,20 +68,15 @@ class LlmSystem(System[Backbone]):
         """The backbone as the system runs it."""
         return backbone
 
-    def predict(
-        self, backbone: Backbone, adapter: Tree, summary: Tree, target: Hidden
-    ) -> tuple[States, tuple[float, ...]]:
-        """The states whose predictions are mixed, and their weights."""
-        return target[:, :, None], (1.0,)
+    def predict(self, backbone: Backbone, adapter: Tree, summary: Tree, target: Hidden) -> Mixture:
+        """Turns T's hidden states into the states that the LM head reads, and their weights."""
+        return Mixture(target[:, :, None], (1.0,))
 
-    def score(
-        self,
-        backbone: Backbone,
-        prediction: tuple[States, tuple[float, ...]],
-        batch: Batch,
-        smoothing: float,
+    def logprobs(
+        self, backbone: Backbone, adapter: Tree, batch: Batch, smoothing: float = 0.0
     ) -> Logprobs:
-        logprobs = label_logprobs(*prediction, backbone.head, batch.labels, smoothing)
+        mixture = self.forward(backbone, adapter, batch)
+        logprobs = label_logprobs(mixture, backbone.head, batch.labels, smoothing)
         return jnp.where(batch.target.segments > 0, logprobs, 0)
 
 
@@ -90,12 +93,11 @@ class LlmStepper(Stepper[Backbone]):
     def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
         return self.system.encode(backbone, adapter, batch)
 
-    def start(self, encoded: Tree, lengths: Int[Array, " batch"], beam: int, slots: int) -> State:
-        kv = jax.tree.map(lambda x: jnp.einsum("rslhd->lrhsd", x), encoded["kv"])
-        cache = BeamCache.start(kv, encoded["positions"], lengths, beam, slots)
+    def start(self, encoded: Tree, lengths: PerRow, beam: int, slots: int) -> State:
+        cache = BeamCache.start(encoded["kv"], encoded["positions"], lengths, beam, slots)
         return State(cache, jax.tree.map(lambda x: x[:, :1], encoded["summary"]))
 
-    def slots_needed(self, state: State, tokens: int) -> Int[Array, " batch"]:
+    def slots_needed(self, state: State, tokens: int) -> PerRow:
         return state.cache.extent() + tokens
 
     def step(
@@ -109,5 +111,5 @@ class LlmStepper(Stepper[Backbone]):
             jnp.eye(tokens.shape[1], dtype=bool)[None],
             prefix=[*self.system.prefix(backbone, adapter), cache.segment()],
         )
-        states, weights = self.system.predict(backbone, adapter, state.summary, target)
-        return probabilities(states, weights, backbone.head), State(cache.append(kv), state.summary)
+        mixture = self.system.predict(backbone, adapter, state.summary, target)
+        return probabilities(mixture, backbone.head), State(cache.append(kv), state.summary)

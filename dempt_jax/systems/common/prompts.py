@@ -3,9 +3,7 @@
 from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
-from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from dempt_jax.config.schema import PromptConfig
@@ -13,7 +11,6 @@ from dempt_jax.models.attention import KV, Segment, View
 from dempt_jax.models.llm.architecture import Architecture
 from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.source import Start, Tree
-from dempt_jax.parallel.axes import sharding
 
 Prompt = dict[str, Float[Array, "layers q kv_heads head_dim"]]
 #: Keys, then values.
@@ -49,8 +46,8 @@ class Prompts(nn.Module):
             prompts = self.make(None)
         else:
             given = jnp.zeros(self.shape) if start is None else start
-            spread = jnp.sqrt(jnp.mean(given**2, axis=(0, 3, 4)))[..., None, None] + 1e-6
-            scale = self.variable("constants", "scale", lambda: spread).value
+            rms = jnp.sqrt(jnp.mean(given**2, axis=(0, 3, 4)))[..., None, None] + 1e-6
+            scale = self.variable("constants", "scale", lambda: rms).value
             prompts = scale * self.make(given / scale)
         prompts = prompts.reshape(*self.shape[:-1], self.architecture.kv_heads, -1)
         return {
@@ -73,12 +70,12 @@ class Prompts(nn.Module):
 
     @nn.nowrap
     def fold(self, variables: Tree) -> Tree:
-        own = {"params": variables["params"]["prompts"], "constants": variables["constants"]}
-        return {"prompts": self.apply(own)}
+        inner = {"params": variables["params"]["prompts"], "constants": variables["constants"]}
+        return {"prompts": self.apply(inner)}
 
-    def raw(self, start: Stacked | None, spread: float) -> Stacked:
+    def raw(self, start: Stacked | None, std: float) -> Stacked:
         if start is None:
-            return self.param("prompts", nn.initializers.normal(spread), self.shape)
+            return self.param("prompts", nn.initializers.normal(std), self.shape)
         return self.param("prompts", lambda _: start)
 
 
@@ -142,9 +139,3 @@ def prompt_segment(backbone: Backbone, adapter: Tree, name: str) -> Segment:
     prompt, dtype = adapter["prompts"][name], backbone.dtype
     key, value = (prompt[n].swapaxes(1, 2)[:, None].astype(dtype) for n in ("key", "value"))
     return Segment(KV(key, value), View(jnp.arange(key.shape[3])[None]))
-
-
-def prompt_shardings(mesh: Mesh, adapter: Tree) -> Tree:
-    """Splits the adapter's prompts, if it has any, by heads, as attention reads them."""
-    prompts = {name: own for name, own in adapter.items() if name == "prompts"}
-    return jax.tree.map(lambda x: sharding(mesh, x.shape, None, "adapter_in", "heads"), prompts)

@@ -1,26 +1,25 @@
 """What the encoder-decoder systems share: their loss, and their steps in a search."""
 
-import functools
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 from flax import struct
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from dempt_jax.config.schema import SystemConfig, TransformerConfig
 from dempt_jax.data.batch import Batch, Phase
 from dempt_jax.models.seq2seq.dropout import Dropout
 from dempt_jax.models.seq2seq.layers import AttentionMasks
-from dempt_jax.models.seq2seq.loss import label_logprobs
-from dempt_jax.models.seq2seq.model import Inputs, Keys
-from dempt_jax.models.seq2seq.network import EncoderDecoder
+from dempt_jax.models.seq2seq.model import Inputs, Keys, MaskedKeys, Transformer
+from dempt_jax.models.seq2seq.network import WEIGHTS, EncoderDecoder
 from dempt_jax.models.source import Start, Tree
 from dempt_jax.systems.common.cache import BeamCache
 from dempt_jax.systems.common.masks import Mask, causal, same_example
 from dempt_jax.systems.common.separators import SeparatorCount, Separators
-from dempt_jax.systems.interface import Logprobs, PerBeam, Probabilities, Stepper, System
+from dempt_jax.systems.interface import Logprobs, PerBeam, PerRow, Probabilities, Stepper, System
 from dempt_jax.text.framing import Framing
 
 
@@ -47,14 +46,23 @@ class Seq2SeqSystem(System[EncoderDecoder]):
             shape, framing, separators, context.segment_embedding, bool(context.many_to_many)
         )
 
-    def adapt(self, network: EncoderDecoder) -> EncoderDecoder:
-        """Adds this system's global attention and segment embeddings to the network."""
-        return network.configured(
-            global_layers=self.config.global_layers, segment_embedding=self.segment_embedding
+    def module(self, network: EncoderDecoder) -> Transformer:
+        """Builds the network's Transformer with this system's global layers and segments."""
+        config = replace(network.architecture.config, global_layers=self.config.global_layers)
+        return Transformer(
+            config, self.segment_embedding, network.dtype, remat=network.remat, mesh=network.mesh
         )
 
+    def bind(self, network: EncoderDecoder, adapter: Tree) -> Transformer:
+        """Returns the Transformer with the adapter as its weights, ready to be called."""
+        return self.module(network).bind({"params": adapter[WEIGHTS]})
+
     def init(self, network: EncoderDecoder, key: PRNGKeyArray, start: Start) -> Tree:
-        return {"params": self.adapt(network).init(key, start), "constants": {}}
+        """Takes the weights that `start` has, and draws the others, such as global attention."""
+        fresh = flatten_dict(self.module(network).init(key)["params"])
+        loaded = flatten_dict(start.adapter[WEIGHTS]) if start.adapter else {}
+        weights = unflatten_dict({path: loaded.get(path, x) for path, x in fresh.items()})
+        return {"params": {WEIGHTS: weights}, "constants": {}}
 
     def fold(self, network: EncoderDecoder, variables: Tree) -> Tree:
         return variables["params"]
@@ -68,24 +76,20 @@ class Seq2SeqSystem(System[EncoderDecoder]):
     def logprobs(
         self, network: EncoderDecoder, adapter: Tree, batch: Batch, smoothing: float = 0.0
     ) -> Logprobs:
-        s, t, call = (
-            batch.source,
-            batch.target,
-            functools.partial(self.adapt(network).apply, adapter),
-        )
+        s, t, model = batch.source, batch.target, self.bind(network, adapter)
         dropout = Dropout.of(batch.noise, self.config.dropout)
-        source = self.encode(network, adapter, s, dropout), self._masks(same_example(t, s), t, s)
+        keys = self.encode(model, s, dropout)
+        source = keys, self.masks(same_example(t, s), t.sentences, s.sentences)
         inputs = self.inputs(t, t.separators * self.many_to_many, dropout.at(3))
-        states, _ = call("decode", inputs, self._masks(causal(t), t, t), dropout, source)
-        logits = functools.partial(call, "logits")
-        logprobs = label_logprobs(logits, states, batch.labels, self.config.vocabulary, smoothing)
-        return jnp.where(t.segments > 0, logprobs, 0)
+        masks = self.masks(causal(t), t.sentences, t.sentences)
+        states, _ = model.decode(inputs, masks, dropout, source)
+        return jnp.where(t.segments > 0, model.label_logprobs(states, batch.labels, smoothing), 0)
 
-    def encode(self, network: EncoderDecoder, adapter: Tree, s: Phase, dropout: Dropout) -> Keys:
+    def encode(self, model: Transformer, s: Phase, dropout: Dropout) -> Keys:
         """Runs the encoder, and returns the keys and values that the decoder attends to."""
         inputs = self.inputs(s, s.separators, dropout.at(2))
-        masks = self._masks(same_example(s, s), s, s)
-        return self.adapt(network).apply(adapter, "encode", inputs, masks, dropout)
+        masks = self.masks(same_example(s, s), s.sentences, s.sentences)
+        return model.encode(inputs, masks, dropout)
 
     def stepper(self) -> Stepper[EncoderDecoder]:
         return Seq2SeqStepper(self)
@@ -113,9 +117,10 @@ class Seq2SeqSystem(System[EncoderDecoder]):
             tokens = dropout.replace_words(tokens, words, f.mask, self.config.word_dropout)
         return Inputs(tokens, positions, 1 + separators - phase.sentences, phase.sentences)
 
-    def _masks(self, visible: Mask, queries: Phase, keys: Phase) -> AttentionMasks:
-        own = queries.sentences[:, :, None] == keys.sentences[:, None]
-        return AttentionMasks(visible & own if self.grouped else visible, visible)
+    def masks(self, visible: Mask, query_groups: Array, key_groups: Array) -> AttentionMasks:
+        """Limits group attention to each query's own sentence, if the system is `grouped`."""
+        same_group = query_groups[:, :, None] == key_groups[:, None]
+        return AttentionMasks(visible & same_group if self.grouped else visible, visible)
 
 
 @struct.dataclass
@@ -140,24 +145,23 @@ class Seq2SeqStepper(Stepper[EncoderDecoder]):
 
     def encode(self, network: EncoderDecoder, adapter: Tree, batch: Batch) -> Tree:
         s = batch.source
-        keys = self.system.encode(network, adapter, s, Dropout())
+        keys = self.system.encode(self.system.bind(network, adapter), s, Dropout())
         by_slot = jax.tree.map(lambda x: jnp.einsum("rhsd->rshd", x)[:, :, None], keys)
         return {"kv": by_slot, "groups": s.sentences, "count": self.system.separators.summary(s)}
 
-    def start(self, encoded: Tree, lengths: Int[Array, " batch"], beam: int, slots: int) -> State:
-        kv = jax.tree.map(lambda x: jnp.einsum("rslhd->lrhsd", x), encoded["kv"])
-        source = BeamCache.start(kv, encoded["groups"], lengths, 1, slots // 2)
+    def start(self, encoded: Tree, lengths: PerRow, beam: int, slots: int) -> State:
+        kv, groups = encoded["kv"], encoded["groups"]
+        source = BeamCache.start(kv, groups, lengths, beam=1, slots=slots // 2)
         empty = jax.tree.map(jnp.zeros_like, kv)
-        cache = BeamCache.start(empty, 0 * encoded["groups"], 0 * lengths, beam, slots // 2)
+        cache = BeamCache.start(empty, 0 * groups, 0 * lengths, beam=beam, slots=slots // 2)
         separators, shift = (x[:, :1] for x in encoded["count"])
         first = SeparatorCount(separators * self.system.many_to_many, shift)
-        before = jnp.full((len(lengths), beam), -1)
-        written = before - len(self.system.framing.target_before)
-        return State(
-            source, cache, self.system.separators.start(first, beam), first.left, before, written
-        )
+        count = self.system.separators.start(first, beam)
+        index = jnp.full((len(lengths), beam), -1)
+        written = index - len(self.system.framing.target_before)
+        return State(source, cache, count, separators=first.left, index=index, written=written)
 
-    def slots_needed(self, state: State, tokens: int) -> Int[Array, " batch"]:
+    def slots_needed(self, state: State, tokens: int) -> PerRow:
         return 2 * jnp.maximum(state.source.extent(), state.cache.extent() + tokens)
 
     def slots_to_start(self, length: int) -> int:
@@ -171,41 +175,33 @@ class Seq2SeqStepper(Stepper[EncoderDecoder]):
         tokens: PerBeam,
         parents: PerBeam,
     ) -> tuple[Probabilities, State]:
-        cache, f = state.cache.follow(parents), self.system.framing
-        call = functools.partial(self.system.adapt(network).apply, adapter)
+        system, f, cache = self.system, self.system.framing, state.cache.follow(parents)
+        model = system.bind(network, adapter)
         left, index, written = (
             jnp.take_along_axis(x, parents, 1)
             for x in (state.count.left, state.index, state.written)
         )
-        group, index, closes = (
-            state.separators - left,
-            index + 1,
-            tokens == self.system.separators.token,
-        )
-        position = 1 + index + (0 if self.system.grouped else state.count.shift * group)
+        group, index, closes = state.separators - left, index + 1, tokens == system.separators.token
+        position = 1 + index + (0 if system.grouped else state.count.shift * group)
         inputs = Inputs(jnp.where(closes, f.separator or 0, tokens), position, 1 + left, group)
 
-        def seen(pool: BeamCache) -> tuple[Keys, AttentionMasks]:
-            own = pool.positions[:, None] == group[..., None]
-            masks = AttentionMasks(pool.seen & own if self.system.grouped else pool.seen, pool.seen)
+        def masked(pool: BeamCache) -> MaskedKeys:
+            masks = system.masks(pool.seen, group, pool.positions)
             return jax.tree.map(lambda x: x[0], pool.kv), masks
 
-        source, past = seen(state.source), seen(cache)
+        source, past = masked(state.source), masked(cache)
         alone = jnp.eye(tokens.shape[1], dtype=bool)[None]  # No beam sees another's token.
-        states, new = call(
-            "decode", inputs, AttentionMasks(alone, alone), Dropout(), source, [past]
-        )
+        states, new = model.decode(inputs, AttentionMasks(alone, alone), Dropout(), source, [past])
 
-        state = State(
-            state.source,
-            replace(cache, next_position=group).append(jax.tree.map(lambda x: x[None], new)),
-            self.system.separators.advance(state.count, tokens, parents)[0],
-            state.separators,
-            jnp.where(closes & self.system.grouped, -1, index),
-            jnp.where(closes, -len(f.reopen), written + 1),
+        state = replace(
+            state,
+            cache=replace(cache, next_position=group).append(jax.tree.map(lambda x: x[None], new)),
+            count=system.separators.advance(state.count, tokens, parents)[0],
+            index=jnp.where(closes & system.grouped, -1, index),
+            written=jnp.where(closes, -len(f.reopen), written + 1),
         )
-        probabilities = self.constrain(jax.nn.softmax(call("logits", states)), state)
-        return self._prescribe(probabilities, state.written), state
+        probabilities = self.constrain(jax.nn.softmax(model.logits(states)), state)
+        return self._force_opening(probabilities, state.written), state
 
     def constrain(self, probabilities: Probabilities, state: State) -> Probabilities:
         """What a hypothesis may write next. No sentence is empty, which a weak model would like."""
@@ -216,7 +212,7 @@ class Seq2SeqStepper(Stepper[EncoderDecoder]):
             return probabilities
         return self.system.separators.close(probabilities, state.count)
 
-    def _prescribe(self, probabilities: Probabilities, written: PerBeam) -> Probabilities:
+    def _force_opening(self, probabilities: Probabilities, written: PerBeam) -> Probabilities:
         """The tokens that open a translation or a sentence come then, and never else."""
         opening = max(self.system.framing.target_before, self.system.framing.reopen, key=len)
         if not opening:

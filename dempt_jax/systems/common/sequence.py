@@ -9,7 +9,7 @@ from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.source import Tree
 from dempt_jax.systems.common.llm import LlmSystem, encoded
 from dempt_jax.systems.common.masks import one_sequence
-from dempt_jax.systems.interface import Logprobs
+from dempt_jax.systems.common.mixture import Mixture
 
 Positions = Int[Array, "rows slots"]
 
@@ -26,12 +26,9 @@ class OneSequence(LlmSystem):
             "T": t.context_lengths + t.source_lengths + t.offsets,
         }
 
-    def logprobs(
-        self, backbone: Backbone, adapter: Tree, batch: Batch, smoothing: float = 0.0
-    ) -> Logprobs:
+    def forward(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Mixture:
         states, _, _ = self._run(backbone, adapter, batch, "ST")
-        target = states[:, -batch.labels.shape[1] :]
-        return self.score(backbone, self.predict(backbone, adapter, None, target), batch, smoothing)
+        return self.predict(backbone, adapter, None, states[:, -batch.labels.shape[1] :])
 
     def attention_sites(self) -> list[tuple[str, str]]:
         phases = "C" * self.keeps_context + "ST"
@@ -45,9 +42,9 @@ class OneSequence(LlmSystem):
         self, backbone: Backbone, adapter: Tree, batch: Batch, phases: str
     ) -> tuple[Hidden, KV, Positions]:
         phases = "C" * self.keeps_context + phases
-        prefix, own = self.prefix(backbone, adapter), self.positions(batch)
+        prefix, by_phase = self.prefix(backbone, adapter), self.positions(batch)
         first = sum(segment.view.positions.shape[1] for segment in prefix)
-        positions = first + jnp.concatenate([own[phase] for phase in phases], 1)
+        positions = first + jnp.concatenate([by_phase[phase] for phase in phases], 1)
         tokens = jnp.concatenate([batch[:3]["CST".index(phase)].tokens for phase in phases], 1)
         visible = one_sequence(batch, phases)
         return *self.adapt(backbone, adapter).run(tokens, positions, visible, prefix), positions
