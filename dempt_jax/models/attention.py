@@ -17,7 +17,8 @@ Listener = Callable[[Float[Array, "batch queries keys"]], None]
 #: A call with fewer queries is a decoding step, where concatenating the segments would cost most.
 _FEW_QUERIES = 16
 
-#: For analyses: while it is set, each attention that is traced gives it its heads' mean weights.
+#: A hook for analyses. While it is set, every attention that is traced calls it with its weights,
+#: averaged over the heads.
 LISTENER: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
@@ -25,7 +26,7 @@ LISTENER: ContextVar[Listener | None] = ContextVar("listener", default=None)
 class KV:
     """Keys and values as attention uses them. A batch of 1 serves every row without a copy.
 
-    Inside the scan over layers, the leading axis is gone.
+    Inside the scan over layers, the arrays have no `layers` axis.
     """
 
     key: Float[Array, "*layers #batch kv_heads keys head_dim"]
@@ -34,7 +35,7 @@ class KV:
 
 @struct.dataclass
 class View:
-    """Where a segment's keys stand, and which of them each query sees (`None` is all)."""
+    """The positions of a segment's keys, and which of them each query sees (all, if `None`)."""
 
     positions: Int[Array, "#batch keys"]
     visible: Bool[Array, "#batch #queries keys"] | None = None
@@ -42,14 +43,14 @@ class View:
 
 @struct.dataclass
 class Segment:
-    """Something that tokens attend to before themselves: a prompt, a phase or a cache."""
+    """Keys and values that tokens attend to before their own: a prompt, a phase or a cache."""
 
     kv: KV
     view: View
 
 
 def sliding_window(window: Int[Array, ""], views: Sequence[View]) -> list[View]:
-    """Hides the keys that stand `window` or more positions before a query. 0 hides none."""
+    """Hides the keys that are `window` or more positions before a query, unless it is 0."""
 
     def narrowed(view: View) -> View:
         distances = views[-1].positions[:, :, None] - view.positions[:, None, :]
@@ -62,7 +63,7 @@ def sliding_window(window: Int[Array, ""], views: Sequence[View]) -> list[View]:
 def attend(
     query: Queries, kvs: Sequence[KV], views: Sequence[View], kernel: Kernel, slopes: Slopes = None
 ) -> Float[Array, "batch queries heads*head_dim"]:
-    """One softmax over all segments. `slopes` adds ALiBi's bias.
+    """Attends to all the segments with one softmax. `slopes` adds ALiBi's bias.
 
     The last segment holds the queries' own keys, and no query may see one after its own.
     """
@@ -88,7 +89,11 @@ def attend(
 def attend_apart(
     query: Queries, kvs: Sequence[KV], views: Sequence[View], slopes: Slopes = None
 ) -> Queries:
-    """For scaled queries and any masks. It keeps its scores for the backward pass."""
+    """Attends to the segments without concatenating them, and accepts any masks.
+
+    The queries must already be scaled. Unlike a `Kernel`, this keeps its scores for the backward
+    pass.
+    """
     batch, queries, heads, head_dim = query.shape
     kv_heads = kvs[0].key.shape[1]
     grouped = (batch, kv_heads, heads // kv_heads, queries)
@@ -120,7 +125,7 @@ def attend_apart(
 
 
 def _product(left: str, right: str, result: str, rows: Array, segment: Array) -> Array:
-    """A float32 product for each row, with a segment that all rows may share."""
+    """Computes a float32 einsum for each row. A segment with a batch of 1 serves all rows."""
     if segment.shape[0] == rows.shape[0]:
         right = f"b{right}"
     else:

@@ -1,4 +1,4 @@
-"""Converts PyTorch checkpoints to safetensors, once, in the cache."""
+"""Converts PyTorch checkpoints to safetensors, and keeps the results in the cache folder."""
 
 import hashlib
 import importlib.util
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def converted(source: Path) -> Path:
-    """The safetensors copy of a `pytorch_model*.bin`."""
+    """Returns the safetensors copy of a `pytorch_model*.bin`, which it makes on first use."""
     folder, stat = cache_folder("weights"), source.stat()
     if folder is None:
         raise DemptError(f"There is no place to convert {source}. Name a folder in DEMPT_CACHE.")
@@ -28,7 +28,7 @@ def converted(source: Path) -> Path:
         if not target.is_file():
             require_torch(str(source))
             log.info(f"Converting {source} to {target}. This happens once.")
-            # A process of its own gives back PyTorch's memory, and keeps it off the devices.
+            # A subprocess returns PyTorch's memory when it ends, and keeps it off our devices.
             command = [sys.executable, "-P", "-m", __name__, str(source), str(target)]
             paths = os.pathsep.join(filter(None, sys.path))
             result = subprocess.run(
@@ -41,6 +41,7 @@ def converted(source: Path) -> Path:
 
 
 def require_torch(name: str) -> None:
+    """Raises a `DemptError` about the checkpoint `name` if PyTorch is not installed."""
     if importlib.util.find_spec("torch") is None:
         raise DemptError(
             f"{name} is in PyTorch's format, and converting it needs PyTorch. "
@@ -60,7 +61,7 @@ def _convert(source: Path, target: Path) -> None:
             storage = tensor.untyped_storage().data_ptr()
             tensors[name] = (tensor.clone() if storage in seen else tensor).contiguous()
             seen.add(storage)
-    except Exception:  # Unpickling raises any class.
+    except Exception:  # Unpickling can raise any kind of exception.
         sys.exit("it is damaged, or holds more than tensors and so is unsafe to load")
     partial = target.with_suffix(".partial")
     try:

@@ -28,13 +28,13 @@ _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
 A = TypeVar("A", bound=ModelShape)
-#: Reads an architecture from the contents of `config.json`. It is given the model's name too.
+#: Reads an architecture from the contents of `config.json`. The name is for error messages.
 ConfigReader = Callable[[Mapping[str, Any], str], A]
 
 
 @dataclass(frozen=True)
 class Snapshot(Generic[A]):
-    """A backbone whose config and tokeniser are at hand. `revision` is `None` for a folder."""
+    """A backbone whose config and tokeniser are on disk. `revision` is `None` for a folder."""
 
     name: str
     revision: str | None
@@ -42,7 +42,7 @@ class Snapshot(Generic[A]):
     architecture: A
 
     def weight_files(self) -> list[Path]:
-        """The safetensors files, downloaded and converted if need be."""
+        """Returns the safetensors files, after downloading and converting them if need be."""
         for download in (False,) if self.revision is None else (False, True):
             for name in _WEIGHT_FILES:
                 if download:
@@ -54,6 +54,7 @@ class Snapshot(Generic[A]):
         )
 
     def tokenizer(self) -> HubTokenizer:
+        """Loads the tokeniser, and refuses one that has more tokens than the model."""
         tokenizer = HubTokenizer.load(self.folder)
         if tokenizer.size > self.architecture.vocab:
             raise DemptError(
@@ -69,6 +70,7 @@ class Snapshot(Generic[A]):
         _download(self.name, self.revision, patterns, bar=None)
 
     def _local_files(self, name: str) -> list[Path]:
+        """Lists the weight file `name` or its shards, or nothing if any of them is missing."""
         index, names = self.folder / f"{name}.index.json", [name]
         if index.is_file() and not (self.folder / name).is_file():
             names = sorted(set(_read_json(index).get("weight_map", {}).values()))
@@ -77,7 +79,10 @@ class Snapshot(Generic[A]):
 
 
 def find_snapshot(name: str, revision: str | None, read: ConfigReader[A]) -> Snapshot[A]:
-    """Fetches only the small files, so that an unusable model is refused at once."""
+    """Finds a backbone in a folder or on the Hub, and reads its architecture.
+
+    It fetches no weights, so that an unusable model is refused at once.
+    """
     folder = Path(name).expanduser()
     if folder.is_dir():
         name, revision = str(folder.resolve()), None
@@ -88,7 +93,7 @@ def find_snapshot(name: str, revision: str | None, read: ConfigReader[A]) -> Sna
 
 
 def fetch_architecture(name: str, revision: str | None, read: ConfigReader[A]) -> A:
-    """Fetches only `config.json`."""
+    """Reads a backbone's architecture, for which it fetches only `config.json`."""
     folder = Path(name).expanduser()
     folder = folder if folder.is_dir() else _download(name, revision, ["config.json"])
     return _read_config(folder, name, read)
@@ -105,7 +110,10 @@ def _read_config(folder: Path, name: str, read: ConfigReader[A]) -> A:
 
 
 def _cached_commit(name: str, revision: str | None) -> Path | None:
-    """A commit never changes, so a trained model opens without the network."""
+    """Returns the cached folder of `revision`, if that is a commit hash and is in the cache.
+
+    A commit never changes, so a trained model opens without the network.
+    """
     if not re.fullmatch("[0-9a-f]{40}", revision or ""):
         return None
     paths = [
@@ -116,6 +124,8 @@ def _cached_commit(name: str, revision: str | None) -> Path | None:
 
 
 class _NoBar(tqdm):
+    """A progress bar that shows nothing."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options | {"disable": True})
 

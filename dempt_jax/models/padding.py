@@ -18,8 +18,8 @@ def map_chunks(
 ) -> Any:
     """Applies `function` to `count` chunks of the states and labels, and joins the results.
 
-    The states and the results may be pytrees. All arrays are `[rows, slots, ...]`.
-    Only the slots are split. The rows stay whole, because they are sharded.
+    The states and the results may be pytrees of arrays `[rows, slots, ...]`. Only the slots are
+    split. The rows stay whole, because they are sharded.
     """
     rows, slots = labels.shape
 

@@ -21,7 +21,7 @@ class ModelShape:
     kv_heads: int
     head_dim: int
     mlp_width: int
-    #: 3 for a gated MLP.
+    #: The number of matrices in the MLP, which is 3 if it is gated.
     mlp_matrices: int = 2
 
     #: FLOPs in training for one weight and one token: forward, and backward to the input.
@@ -40,21 +40,25 @@ class ModelShape:
 
     @property
     def row_costs(self) -> RowCosts:
-        """Counts training FLOPs, with attention running at two thirds of a large product's rate.
+        """The cost of attention and of the LM head, relative to a token's pass through the layers.
 
-        They decide how rows are packed, so a change here changes the batches of resumed runs.
+        It counts training FLOPs, with attention running at two thirds of a large product's rate.
+        The costs decide how rows are packed, so a change here changes the batches of resumed runs.
         """
         token = 4 * self.layers * self.layer_weights
         pair, label = 21 * self.layers * self.heads * self.head_dim, 12 * self.vocab * self.width
         return RowCosts(pair / token, label / token)
 
     def training_flops(self, row: Shape, lm_heads: int) -> int:
-        """The FLOPs of one row's matrix products, if the LM head runs `lm_heads` times a label."""
+        """Counts the FLOPs of one row's matrix products, with `lm_heads` LM heads for a label."""
         head = lm_heads * self.vocab * self.width * row.target
         return self.flops_per_weight * (self.layers * self.layer_weights * sum(row) + head)
 
     def cpu_micro_batches(self, rows: int, slots: int) -> int:
-        """One for each row: a row already fills a CPU, and small activations stay in its cache."""
+        """Chooses the number of micro-batches on a CPU, which is one for each row.
+
+        A row already keeps a CPU busy, and small activations stay in its cache.
+        """
         return rows
 
     def choose_remat(self, tokens: int, itemsize: int, free: int | None) -> str:

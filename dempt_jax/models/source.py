@@ -1,4 +1,4 @@
-"""What training and loading ask of a model source, whichever kind it is."""
+"""The interface through which training and loading use either kind of model."""
 
 import abc
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ Tree = Any
 
 
 class Network(Protocol):
-    """What a system runs: a pytree whose leaves are the frozen weights, so `jit` can take it."""
+    """The model that a system runs: a pytree of the frozen weights, so that `jit` can take it."""
 
     @property
     def architecture(self) -> ModelShape: ...
@@ -36,7 +36,7 @@ class Network(Protocol):
         """Whether `backbone.dtype=int8` would make it smaller."""
 
     def configured(self, **options: Any) -> Self:
-        """The same network with another `remat` or `dtype`."""
+        """Returns the same network with another `remat` or `dtype`."""
 
 
 class Start(NamedTuple):
@@ -56,7 +56,7 @@ class SavedSource(NamedTuple):
 
 
 class ModelSource(abc.ABC):
-    """Supplies a model's tokeniser, costs and weights. Making one reads no weights yet."""
+    """Supplies a model's tokeniser, costs and weights. It reads no weights before `load`."""
 
     architecture: ModelShape
     tokenizer: Tokenizer
@@ -66,46 +66,49 @@ class ModelSource(abc.ABC):
     def for_training(
         cls, config: Config, corpora: Sequence[Corpus], saved: SavedSource | None
     ) -> Self:
-        """The source of a run. `saved` describes the model in `train.init_from`."""
+        """Makes the source for a run. `saved` describes the model in `train.init_from`."""
 
     @classmethod
     @abc.abstractmethod
     def for_saved(cls, saved: SavedSource, backbone_name: str | None) -> Self:
-        """The source of a model folder. `backbone_name` is the value of `--backbone`."""
+        """Makes the source of a model folder. `backbone_name` is the value of `--backbone`."""
 
     @staticmethod
     @abc.abstractmethod
     def planned_architecture(config: Config) -> ModelShape:
-        """The shape that a run would have, found without its weights or its text."""
+        """Returns the shape that a run's model would have, without reading weights or text."""
 
     @staticmethod
     @abc.abstractmethod
     def abstract(
         architecture: Any, dtype: str, mesh: Mesh | None = None, platform: str | None = None
     ) -> Network:
-        """The network with shapes and shardings in place of weights."""
+        """Returns the network with shapes and shardings in place of its weights."""
 
     @staticmethod
     def max_positions(config: SystemConfig) -> int | None:
-        """The longest sequence that the model can read, if there is a limit."""
+        """Returns the length of the longest sequence that the model reads, if it has a limit."""
         return None
 
     @abc.abstractmethod
     def framing(self, config: Config, languages: Languages, several_targets: bool) -> Framing:
-        """The cues around a single sentence. With `several_targets`, they name the language."""
+        """Returns the cue tokens around one sentence.
+
+        With `several_targets`, the cues name the target language.
+        """
 
     @abc.abstractmethod
     def load(self, dtype: str, mesh: Mesh) -> tuple[Network, BackboneIdentity]:
-        """Puts the network on the devices."""
+        """Puts the network on the devices, and returns it with the identity of its weights."""
 
     @abc.abstractmethod
     def start(
         self, config: Config, languages: Sequence[Languages], corpora: Sequence[Examples]
     ) -> Start:
-        """The start of a run that continues no saved model."""
+        """Returns what the parameters start from, in a run that continues no saved model."""
 
     def files(self) -> dict[str, bytes]:
-        """The files that a model folder needs for `for_saved`, by name."""
+        """Returns the files that a model folder needs for `for_saved`, by name."""
         return {}
 
 

@@ -17,7 +17,7 @@ _RUNS, _RUN = 8, 128
 
 
 class StoredTensor(NamedTuple):
-    """Where a tensor lies."""
+    """The location, type and shape of a tensor in a safetensors file."""
 
     path: Path
     offset: int
@@ -25,16 +25,16 @@ class StoredTensor(NamedTuple):
     shape: tuple[int, ...]
 
     def mapped(self) -> np.ndarray:
-        """Only what is used of it is read, and nothing stays in memory once it is dropped.
+        """Maps the tensor into memory. Pages are read when used, and freed with the array.
 
-        The `safetensors` reader keeps every page that it has touched until the file is closed.
+        The `safetensors` reader would keep every page that it has touched until the file is closed.
         """
         return np.asarray(
             np.memmap(self.path, self.dtype, mode="r", offset=self.offset, shape=self.shape)
         )
 
     def sample(self) -> bytes:
-        """A few runs of values, evenly spaced, as float32."""
+        """Reads a few evenly spaced runs of values as float32, for a fingerprint."""
         size, runs = math.prod(self.shape), []
         with self.path.open("rb") as file:
             for first in (size * i // _RUNS for i in range(_RUNS)):
@@ -44,7 +44,7 @@ class StoredTensor(NamedTuple):
 
 
 def list_tensors(paths: Iterable[Path], prefix: str) -> dict[str, StoredTensor]:
-    """The floating-point tensors of these files, by name."""
+    """Finds the floating-point tensors in these files, by their names without `prefix`."""
     tensors = {}
     for path in paths:
         try:

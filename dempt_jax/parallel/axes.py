@@ -14,7 +14,8 @@ RULES = {
     "width": ("fsdp",),
     "heads": ("tensor",),
     "mlp": ("tensor",),
-    # The embedding and the LM head can outweigh several layers, so the rows go to them instead.
+    # The embedding and the LM head can outweigh several layers, so they are never gathered. The
+    # rows of a batch travel to them instead.
     "vocab": ("fsdp", "tensor"),
     "vocab_rows": ("data",),
     # The last two axes of a trainable tensor, and of its optimiser state.
@@ -26,12 +27,15 @@ Axis = str | None
 
 
 def parts(sizes: Mapping[str, int], axis: str) -> int:
-    """Into how many parts a mesh of these sizes splits a logical axis."""
+    """Counts the parts into which a mesh of these sizes splits a logical axis."""
     return math.prod(sizes[name] for name in RULES[axis])
 
 
 def sharding(mesh: Mesh, shape: Sequence[int], *axes: Axis) -> NamedSharding:
-    """`axes` name the first dimensions. A mesh axis that does not divide one leaves it whole."""
+    """Returns the sharding of an array whose first dimensions have these logical `axes`.
+
+    A mesh axis that does not divide a dimension is not used for it.
+    """
     spec = []
     for size, axis in zip(shape, axes, strict=False):
         used = []
@@ -50,7 +54,7 @@ def replicated(mesh: Mesh) -> NamedSharding:
 
 
 def constrain(mesh: Mesh | None, tree: Any, *axes: Axis) -> Any:
-    """Inside `jit`: has each array split so. Without `axes`, every device gets it whole."""
+    """Inside `jit`, shards each array along the logical `axes`. Without any, it replicates."""
     if mesh is None or mesh.size == 1:
         return tree
     return jax.lax.with_sharding_constraint(

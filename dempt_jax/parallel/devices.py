@@ -1,4 +1,4 @@
-"""The memory of the devices at hand."""
+"""Measures the memory of devices, and how much of it arrays take."""
 
 import math
 from typing import Any
@@ -10,7 +10,10 @@ from dempt_jax.parallel.kinds import Device
 
 
 def device_of(mesh: Mesh) -> Device:
-    """The same on every host, so that all compile the same programs."""
+    """Describes the mesh's devices, with their memory rounded down to a multiple of 256 MiB.
+
+    Rounding gives every host the same figure, so that all compile the same programs.
+    """
     device = mesh.local_devices[0]
     stats = {} if device.platform == "cpu" else device.memory_stats() or {}
     limit = stats.get("bytes_limit")
@@ -18,7 +21,7 @@ def device_of(mesh: Mesh) -> Device:
 
 
 def bytes_on_a_device(tree: Any) -> int:
-    """Of arrays, or of shapes with shardings."""
+    """Counts the bytes that one device holds of a tree of arrays, or of shapes with shardings."""
     return sum(
         math.prod(x.sharding.shard_shape(x.shape)) * x.dtype.itemsize for x in jax.tree.leaves(tree)
     )

@@ -1,4 +1,4 @@
-"""What the processes of one job say to each other. With one process, each of these is trivial."""
+"""Communication between the processes of one job. With one process, all of it is trivial."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ from dempt_jax.errors import DemptError
 
 
 class SharedError(DemptError):
-    """Raised in every process at once, so that they can part in good order."""
+    """An error that every process raises at once, so that they can shut down together."""
 
 
 def is_leader() -> bool:
@@ -22,14 +22,14 @@ def is_leader() -> bool:
 
 
 def on_any_host(condition: bool) -> bool:
-    """Whether it holds in any process. All must ask."""
+    """Returns whether the condition holds in any process. Every process must call it."""
     if jax.process_count() == 1:
         return condition
     return bool(multihost_utils.process_allgather(np.int32(condition)).any())
 
 
 def gather(value: Any) -> list[Any]:
-    """Each process's value, by way of JSON. All must call it."""
+    """Collects a JSON-serialisable value from each process. Every process must call it."""
     content = json.dumps(value).encode()
     if jax.process_count() == 1:
         return [json.loads(content)]
@@ -40,7 +40,10 @@ def gather(value: Any) -> list[Any]:
 
 @contextlib.contextmanager
 def failing_together() -> Iterator[None]:
-    """For work that each process does alone. It waits for all, and an error in one stops all."""
+    """Wraps work that each process does alone, and waits for all of them at its end.
+
+    A `DemptError` or `OSError` in one process is raised in all, as a `SharedError`.
+    """
     if jax.process_count() == 1:
         yield
         return

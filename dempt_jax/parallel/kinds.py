@@ -1,13 +1,15 @@
-"""Kinds of devices, by their makers' figures. It imports no JAX."""
+"""The memory and speed of accelerators, as their makers state them. This imports no JAX."""
 
 from typing import NamedTuple
 
 
 class Device(NamedTuple):
+    """What planning needs to know of a device."""
+
     platform: str
     #: The bytes that JAX may use; `None` where that is not known, as on a CPU.
     memory: int | None
-    #: The peak for dense bfloat16 products, if it is known.
+    #: The peak FLOP/s of dense bfloat16 products, if it is known.
     flops: float | None = None
 
 

@@ -29,7 +29,7 @@ def make_mesh(
     rows: int | None = None,
     devices: Sequence[jax.Device] | None = None,
 ) -> Mesh:
-    """The mesh must divide the model's `dimensions`, and tries to suit a step of `rows`."""
+    """Builds a mesh that divides the model's `dimensions`, and if possible a step of `rows`."""
     devices = devices or jax.devices()
     sizes = choose_sizes(config, len(devices), dimensions or {}, rows)
     shape = [sizes[axis] for axis in AXES]
@@ -57,9 +57,9 @@ def inference_mesh(config: MeshConfig, dimensions: Mapping[str, int]) -> Mesh:
 def choose_sizes(
     config: MeshConfig, devices: int, dimensions: Mapping[str, int], rows: int | None = None
 ) -> MeshSizes:
-    """Axes of size -1 share the devices that are left.
+    """Chooses the size of each axis. The axes whose size is -1 share the devices that are left.
 
-    `tensor` takes only those that would otherwise have no rows; then `fsdp` takes all that it can.
+    `tensor` takes only devices that would otherwise have no rows. Then `fsdp` takes all it can.
     """
     given = {axis: size for axis, size in vars(config).items() if size != -1}
     count = math.prod(given.values())
@@ -79,11 +79,12 @@ def choose_sizes(
 
 
 def valid_sizes(devices: int, dimensions: Mapping[str, int]) -> list[MeshSizes]:
-    """Every mesh of all the devices that divides the model."""
+    """Lists the sizes of every mesh that uses all the devices and divides the model."""
     return [sizes for sizes in _all_sizes(devices) if not _misfit(sizes, dimensions)]
 
 
 def describe(sizes: Mapping[str, int]) -> str:
+    """Formats a mesh's sizes as data x fsdp x tensor, such as `1x4x2`."""
     return "x".join(str(sizes[axis]) for axis in AXES)
 
 
@@ -99,6 +100,7 @@ def _all_sizes(devices: int) -> Iterable[MeshSizes]:
 
 
 def _misfit(sizes: MeshSizes, dimensions: Mapping[str, int]) -> str:
+    """Says which of the model's dimensions the mesh does not divide, or returns "" if none."""
     for axis, size in dimensions.items():
         if size % parts(sizes, axis):
             return (
@@ -109,5 +111,6 @@ def _misfit(sizes: MeshSizes, dimensions: Mapping[str, int]) -> str:
 
 
 def _cost(sizes: MeshSizes, rows: int | None) -> tuple[int, ...]:
+    """Ranks a mesh: `tensor` within a node, then few padded rows, small `tensor`, large `fsdp`."""
     padded = round_up(rows, parts(sizes, "rows")) if rows else 0
     return sizes["tensor"] > _WIDEST_TENSOR, padded, sizes["tensor"], -sizes["fsdp"]

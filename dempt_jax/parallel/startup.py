@@ -19,7 +19,7 @@ _LOST_SIGNS = re.compile("gloo|nccl|coordination|barrier|UNAVAILABLE|DEADLINE_EX
 
 
 def read_job(environment: Mapping[str, str]) -> dict[str, Any] | None:
-    """The arguments of `jax.distributed.initialize`, or `None` for a lone process."""
+    """Reads the arguments of `jax.distributed.initialize`, or returns `None` for a lone process."""
 
     def number(name: str, default: str = "") -> int:
         if not re.fullmatch("[0-9]+", value := environment.get(name) or default):
@@ -52,7 +52,10 @@ def read_job(environment: Mapping[str, str]) -> dict[str, Any] | None:
 
 @contextlib.contextmanager
 def join_job() -> Iterator[bool]:
-    """Gives whether this process is the one to write results. Use it before JAX computes."""
+    """Joins the job's other processes, if any, and yields whether this one writes the results.
+
+    Enter it before JAX computes anything.
+    """
     options = read_job(os.environ)
     if options is None:
         yield True
@@ -61,7 +64,8 @@ def join_job() -> Iterator[bool]:
 
     from dempt_jax.parallel import hosts
 
-    # It would swallow SIGTERM in every command. Training has a handler that also works alone.
+    # This service would swallow SIGTERM in every command. Training has its own handler, which
+    # also works in a lone process.
     jax.config.update("jax_enable_preemption_service", False)
     with _abort_as_lost():
         try:
@@ -72,7 +76,8 @@ def join_job() -> Iterator[bool]:
             ) from error
         try:
             with _stdout_to_stderr():  # Gloo and NCCL print on standard output.
-                hosts.on_any_host(False)  # Links are made now, before anyone can be far behind.
+                # A first collective connects the processes before any of them can fall far behind.
+                hosts.on_any_host(False)
                 yield hosts.is_leader()
             jax.distributed.shutdown()
         except hosts.SharedError:
@@ -83,7 +88,10 @@ def join_job() -> Iterator[bool]:
 
 
 def _exit_after(error: BaseException) -> NoReturn:
-    """Ends at once. On the usual way out, JAX would wait for processes that are waiting for us."""
+    """Reports the error and exits at once.
+
+    In a normal exit, JAX would wait for processes that are waiting for this one.
+    """
     if isinstance(error, KeyboardInterrupt):
         os._exit(130)
     if _LOST_SIGNS.search(str(error.__cause__ or "" if isinstance(error, DemptError) else error)):
@@ -106,7 +114,11 @@ def _lost(reason: str) -> NoReturn:
 
 @contextlib.contextmanager
 def _abort_as_lost() -> Iterator[None]:
-    """JAX's runtime aborts when a process is gone, from a thread that Python's handlers miss."""
+    """Reports SIGABRT as a lost process.
+
+    JAX's runtime aborts when another process is gone, from a thread that Python's signal handlers
+    miss.
+    """
     handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(lambda _: _lost("JAX gives its cause above"))
     install = ctypes.CDLL(None).signal
     install.argtypes, install.restype = (ctypes.c_int, ctypes.c_void_p), ctypes.c_void_p
@@ -119,6 +131,7 @@ def _abort_as_lost() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _stdout_to_stderr() -> Iterator[None]:
+    """Redirects the file descriptor of standard output, so that C libraries are affected too."""
     output = os.dup(1)
     os.dup2(2, 1)
     try:

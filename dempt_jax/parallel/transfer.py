@@ -16,9 +16,9 @@ from dempt_jax.parallel.axes import replicated, sharding
 def place_rows(
     mesh: Mesh, rows: Sequence[Row], shape: Shape, *counts: int, noise: int | None = None
 ) -> Batch:
-    """Arrays `[*counts, slots]`, split along the last of `counts`. Empty rows fill them up.
+    """Puts packed rows on the mesh as arrays `[*counts, slots]`, split along the last of `counts`.
 
-    The rows' own noise counts up from `noise`.
+    Empty rows fill the arrays up. The rows' dropout seeds count up from `noise`.
     """
     numbers = np.arange(math.prod(counts)).reshape(counts)
     split = sharding(mesh, counts, *[None] * (len(counts) - 1), "rows")
@@ -43,7 +43,7 @@ def place(tree: Any, shardings: Any) -> Any:
 
 
 def fetch(mesh: Mesh, tree: Any) -> Any:
-    """Gives every host the whole arrays. All must call it."""
+    """Gathers the whole arrays on every host. Every process must call it."""
 
     def whole(x: Any) -> np.ndarray:
         if isinstance(x, jax.Array) and not x.is_fully_addressable:

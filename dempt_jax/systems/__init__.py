@@ -1,4 +1,9 @@
-"""The systems of the papers, one to a file. `interface.py` says what each provides."""
+"""The systems of the papers, one to a file. `interface.py` says what each provides.
+
+As in the DeMPT paper, an example has three parts. C is the context: earlier sentences of the same
+document. S is the source: the sentence to translate. T is the target: its translation. In a
+many-to-many system, S and T each hold a window of several sentences.
+"""
 
 from dempt_jax.systems import (
     cmt_pt,

@@ -25,12 +25,17 @@ from dempt_jax.text.tokenizer import HubTokenizer
 
 @dataclass(frozen=True)
 class CmtPt(MtPt):
+    """Many-to-one CMT-PT, which is MT-PT with C between the prompt and S."""
+
     keeps_context = True
 
 
 @dataclass(frozen=True)
 class ManyToMany(MtPt):
-    """S and T hold the whole window. Each separator of either shifts all that follows it."""
+    """Many-to-many CMT-PT, in which S and T hold the whole window of sentences.
+
+    Each separator in either of them shifts the positions of all that follows it.
+    """
 
     separators: Separators
 
@@ -50,7 +55,7 @@ class ManyToMany(MtPt):
 
 @dataclass(frozen=True)
 class ManyToManyStepper(LlmStepper):
-    """Also counts each hypothesis's separators, to shift its positions and to end it in time."""
+    """Counts each hypothesis's separators, to shift its positions and to end it in time."""
 
     separators: Separators
 
@@ -71,7 +76,7 @@ class ManyToManyStepper(LlmStepper):
 
 
 def prompting_adapter(backbone: Backbone, text: Int[np.ndarray, " q"]) -> Tree:
-    """Few-shot prompting is CMT-PT whose prompt is the backbone's own KV for the `text`."""
+    """Makes the adapter for few-shot prompting: CMT-PT with the backbone's KV for the `text`."""
     return {"prompts": {PROMPT: jax.jit(text_prompt)(backbone, text)}}
 
 

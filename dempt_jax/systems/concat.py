@@ -1,6 +1,6 @@
 """Sliding windows of K sentences, and focused concatenation (Lupo et al. 2022).
 
-It is K-to-K, or K-to-1 without `context.many_to_many`.
+With `context.many_to_many` it translates all K sentences, and otherwise only the last.
 """
 
 from dataclasses import replace
@@ -14,7 +14,7 @@ from dempt_jax.text.tokenizer import Tokenizer
 
 
 def _frame(framing: Framing, config: SystemConfig, tokenizer: Tokenizer) -> Framing:
-    """mBART has no separator token, so its unused start token serves as one."""
+    """Adds the separator. mBART has none, so its unused start token serves as one."""
     separator = tokenizer.find(SEPARATOR)
     return replace(framing, separator=tokenizer.bos if separator is None else separator)
 

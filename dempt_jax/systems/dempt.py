@@ -24,6 +24,8 @@ Head = dict[str, Array]
 
 @dataclass(frozen=True)
 class Dempt(Mpt):
+    """MPT with enhanced decoding, in which two heads also predict from the means of C and S."""
+
     heads: HeadsConfig = field(kw_only=True)
 
     def init(self, backbone: Backbone, key: PRNGKeyArray, start: Start) -> Tree:
@@ -39,6 +41,7 @@ class Dempt(Mpt):
         return super().fold(backbone, variables) | {"heads": heads}
 
     def summarise(self, queries: Phase, batch: Batch, context: Hidden, source: Hidden) -> Tree:
+        """Returns mean(H_C) and mean(H_S) for each slot of `queries`."""
         return (
             _mean(context, own_context(queries, batch.context)),
             _mean(source, same_example(queries, batch.source)),
@@ -85,11 +88,12 @@ def _with_biases(head: Head) -> Head:
 
 
 def _mean(states: Hidden, members: Mask) -> Hidden:
-    """For each query, the mean of its members' states; zero if it has none."""
+    """Averages the states of each query's `members`. A query without members gets zero."""
     return (members / jnp.maximum(members.sum(-1, keepdims=True), 1)) @ states
 
 
 def _with_head_width(config: SystemConfig, adapter: Tree) -> SystemConfig:
+    """Reads `heads.width` from the shapes of a saved adapter."""
     bias = adapter.get("heads", {}).get("source", {}).get("b1", ())
     return replace(config, heads=replace(config.heads, width=len(bias) or None))
 

@@ -21,10 +21,12 @@ from dempt_jax.text.tokenizer import Tokenizer
 
 @dataclass(frozen=True)
 class GTransformer(Seq2SeqSystem):
+    """An encoder-decoder whose attention stays within a sentence, except in its global layers."""
+
     grouped = True
 
     def rate_groups(self, config: Config) -> list[RateGroup]:
-        """Loaded weights, from the first stage or mBART, have another rate than the new ones."""
+        """Gives the weights loaded from the first stage or mBART their own learning rate."""
         factor = config.transformer.loaded_rate_factor
         assert factor is not None
         return [RateGroup(factor, lambda path: not any(n.startswith("global_") for n in path))]
@@ -47,7 +49,7 @@ class GTransformerStepper(Seq2SeqStepper):
         return [_limit(end - start - 2) for start, end in itertools.pairwise(edges)]
 
     def constrain(self, probabilities: Probabilities, state: State) -> Probabilities:
-        """A sentence has from one token to its limit, and the last of them ends the search."""
+        """Keeps each sentence between one token and its limit, and ends after the last one."""
         f, left = self.system.framing, state.count.left
         group = state.separators - left
         in_sentence = state.source.seen & (state.source.positions[:, None] == group[..., None])
@@ -63,12 +65,12 @@ class GTransformerStepper(Seq2SeqStepper):
 
 
 def _limit(tokens: Any) -> Any:
-    """`floor(1.2 (m - 1) + 10)`, in whole numbers."""
+    """Returns the limit for a source sentence of m tokens: `floor(1.2 (m - 1) + 10)`."""
     return 6 * (tokens - 1) // 5 + 10
 
 
 def _frame(framing: Framing, config: SystemConfig, tokenizer: Tokenizer) -> Framing:
-    """Every sentence is `<s> ... </s>`."""
+    """Frames every sentence as `<s> ... </s>`."""
     bos, stand_in = tokenizer.bos, tokenizer.find(SEPARATOR) or tokenizer.find("<pad>")
     if framing.target_start == tokenizer.eos and not framing.target_before:
         framing = replace(framing, target_start=bos)
@@ -79,7 +81,7 @@ def _frame(framing: Framing, config: SystemConfig, tokenizer: Tokenizer) -> Fram
 
 
 def _stages(config: Config) -> tuple[Config | None, Config]:
-    """Sentences first, unless there is a model to start from."""
+    """Plans a first stage on single sentences, unless there is a model to start from."""
     shape, train = config.transformer, config.train
     pretrained = bool(train.init_from or config.backbone.chosen_name)
     if pretrained and shape.sentence_stage:

@@ -1,7 +1,8 @@
-"""The three parts of a system: what it is, what it computes, and how it searches.
+"""The three parts of a system: its `Definition`, its `System` and its `Stepper`.
 
 `System` and `Stepper` are frozen dataclasses of pure functions, so that `jit` can take them as
-static arguments. They keep only the keys that they read, so that no other causes a compilation.
+static arguments. They keep only the config keys that they read, so that a change to any other key
+causes no compilation.
 """
 
 import abc
@@ -66,14 +67,14 @@ class Stepper(abc.ABC, Generic[N]):
 
     @abc.abstractmethod
     def slots_needed(self, state: Tree, tokens: int) -> PerRow:
-        """The KV slots that each row needs in order to take in `tokens` more."""
+        """Counts the KV slots that each row needs in order to take in `tokens` more."""
 
     def slots_to_start(self, length: int) -> int:
-        """The KV slots that `start` needs for a sentence that `encode` gave `length` slots."""
+        """Counts the KV slots that `start` needs for a sentence of `length` encoded slots."""
         return length
 
     def sentence_limits(self, example: Example) -> list[int] | None:
-        """The token limit of each target sentence, if the system has a rule of its own for it."""
+        """Returns each target sentence's token limit, if the system has its own rule for that."""
         return None
 
 
@@ -102,6 +103,7 @@ class System(abc.ABC, Generic[N]):
     def stepper(self) -> Stepper[N]: ...
 
     def rate_groups(self, config: Config) -> list[RateGroup]:
+        """Lists the parameters that have a learning rate of their own."""
         return []
 
     def shardings(self, mesh: Mesh, adapter: Tree) -> Tree:
@@ -123,18 +125,18 @@ class Definition:
 
     source: type[ModelSource]
     build: Callable[[SystemConfig, Framing], System[Any]]
-    #: The config keys that switch on something that it can do and another system cannot.
+    #: The config keys of features that this system has and some other system lacks.
     options: tuple[str, ...] = ()
-    #: The `context` keys that are part of its definition, and its defaults for unset ones.
+    #: The `context` keys whose values the system fixes, and its defaults for keys left unset.
     fixed_context: Mapping[str, Any] = field(default_factory=dict)
     default_context: Mapping[str, Any] = field(default_factory=lambda: {"many_to_many": False})
-    #: Which of `heads`, `lora` and `transformer` its `model.json` has.
+    #: Which of the sections `heads`, `lora` and `transformer` its `model.json` has.
     sections: tuple[str, ...] = ()
     #: How often it runs the LM head for one label.
     lm_heads: int = 1
-    #: Its grouping of sentences, given the config and whether the examples are for training.
+    #: Says how sentences are grouped, given the config and whether the examples are for training.
     grouping: Callable[[SystemConfig, bool], Grouping] = _usual_grouping
-    #: Adds its own cues to the source's framing of a single sentence.
+    #: Adds its own cues to the model source's framing of a single sentence.
     frame: Callable[[Framing, SystemConfig, Any], Framing] = lambda framing, *_: framing
     #: Gives the config of a first stage of training, if it has one, and that of the main stage.
     stages: Callable[[Config], tuple[Config | None, Config]] = lambda config: (None, config)
@@ -144,6 +146,7 @@ class Definition:
     def example_builder(
         self, config: SystemConfig, framing: Framing, training: bool = False
     ) -> ExampleBuilder:
+        """Makes the builder that turns documents into this system's examples."""
         grouping, positions = self.grouping(config, training), self.source.max_positions(config)
         return ExampleBuilder(config.context, framing, config.seed, grouping, positions)
 

@@ -24,7 +24,10 @@ PHASE_OPTIONS = ("context.origin", "context.target", "prompt.transfer", "prompt.
 
 @dataclass(frozen=True)
 class Mpt(LlmSystem):
-    """If `merged`, phases 1 and 2 are one: they have one prompt, and T sees C as it sees S."""
+    """Runs C, then S after C's KV, then T after S's KV, so that T never attends to C.
+
+    If `merged`, phases 1 and 2 are one: they have one prompt, and T sees C as it sees S.
+    """
 
     prompt: PromptConfig
     merged: bool = False
@@ -34,6 +37,7 @@ class Mpt(LlmSystem):
         return self.merged
 
     def prompts(self, backbone: Backbone) -> Prompts:
+        """Returns the module that computes each phase's prompt."""
         return PhasePrompts(backbone.architecture, self.prompt, PHASES[self.merged :])
 
     def init(self, backbone: Backbone, key: PRNGKeyArray, start: Start) -> Tree:
@@ -43,7 +47,7 @@ class Mpt(LlmSystem):
         return self.prompts(backbone).fold(variables)
 
     def rate_groups(self, config: Config) -> list[RateGroup]:
-        """The raw prompts learn faster than the layers that transform them."""
+        """Lets the raw prompts learn faster than the layers that transform them."""
         assert config.train.prompt_rate_factor is not None
         return [RateGroup(config.train.prompt_rate_factor, lambda path: path[-1] == "prompts")]
 
@@ -66,7 +70,10 @@ class Mpt(LlmSystem):
         return [("C", "C"), ("S", "CS"), ("T", "CST" if self.merged else "ST")]
 
     def _encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> tuple[Hidden, Hidden, KV]:
-        """Phases 1 and 2: the states of C and S, and S's KV moved back to follow a prompt."""
+        """Runs phases 1 and 2, and returns the states of C and S and the KV that T attends to.
+
+        That is S's KV, moved back to follow a prompt directly. If `merged`, it is C's and S's.
+        """
         c, s = batch.context, batch.source
         q = self.prompt.length
         first = prompt_segment(backbone, adapter, "source" if self.merged else "context")
@@ -84,14 +91,14 @@ class Mpt(LlmSystem):
         return context, source, backbone.decoder.move(source_kv, -s.context_lengths)
 
     def _kept(self, batch: Batch) -> Int[Array, "rows slots"]:
-        """The positions of `_encode`'s KV."""
+        """Returns the positions of the KV from `_encode`."""
         c, s, q = batch.context, batch.source, self.prompt.length
         if self.merged:
             return q + jnp.concatenate([c.offsets, s.context_lengths + s.offsets], 1)
         return q + s.offsets
 
     def summarise(self, queries: Phase, batch: Batch, context: Hidden, source: Hidden) -> Tree:
-        """What `predict` is told of C and S, for each slot of `queries`."""
+        """Returns what `predict` needs of C and S, for each slot of `queries`."""
         return None
 
     def prefix(self, backbone: Backbone, adapter: Tree) -> list[Segment]:

@@ -11,6 +11,8 @@ from dempt_jax.systems.mpt import PHASES, Mpt
 
 @dataclass(frozen=True)
 class Msp(Mpt):
+    """MPT's three phases with scaled prompts, where C is the source sentence itself."""
+
     def prompts(self, backbone: Backbone) -> Prompts:
         return ScaledPrompts(backbone.architecture, self.prompt, PHASES)
 

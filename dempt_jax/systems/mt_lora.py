@@ -23,6 +23,8 @@ from dempt_jax.text.tokenizer import HubTokenizer
 
 @dataclass(frozen=True)
 class MtLora(OneSequence):
+    """Translates single sentences without a prompt, through a backbone with LoRA updates."""
+
     lora: LoraConfig
 
     def init(self, backbone: Backbone, key: PRNGKeyArray, start: Start) -> Tree:
@@ -43,8 +45,8 @@ class MtLora(OneSequence):
         return {"lora": _scaled(variables["params"]["lora"], self.lora.scale)}
 
     def adapt(self, backbone: Backbone, adapter: Tree) -> Backbone:
-        """The factors stay apart, so that no gradient of a whole matrix is formed."""
-        if not adapter:  # It has been merged.
+        """Attaches the factors unmerged, so that no gradient of a whole matrix is formed."""
+        if not adapter:  # `merge` has put the updates into the weights.
             return backbone
         return _edited(backbone, adapter, lambda kernel, update: {UPDATE: update})
 
@@ -79,7 +81,7 @@ def _sum(kernel: Array, update: Update) -> Array:
 
 
 def _edited(backbone: Backbone, adapter: Tree, edit: Callable[[Array, Update], Tree]) -> Backbone:
-    """`edit` gives the entries that an updated matrix's module has instead, or as well."""
+    """Returns the backbone with the entries from `edit` set in each updated matrix's module."""
     decoder, weights = backbone.decoder, flatten_dict(backbone.weights)
     for path, update in decoder.place_updates(**adapter["lora"]).items():
         module = decoder.stack_name, *path
@@ -89,7 +91,7 @@ def _edited(backbone: Backbone, adapter: Tree, edit: Callable[[Array, Update], T
 
 
 def _frame(framing: Framing, config: SystemConfig, tokenizer: HubTokenizer) -> Framing:
-    """With no prompt before it, S has to begin with the backbone's start token."""
+    """Opens S with the backbone's start token, because no prompt comes before it."""
     return replace(framing, source_before=tokenizer.opening + framing.source_before)
 
 

@@ -20,6 +20,8 @@ PROMPT = "sequence"
 
 @dataclass(frozen=True)
 class MtPt(OneSequence):
+    """Prefix tuning: the sequence follows one prompt, which an MLP computes."""
+
     prompt: PromptConfig
 
     def init(self, backbone: Backbone, key: PRNGKeyArray, start: Start) -> Tree:

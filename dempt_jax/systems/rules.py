@@ -1,4 +1,4 @@
-"""Refuses keys that make no sense for a system, or together."""
+"""Fills in a system's defaults, and refuses config keys that do not suit it or each other."""
 
 from dataclasses import asdict, replace
 from typing import Any, TypeVar
@@ -21,10 +21,10 @@ _NEED_CONTEXT = ("context.target", "context.merged", "context.many_to_many")
 
 
 def resolve_system(config: C) -> C:
-    """The config as its system reads it.
+    """Checks the config against its system, and fills in the `context` keys that it sets.
 
-    Sizes that a system does not use, such as `heads.width`, are no error, so that one config
-    serves a comparison of several systems.
+    Sizes that a system does not use, such as `heads.width`, are no error, so that one config serves
+    a comparison of several systems.
     """
     system, chosen = SYSTEMS[config.system], _non_default(config)
     fixed = {f"context.{key}": value for key, value in system.fixed_context.items()}
@@ -58,7 +58,10 @@ def resolve_system(config: C) -> C:
 
 
 def resolve_for_training(config: C) -> C:
-    """A trained model may be run without its context, but none can learn to use it so."""
+    """Resolves the config, and also refuses options that need context if the context is empty.
+
+    A trained model may be run without its context, but no model can learn to use it that way.
+    """
     resolved, chosen = resolve_system(config), _non_default(config)
     keys = [key for key in _NEED_CONTEXT if key in chosen]
     keys += ["context.origin"] * (config.context.origin == "random")
@@ -70,6 +73,7 @@ def resolve_for_training(config: C) -> C:
 
 
 def _non_default(config: SystemConfig) -> dict[str, Any]:
+    """Returns the keys whose values differ from the defaults, with those values."""
     values = flatten(asdict(config))
     values["context.many_to_many"] = config.context.many_to_many or None
     return {key: values[key] for key, default in _DEFAULTS.items() if values[key] != default}

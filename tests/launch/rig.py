@@ -1,4 +1,4 @@
-"""Runs the launch scripts with stand-ins first on PATH, and reads what those recorded."""
+"""Runs the launch scripts with stand-in programs first on PATH, and reads their records."""
 
 import contextlib
 import json
@@ -30,6 +30,8 @@ AWKWARD = [
 
 
 class Rig:
+    """A folder with stand-in programs, in which a launch script can run."""
+
     def __init__(self, folder):
         self.root = root = folder / "a folder"
         self.launch = LAUNCH
@@ -83,7 +85,7 @@ class Rig:
 
     @contextlib.contextmanager
     def holding(self, processes, **plan):
-        """The listed processes run until SIGTERM, and none outlives the test."""
+        """Keeps the listed processes running until SIGTERM, and stops them if the test fails."""
         self.plan(hold=processes, **plan)
         try:
             yield

@@ -16,7 +16,7 @@ TRAIN = ["train", "--workdir", "gs://b/run"]
 
 
 def render(rig, options):
-    """The JobSet, the spec of its job, that of its pods, and their container."""
+    """Returns the JobSet, the spec of its job, that of its pods, and their container."""
     output, _ = rig.run("gke.sh", "--dry-run", "--image=i", *options.split(), *TRAIN)
     assert not rig.calls()
     return parts(output)
@@ -34,7 +34,7 @@ def variables(container):
 
 
 def expand(text, env):
-    """What Kubernetes does to a container's arguments."""
+    """Expands variables in a container's argument as Kubernetes does."""
     return re.sub(r"\$\$|\$\((\w+)\)", lambda m: env.get(m[1], m[0]) if m[1] else "$", text)
 
 

@@ -16,7 +16,7 @@ TRAIN = ["train", "--workdir", "gs://b/run/"]
 
 
 class Pod(Rig):
-    """Two workers, and a small checkout to launch from."""
+    """A rig with two TPU workers, and a small checkout to launch from."""
 
     def __init__(self, folder):
         super().__init__(folder)
@@ -38,7 +38,7 @@ class Pod(Rig):
         return [args[3:] for args in calls if args[2] == "queued-resources"]
 
     def remember(self):
-        """Leaves what resume needs, with no workers behind it."""
+        """Saves the state that `resume` needs, without running anything on the workers."""
         self(*CREATE)
         gcloud = self.root / "bin" / "gcloud"
         stand_in = gcloud.read_text()

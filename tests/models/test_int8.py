@@ -1,4 +1,4 @@
-"""int8 weights, against a Hugging Face model whose weights PyTorch has rounded alike."""
+"""Compares int8 weights with a Hugging Face model whose weights PyTorch has rounded alike."""
 
 import copy
 

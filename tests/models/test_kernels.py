@@ -1,4 +1,4 @@
-"""Each attention kernel, and its gradients, against PyTorch's attention."""
+"""Compares each attention kernel, and its gradients, with PyTorch's attention."""
 
 import functools
 import logging
@@ -24,7 +24,7 @@ QUERIES, PREFIX, HEADS, KV_HEADS, SIZE = 261, 38, 4, 2, 12
 
 
 def operands(alibi):
-    """Two rows of packed sequences after a prefix, with positions too great for bfloat16."""
+    """Makes two rows of packed sequences after a prefix, with positions too great for bfloat16."""
     rng, keys = np.random.default_rng(0), PREFIX + QUERIES
     shapes = (2, QUERIES, HEADS, SIZE), *[(2, KV_HEADS, keys, SIZE)] * 2, (2, QUERIES, HEADS, SIZE)
     arrays = [np.float32(jnp.asarray(rng.normal(size=s) * 0.7, jnp.bfloat16)) for s in shapes]

@@ -1,4 +1,4 @@
-"""Our logits against Hugging Face's."""
+"""Compares the language models' logits with Hugging Face's."""
 
 import os
 
@@ -44,7 +44,7 @@ def assert_matches(folder, model):
         ("llama", {"shard": "20KB"}),
         ("mistral", {"sliding_window": 7}),
         ("mistral", {"sliding_window": None}),
-        ("qwen2", {"sliding_window": 7, "tie_word_embeddings": True}),  # Not switched on.
+        ("qwen2", {"sliding_window": 7, "tie_word_embeddings": True}),  # The window is off.
         ("qwen2", {"sliding_window": 7, "use_sliding_window": True, "max_window_layers": 1}),
         ("qwen3", {}),
         (

@@ -1,4 +1,4 @@
-"""The encoder-decoder against Hugging Face's mBART and Marian."""
+"""Compares the encoder-decoder with Hugging Face's mBART and Marian."""
 
 import functools
 from dataclasses import asdict
@@ -53,7 +53,7 @@ def test_mbart_with_its_own_tags(dempt, keys, tmp_path, kind):
         assert [*map(list, ours)] == [theirs.input_ids, inputs, theirs.labels]
         assert_scored(score, logits_of(hf, theirs.input_ids, inputs))
 
-    # Greedy search, of which mBART-50's first token is the language's tag.
+    # This is a greedy search, in which mBART-50 begins with the language's tag.
     written, source = inputs[: 1 + (kind == "MBart50Tokenizer")], theirs.input_ids
     control = [i for i in tokenizer.all_special_ids if i != tokenizer.eos_token_id]
     while len(written) < 7 and (len(written) < 2 or written[-1] != tokenizer.eos_token_id):
@@ -64,7 +64,7 @@ def test_mbart_with_its_own_tags(dempt, keys, tmp_path, kind):
 
 
 def test_plain_concatenation_is_one_long_sentence(keys):
-    """With a discount of 1 and no shift: its scores, its loss, and the gradient of every weight."""
+    """With a discount of 1 and no shift, the scores, the loss and all gradients are Marian's."""
     model = model_of(keys | FROM_SCRATCH | {"system": "concat", "context.tokens": 256})
     hf, examples, eos = marian_of(model), examples_of(model), model.tokenizer.eos
     separator = model.tokenizer.find("<sep>")
@@ -108,7 +108,7 @@ def test_shifted_positions_and_segment_embeddings(keys, monkeypatch, shift, segm
     lengths = [len(s) for d in SOURCES for s in model.tokenizer.encode_sentences(d)]
 
     def embed(ids, gap, count):
-        """Marian adds plain positions itself, so those are taken off."""
+        """Embeds tokens at shifted positions, less the plain ones that Marian adds itself."""
         ids = torch.tensor(ids)
         before = (ids == separator).cumsum(0) - (ids == separator).long()
         plain = torch.arange(len(ids))
@@ -122,5 +122,5 @@ def test_shifted_positions_and_segment_embeddings(keys, monkeypatch, shift, segm
             embed(x, gaps.get(shift, shift), count) for x in (s.source_ids, s.target_input_ids)
         )
         assert count == min(s.sentence, 2)
-        # Its decoder also scales whatever it is given.
+        # Marian's decoder also scales the embeddings that it is given.
         assert_scored(s, hf(inputs_embeds=source, decoder_inputs_embeds=target / 4).logits[0])

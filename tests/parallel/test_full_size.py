@@ -1,4 +1,4 @@
-"""The paper's recipes at their real size, on shapes alone."""
+"""Compiles and plans the paper's recipes at their real size, from shapes alone."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from tests.support.lowering import CALLS
 from tests.support.marks import slow
 
 LLAMA, BLOOM = "configs/paper/llama2_7b.py", "configs/paper/bloomz_7b1_mt.py"
-#: All weights, as the models' makers count them, and those of a layer's matrices.
+#: The number of all weights, as the models' makers count them, and of one layer's matrices.
 WEIGHTS = {LLAMA: (6_738_415_616, 202_375_168), BLOOM: (7_069_016_064, 201_326_592)}
 
 
@@ -43,7 +43,7 @@ def test_eight_devices_gather_a_layer_at_a_time_and_lower(recipe, changes):
     report, (whole, layer) = json.loads(result.stdout), WEIGHTS[recipe]
     assert layer / 16 < max(report["gathered"]) < layer / 2
     assert report["memory"]["backbone"] == pytest.approx(2 * whole / 8, rel=0.01)
-    # Nor are the gathered layers kept for the backward pass.
+    # The gathered layers are not kept for the backward pass.
     assert report["memory"]["step"] < 2 * whole * (0.4 if recipe == BLOOM else 0.9)
     assert report["devices"] == [8, 8]
     for platform, call in CALLS.items():

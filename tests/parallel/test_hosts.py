@@ -1,4 +1,4 @@
-"""Two real processes on loopback against one."""
+"""Compares a job of two real processes on loopback with a single process."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""The steps for CUDA and TPU, lowered at the paper's sizes without a device or weights."""
+"""Lowers the steps for CUDA and TPU at the paper's sizes, without a device or weights."""
 
 import functools
 

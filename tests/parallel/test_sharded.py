@@ -1,4 +1,4 @@
-"""Meshes of 8 simulated devices against one device."""
+"""Compares meshes of 8 simulated devices with one device."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""How a process finds its job. Nothing here connects to anything."""
+"""Tests how a process finds its job. Nothing here connects to anything."""
 
 import pytest
 from jax._src.clusters import ClusterEnv

@@ -1,4 +1,4 @@
-"""The systems that DeMPT is compared with, against PEFT and against plain PyTorch."""
+"""Checks the baseline systems against PEFT and against plain PyTorch."""
 
 import json
 import math
@@ -37,7 +37,7 @@ def saved(folder, keys, path):
 
 
 def assert_scored(score, logits):
-    """`logits` end with those of the labels."""
+    """Checks a score against `logits`, whose last rows are those that predict the labels."""
     expected = logits[-score.tokens :].log_softmax(-1)[range(score.tokens), score.label_ids]
     np.testing.assert_allclose(score.token_logprobs, expected.detach(), 0, 1e-4)
 

@@ -1,4 +1,4 @@
-"""Context really gets through: the generated task, on a tiny backbone."""
+"""Checks that context reaches the translation, with a generated task and a tiny backbone."""
 
 import random
 
@@ -24,7 +24,7 @@ KEYS = {
 
 
 def pretraining_text(story, rng):
-    """C, S and T for one sentence of a story, with either kind of context."""
+    """Returns C, S and T for one sentence of a story, with source or bilingual context."""
     *earlier, (source, target) = [*zip(story.source, story.target(), strict=True)][
         : rng.randint(1, 4)
     ]
@@ -39,10 +39,10 @@ def pretraining_text(story, rng):
 
 
 def pretrain(folder):
-    """Prompts cannot teach two random layers to translate, so the backbone first learns the task.
+    """Trains a tiny backbone on the task, as prompts cannot teach two random layers to translate.
 
-    In half of its texts T cannot see C. What is tested is then whether context reaches it, through
-    each system's training and decoding. In `benchmarks.context_task`, only the adapter learns it.
+    In half of its texts T cannot see C. The test is then whether context reaches T through each
+    system's training and decoding. In `benchmarks.context_task`, only the adapter learns the task.
     """
     rng = random.Random(0)
     texts = [pretraining_text(story, rng) for story in SETS["train"]]

@@ -1,4 +1,4 @@
-"""The packed JAX system against the plain PyTorch one."""
+"""Compares the packed JAX implementation of DeMPT and MPT with a plain PyTorch one."""
 
 import functools
 import json

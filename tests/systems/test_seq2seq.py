@@ -30,14 +30,14 @@ def grouped(make):
 
 
 def favouring(model, token, by):
-    """A random model seldom ends a sentence of itself."""
+    """Raises a token's logit, because a random model seldom ends a sentence by itself."""
     weights = model.adapter["transformer"]
     bias = weights["final_logits_bias"].at[token].add(by)
     return replace(model, adapter={"transformer": weights | {"final_logits_bias": bias}})
 
 
 def rescored(model, example, result):
-    """The result's labels with their log-probabilities, as training would compute them."""
+    """Returns the example with a search's result as its target, so that it can be scored."""
     f, written = model.settings.text.framing, result.tokens[: result.length].tolist()
     breaks = tuple(1 + i for i, token in enumerate(written) if token == f.written_separator)
     tokens = [f.separator if token == f.written_separator else token for token in written]
@@ -54,14 +54,14 @@ def test_the_positions_of_the_slides(make):
     source, target = (model.system.inputs(p, p.separators, Dropout()) for p in batch[1:3])
     assert source.positions.tolist() == [[1, 2, 3, 14, 15, 16, 27, 28, 29]]
     assert source.segments.tolist() == [[3, 3, 3, 2, 2, 2, 1, 1, 1]]
-    assert target.positions.tolist() == [[1, 2, 3, 4, 15, 16, 17, 28, 29]]  # After the start.
+    assert target.positions.tolist() == [[1, 2, 3, 4, 15, 16, 17, 28, 29]]  # T has a start token.
 
 
 def test_cached_search_equals_rescoring_with_different_counts_of_separators(make):
     changes = {"context.shift": "window", "context.segment_embedding": "learned"}
     model = make("concat", changes | {"transformer.logit_bias": True, "transformer.norm": "pre"})
     separator = model.settings.text.framing.separator
-    # As likely as the tokens that it writes instead, so that hypotheses differ in where it comes.
+    # The separator becomes as likely as the best other tokens, so hypotheses differ in its place.
     weights = model.adapter["transformer"]
     model = replace(model, adapter={"transformer": weights | {"shared": weights["shared"] / 10}})
     bias = weights["final_logits_bias"]

@@ -1,1 +1,1 @@
-"""Attention for whole phases, which never keeps a matrix of scores for the backward pass."""
+"""Attention kernels for whole sequences. None keeps its scores for the backward pass."""

@@ -18,7 +18,7 @@ FUSED: dict[str, Kernel] = {"gpu": cudnn_attention, "tpu": splash_attention}
 
 
 def choose_kernel(shape: ModelShape, alibi: bool, dtype: jnp.dtype, device: jax.Device) -> Kernel:
-    """The accelerator's fused kernel if it proves to work there, else the portable one."""
+    """Returns the accelerator's fused kernel if it proves to work, else the portable one."""
     kernel = FUSED.get(device.platform)
     if kernel is None or dtype != jnp.bfloat16:
         return chunked_attention
@@ -26,7 +26,10 @@ def choose_kernel(shape: ModelShape, alibi: bool, dtype: jnp.dtype, device: jax.
 
 
 def verified_kernel(kernel: Kernel, a: ModelShape, alibi: bool) -> Kernel:
-    """Tries the kernel and its gradient: support depends on the chip, the driver and the shape."""
+    """Returns `kernel` if its output and gradients match the portable kernel's, else that one.
+
+    Only a trial can tell, because support depends on the chip, the driver and the shape.
+    """
     rng = np.random.default_rng(0)
     queries, keys = 144, 208
     shapes = [(2, queries, a.heads, a.head_dim), *[(2, a.kv_heads, keys, a.head_dim)] * 2]
@@ -47,7 +50,7 @@ def verified_kernel(kernel: Kernel, a: ModelShape, alibi: bool) -> Kernel:
         if np.linalg.norm(results(kernel) - expected) < 0.03 * np.linalg.norm(expected):
             return kernel
         reason = "its results are wrong"
-    except Exception as error:  # Each library on the way raises a class of its own.
+    except Exception as error:  # Each library involved raises its own kind of exception.
         reason = first_line(error)
     log.warning(f"Fused attention does not work here ({reason}), so a slower kernel is used.")
     return chunked_attention

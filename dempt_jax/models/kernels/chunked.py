@@ -1,4 +1,4 @@
-"""Attention in plain XLA, for any device: a chunk of queries at a time, without the later keys."""
+"""Attention in plain XLA, for any device. Each chunk of queries skips the keys after it."""
 
 import itertools
 from collections.abc import Iterator
@@ -18,10 +18,11 @@ Normaliser = Float[Array, "batch kv_heads queries group 1"]
 Residuals = tuple[Grouped, Keys, Keys, AttentionPattern, Grouped, Normaliser]
 
 _CHUNK = 128  # Fewer queries than this leave a CPU's second core idle.
-_MAX_CHUNKS = 8  # Each is compiled apart.
+_MAX_CHUNKS = 8  # Each chunk is compiled separately.
 
 
 def chunked_attention(query: Queries, key: Keys, value: Keys, pattern: AttentionPattern) -> Queries:
+    """Computes attention in chunks of queries, whose scores the backward pass computes again."""
     batch, queries, _, head_dim = query.shape
     grouped = query.reshape(batch, queries, key.shape[1], -1, head_dim).swapaxes(1, 2)
     return _attention(grouped, key, value, pattern).swapaxes(1, 2).reshape(query.shape)
@@ -66,7 +67,7 @@ _attention.defvjp(_forward, _backward)
 
 
 def _chunks(pattern: AttentionPattern) -> Iterator[tuple[slice, slice]]:
-    """Each chunk's queries, and the keys that they may see."""
+    """Yields the slice of each chunk's queries, and that of the keys which they may see."""
     _, queries, keys = pattern.visible.shape
     count = min(max(queries // _CHUNK, 1), _MAX_CHUNKS)
     edges = [queries * i // count // 8 * 8 for i in range(count)]
@@ -92,7 +93,7 @@ def _mix(weights: Scores, keys: Keys) -> Grouped:
 
 
 def _sum_by_key(weights: Scores, rows: Grouped, keys: int) -> Keys:
-    """For each key, the weighted sum of the rows."""
+    """Computes the weighted sum of the rows for each key, padded with zeros to `keys` keys."""
     batch, kv_heads, *_, seen = weights.shape
     # XLA's fast CPU product needs the summed axis last on the left. The barriers keep it from
     # folding the transpositions back into a slow one.

@@ -59,9 +59,10 @@ def splash_attention(
 def _with_alibi(
     query: Float[Array, "batch heads queries head_dim"], key: Keys, pattern: AttentionPattern
 ) -> tuple[Array, Array]:
-    """Splash attention takes no bias, so further channels add `slope * key position` to a score.
+    """Appends channels to the queries and keys that add `slope * key position` to each score.
 
-    Both factors are split into terms that bfloat16 holds exactly.
+    Splash attention takes no bias, so ALiBi has to enter this way. Both factors are split into
+    terms that bfloat16 holds exactly.
     """
     assert pattern.slopes is not None
     high = jax.lax.reduce_precision(pattern.slopes, 8, 7)

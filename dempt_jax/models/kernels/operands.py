@@ -1,4 +1,4 @@
-"""What every attention kernel is given."""
+"""The types that every attention kernel takes."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -24,8 +24,9 @@ class AttentionPattern(NamedTuple):
     slopes: Slopes
 
     def distances(self) -> Int[Array, "batch queries keys"]:
+        """Returns each key's position minus each query's."""
         return self.positions[:, None, :] - self.positions[:, -self.visible.shape[1] :, None]
 
 
-#: The queries are already scaled.
+#: Computes attention from queries that are already scaled, keys, values and a pattern.
 Kernel = Callable[[Queries, Keys, Keys, AttentionPattern], Queries]

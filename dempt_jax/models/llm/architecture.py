@@ -10,7 +10,10 @@ from dempt_jax.models.shape import ModelShape
 
 @dataclass(frozen=True)
 class Rope:
-    """Rotary positions. `kind` is `default`, `linear` or `llama3`, which reads the last three."""
+    """The settings of rotary position embeddings.
+
+    `kind` is `default`, `linear` or `llama3`. Only `llama3` reads the last three fields.
+    """
 
     theta: float = 10_000.0
     kind: str = "default"
@@ -40,6 +43,7 @@ class Architecture(ModelShape):
 
 
 def read_architecture(config: Mapping[str, Any], name: str) -> Architecture:
+    """Reads the contents of a `config.json`, and refuses a model type that is not supported."""
     readers = {
         "llama": _llama,
         "mistral": _mistral,
@@ -94,7 +98,7 @@ def _qwen3(config: Mapping[str, Any], name: str) -> Architecture:
 
 
 def _qwen(config: Mapping[str, Any], name: str) -> Architecture:
-    """The window holds in the upper layers, and only if it is switched on."""
+    """Reads what the Qwens share: an optional sliding window, by default in the upper layers."""
     llama = _llama(config, name)
     window = config.get("use_sliding_window") and config.get("sliding_window", 4096)
     sliding = [kind == "sliding_attention" for kind in config.get("layer_types") or ()]

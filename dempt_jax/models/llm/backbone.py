@@ -1,4 +1,4 @@
-"""What every backbone does: run tokens after a list of KV segments."""
+"""The base of all language models, which runs tokens after a list of KV segments."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -25,7 +25,7 @@ Window = Int[Array, ""] | None
 
 
 class Layer(nn.Module):
-    """What a family's block is given."""
+    """The fields that a model family's block and its attention share."""
 
     architecture: Architecture
     kernel: Kernel
@@ -33,12 +33,12 @@ class Layer(nn.Module):
 
     @nn.nowrap
     def by_rows(self, x: Hidden) -> Hidden:
-        """Pins what enters and leaves a matrix, so that weights travel and activations stay."""
+        """Shards activations by rows, so that XLA moves the weights between devices instead."""
         return constrain(self.mesh, x, "rows")
 
 
 class Decoder(nn.Module):
-    """A causal language model. A family supplies its block, its two ends and its tensor names."""
+    """A causal language model. A family supplies its block, its norms and its tensor names."""
 
     architecture: Architecture
     dtype: Any = jnp.float32
@@ -47,7 +47,7 @@ class Decoder(nn.Module):
     remat: str = "none"
     mesh: Mesh | None = None
 
-    #: Called as `block(hidden, prefix KVs, views, window)`; gives the new states and their KV.
+    #: Called as `block(hidden, prefix KVs, views, window)`. Returns the states and their KV.
     block: ClassVar[type[Layer]]
     #: Hugging Face's names for the stack of layers and the embedding, and their optional prefix.
     stack_name: ClassVar[str]
@@ -61,7 +61,7 @@ class Decoder(nn.Module):
     def __call__(
         self, tokens: PerToken, positions: PerToken, visible: Mask, prefix: Sequence[Segment] = ()
     ) -> tuple[Hidden, KV]:
-        """Gives the states after the final norm, in float32, and the tokens' own KV."""
+        """Returns the float32 states after the final norm, and the tokens' own KV."""
         a = self.architecture
         if not a.tied:
             Embedding((a.vocab, a.width), name="lm_head")()
@@ -88,6 +88,7 @@ class Decoder(nn.Module):
         return hidden, constrain(self.mesh, kv, None, "rows", "heads")
 
     def embedding_norm(self, embedded: Hidden) -> Hidden:
+        """Normalises the embeddings, in a family that does so."""
         return embedded
 
     def final_norm(self, hidden: Hidden) -> Hidden:
@@ -95,12 +96,12 @@ class Decoder(nn.Module):
 
     @nn.nowrap
     def move(self, kv: KV, shift: Int[Array, "batch keys"]) -> KV:
-        """The KV as if its positions were greater by `shift`."""
+        """Returns the KV as it would be if its positions were greater by `shift`."""
         raise NotImplementedError
 
     @nn.nowrap
     def place_updates(self, query: Update, value: Update) -> dict[tuple[str, str], Update]:
-        """The updates of a block's matrices, by their paths, that change queries and values so."""
+        """Maps LoRA's query and value updates to the paths of the block's matrices they change."""
         raise NotImplementedError
 
 
@@ -129,16 +130,18 @@ class Backbone:
 
     @property
     def head(self) -> EmbeddingTable:
+        """The LM head, which is the embedding if the two are tied."""
         name = self.decoder.embedding_name if self.architecture.tied else "lm_head"
         return EmbeddingTable(**self.weights[name], mesh=self.decoder.mesh)
 
     def configured(self, **options: Any) -> "Backbone":
-        """The same weights under a decoder with another `kernel`, `remat` or `dtype`."""
+        """Returns the same weights under a decoder with another `kernel`, `remat` or `dtype`."""
         return Backbone(self.decoder.clone(**options), self.weights)
 
     def run(
         self, tokens: PerToken, positions: PerToken, visible: Mask, prefix: Sequence[Segment] = ()
     ) -> tuple[Hidden, KV]:
+        """Runs the tokens after the `prefix`, and returns their final states and their KV."""
         variables = {"params": self.weights}
         return self.decoder.apply(variables, tokens, positions, visible, prefix)  # type: ignore
 

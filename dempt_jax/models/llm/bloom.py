@@ -15,7 +15,11 @@ from dempt_jax.models.llm.linear import Dense, Update
 
 
 def alibi_slopes(heads: int) -> Float[Array, " heads"]:
-    """A geometric series for the largest power of two; further heads fall between its terms."""
+    """Returns ALiBi's slope for each head.
+
+    The slopes are a geometric series over the largest power of two of heads. Those of any further
+    heads fall between its terms.
+    """
     whole = 1 << (heads.bit_length() - 1)
     steps = np.concatenate([np.arange(whole) + 1, np.arange(heads - whole) + 0.5])
     return jnp.asarray(2 ** (-8 * steps / whole), jnp.float32)
@@ -26,6 +30,8 @@ def _norm(architecture: Architecture, name: str) -> nn.LayerNorm:
 
 
 class Attention(Layer):
+    """Self-attention with ALiBi, whose queries, keys and values come from one matrix."""
+
     @nn.compact
     def __call__(self, x: Hidden, prefix: Sequence[KV], views: Sequence[View]) -> tuple[Hidden, KV]:
         a = self.architecture
@@ -37,6 +43,8 @@ class Attention(Layer):
 
 
 class Mlp(nn.Module):
+    """Two matrices with a GELU between them."""
+
     architecture: Architecture
 
     @nn.compact
@@ -46,6 +54,8 @@ class Mlp(nn.Module):
 
 
 class Block(Layer):
+    """One pre-norm layer of attention and an MLP."""
+
     @nn.compact
     def __call__(
         self, x: Hidden, prefix: Sequence[KV], views: Sequence[View], window: Window
@@ -60,6 +70,8 @@ class Block(Layer):
 
 
 class Bloom(Decoder):
+    """The BLOOM family, under Hugging Face's tensor names."""
+
     block = Block
     alibi = True
     stack_name = "h"
@@ -84,7 +96,7 @@ class Bloom(Decoder):
 
     @nn.nowrap
     def place_updates(self, query: Update, value: Update) -> dict[tuple[str, str], Update]:
-        """One update of twice the rank, which is zero in the keys' columns."""
+        """Joins both updates into one of twice the rank, which is zero in the keys' columns."""
 
         def spread(b: Array, part: int) -> Array:
             by_head = b.reshape(*b.shape[:2], self.architecture.heads, 1, -1)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, Int8, Num
 
 from dempt_jax.parallel.axes import constrain
 
-#: The name of the parameter that an int8 matrix has beside it.
+#: The name of the parameter that holds an int8 matrix's multipliers.
 MULTIPLIER = "multiplier"
 #: The name under which a matrix may have an `Update` beside it.
 UPDATE = "update"
@@ -22,13 +22,15 @@ Update = dict[str, Array]
 def quantize(
     matrix: Float[np.ndarray, "outputs inputs"],
 ) -> tuple[Int8[np.ndarray, "outputs inputs"], Float[np.ndarray, " outputs"]]:
-    """Rounds to the nearest of 255 levels, and gives each row's multiplier."""
+    """Rounds each row to 255 levels, and returns the integers and each row's multiplier."""
     matrix = matrix.astype(np.float32)
     multiplier = np.maximum(np.abs(matrix).max(1), 1e-30) / 127
     return np.rint(matrix / multiplier[:, None]).astype(np.int8), multiplier
 
 
 class Dense(nn.Module):
+    """A frozen linear layer, whose matrix may be int8 and may have a LoRA update."""
+
     features: int
     use_bias: bool = True
 
@@ -52,7 +54,7 @@ class EmbeddingTable:
 
     @property
     def dtype(self) -> jnp.dtype:
-        """What it computes in."""
+        """The type that it computes in."""
         return self.weight.dtype if self.multiplier is None else self.multiplier.dtype
 
     def look_up(self, tokens: Int[Array, "*tokens"]) -> Float[Array, "*tokens width"]:
@@ -76,7 +78,7 @@ class Embedding(nn.Module):
 def project(
     states: Float[Array, "*tokens width"], head: EmbeddingTable
 ) -> Float[Array, "*tokens vocab"]:
-    """Logits, in float32."""
+    """Computes the logits of the states, in float32."""
     states = constrain(head.mesh, states.astype(head.dtype), "vocab_rows")
     logits = _product(states, head.weight, 1, head.multiplier, jnp.dtype("float32"))
     return constrain(head.mesh, logits, "vocab_rows", *[None] * (states.ndim - 2), "vocab")

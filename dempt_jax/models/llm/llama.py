@@ -18,6 +18,7 @@ from dempt_jax.models.llm.linear import Dense, Update
 
 
 def frequencies(rope: Rope, head_dim: int) -> Float[np.ndarray, " half"]:
+    """Returns the rotary frequency of each pair of channels, after any scaling."""
     plain = rope.theta ** -(np.arange(0, head_dim, 2) / head_dim)
     kept = np.zeros_like(plain)  # How far each frequency escapes the scaling.
     if rope.kind == "llama3":
@@ -30,7 +31,7 @@ def frequencies(rope: Rope, head_dim: int) -> Float[np.ndarray, " half"]:
 def rotate(
     x: Float[Array, "*axes head_dim"], positions: Int[Array, "*#axes"], rope: Rope
 ) -> Float[Array, "*axes head_dim"]:
-    """Channel i turns with channel i + head_dim / 2, as in Hugging Face."""
+    """Applies rotary positions. As in Hugging Face, channel i pairs with i + head_dim / 2."""
     angles = positions[..., None] * frequencies(rope, x.shape[-1])
     cos, sin = jnp.cos(angles), jnp.sin(angles)
     low, high = jnp.split(x, 2, axis=-1)
@@ -38,6 +39,8 @@ def rotate(
 
 
 class Attention(Layer):
+    """Grouped-query self-attention with rotary positions."""
+
     @nn.compact
     def __call__(self, x: Hidden, prefix: Sequence[KV], views: Sequence[View]) -> tuple[Hidden, KV]:
         a = self.architecture
@@ -57,6 +60,8 @@ class Attention(Layer):
 
 
 class Mlp(nn.Module):
+    """The gated MLP (SwiGLU)."""
+
     architecture: Architecture
 
     @nn.compact
@@ -68,6 +73,8 @@ class Mlp(nn.Module):
 
 
 class Block(Layer):
+    """One pre-norm layer of attention and an MLP."""
+
     @nn.compact
     def __call__(
         self, x: Hidden, prefix: Sequence[KV], views: Sequence[View], window: Window
@@ -82,6 +89,8 @@ class Block(Layer):
 
 
 class Llama(Decoder):
+    """The Llama family, with Mistral and Qwen, under Hugging Face's tensor names."""
+
     block = Block
     stack_name = "layers"
     embedding_name = "embed_tokens"

@@ -25,21 +25,22 @@ from dempt_jax.parallel.axes import Axis, sharding
 FAMILIES: dict[str, type[Decoder]] = {"llama": Llama, "bloom": Bloom}
 _INPUT_AXES = {"kernel": -2, "weight": -1}
 _THREADS = 4
-_ROWS_AT_ONCE = 512  # Of a stored matrix. Few enough to transpose in a CPU's cache.
+_ROWS_AT_ONCE = 512  # So few rows of a stored matrix can be transposed in a CPU's cache.
 
 Index = tuple[slice, ...]
 
 
 def find_backbone(name: str, revision: str | None = None) -> Snapshot[Architecture]:
+    """Finds a language model in a folder or on the Hub, without fetching its weights."""
     return find_snapshot(name, revision, read_architecture)
 
 
 def abstract_backbone(
     architecture: Architecture, dtype: str, mesh: Mesh | None = None, platform: str | None = None
 ) -> Backbone:
-    """A backbone whose weights are only shapes and shardings.
+    """Returns a backbone whose weights are only shapes and shardings.
 
-    `auto` is float32 on a CPU, else bfloat16. `int8` is `auto` with int8 matrices.
+    The dtype `auto` is float32 on a CPU, else bfloat16. `int8` is `auto` with int8 matrices.
     """
     quantized, dtype = dtype == "int8", compute_dtype(dtype, platform).name
     decoder = FAMILIES[architecture.family](architecture)
@@ -67,7 +68,7 @@ def abstract_backbone(
 def load_backbone(
     snapshot: Snapshot[Architecture], dtype: str = "auto", mesh: Mesh | None = None
 ) -> tuple[Backbone, str]:
-    """The backbone on its devices, and a fingerprint of its weights.
+    """Loads the backbone onto its devices, and returns it with a fingerprint of its weights.
 
     A host reads the slices that its devices hold, one at a time. The fingerprint samples every
     tensor, and is the same however the checkpoint is sharded or prefixed and whatever `dtype` is.
@@ -93,7 +94,7 @@ def load_backbone(
 def _locate(
     snapshot: Snapshot[Architecture], abstract: Backbone
 ) -> dict[tuple[str, ...], list[StoredTensor]]:
-    """For each weight, the checkpoint's tensors: one for each layer, or just one."""
+    """Finds and checks each weight's tensors in the checkpoint: one for each layer, or just one."""
     decoder = abstract.decoder
     tensors = list_tensors(snapshot.weight_files(), decoder.checkpoint_prefix)
     located: dict[tuple[str, ...], list[StoredTensor]] = {}
@@ -118,7 +119,7 @@ def _locate(
 def _load(
     tensors: Sequence[StoredTensor], kind: str, leaves: Sequence[jax.ShapeDtypeStruct]
 ) -> list[jax.Array]:
-    """A weight, and its multiplier if it is int8."""
+    """Puts a weight on its devices, followed by its multiplier if it is int8."""
     default = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
     shardings = [leaf.sharding or default for leaf in leaves]
     holders: dict[str, tuple[Index, list[jax.Device]]] = {}
@@ -162,7 +163,7 @@ def _read(
 
 
 def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """An empty array on a 64-byte boundary, which JAX's CPU device takes over without a copy."""
+    """Allocates an array on a 64-byte boundary, which JAX's CPU device takes without a copy."""
     size = int(np.prod(shape)) * dtype.itemsize
     raw = np.empty(size + 64, np.uint8)
     return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

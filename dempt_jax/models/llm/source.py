@@ -42,13 +42,14 @@ _KNOWN: dict[str, dict[str, Any]] = {
 
 
 def find_architecture(name: str, revision: str | None = None) -> Architecture:
+    """Returns a language model's architecture. The presets' models need no download for it."""
     if name in _KNOWN:
         return read_architecture(_KNOWN[name], name)
     return fetch_architecture(name, revision, read_architecture)
 
 
 class FrozenLlm(ModelSource):
-    """A model folder holds nothing of it but its name and the fingerprint of its weights."""
+    """A frozen language model, of which a model folder holds only the name and fingerprint."""
 
     architecture: Architecture
     tokenizer: HubTokenizer
@@ -90,7 +91,7 @@ class FrozenLlm(ModelSource):
     def start(
         self, config: Config, languages: Sequence[Languages], corpora: Sequence[Examples]
     ) -> Start:
-        """With `prompt.init=text`, prompts start as a few-shot prompt of training pairs."""
+        """With `prompt.init=text`, builds a few-shot prompt of training pairs to start from."""
         if config.prompt.init != "text":
             return Start()
         rng, shots = random.Random(config.seed), []

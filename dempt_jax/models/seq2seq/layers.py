@@ -17,25 +17,26 @@ from dempt_jax.models.seq2seq.products import dot_general
 from dempt_jax.parallel.axes import constrain
 
 Mask = Bool[Array, "#rows #queries keys"]
-#: Tells global attention which sentence a token is in.
+#: An encoding of each token's sentence number, for global attention. It is 0 without that.
 Order = Float[Array, "rows tokens width"] | float
 
 
 class AttentionMasks(NamedTuple):
-    """The keys that each query sees: in its own group, and with global attention."""
+    """The keys that each query sees in group attention, and in global attention."""
 
     group: Mask
     everywhere: Mask
 
 
 class MaskedKV(NamedTuple):
-    """Keys and values for group attention, and in a layer that has it for global attention."""
+    """A KV for group attention, one for global attention if the layer has it, and their masks."""
 
     kvs: Sequence[KV]
     masks: AttentionMasks
 
 
 def dense(features: int, dtype: Any, gain: float = 1.0) -> nn.Dense:
+    """Makes a linear layer with Glorot's initialisation, whose variance is scaled by `gain`."""
     initialiser = nn.initializers.variance_scaling(gain, "fan_avg", "uniform")
     return nn.Dense(features, dtype=dtype, kernel_init=initialiser, dot_general=dot_general)
 
@@ -45,7 +46,10 @@ def norm(dtype: Any) -> nn.LayerNorm:
 
 
 class Attention(nn.Module):
-    """With `gated`, G-Transformer's: `g * group + (1 - g) * global`, each with its own weights."""
+    """Multi-head attention, or G-Transformer's pair of attentions if it is `gated`.
+
+    The pair gives `g * group + (1 - g) * global`, and each of the two has its own weights.
+    """
 
     config: TransformerConfig
     dtype: Any
@@ -60,6 +64,7 @@ class Attention(nn.Module):
             self.global_gate = dense(width, self.dtype)
 
     def keys(self, x: Hidden, order: Order) -> list[KV]:
+        """Projects `x` to a KV for group attention and, if `gated`, one for global attention."""
         own = self._keys(x, x)
         return [own, self.global_attn._keys(x + order, x)] if self.gated else [own]
 
@@ -86,7 +91,7 @@ class Attention(nn.Module):
 
 
 class Layer(nn.Module):
-    """A decoder's if it `reads_source`, else an encoder's."""
+    """A decoder layer if it `reads_source`, else an encoder layer."""
 
     config: TransformerConfig
     dtype: Any
@@ -113,7 +118,7 @@ class Layer(nn.Module):
         source: Sequence[MaskedKV],
         dropout: Dropout,
     ) -> tuple[Hidden, list[KV]]:
-        """The new states, and the tokens' own keys and values."""
+        """Returns the new states, and the tokens' own keys and values."""
         own: list[KV] = []
 
         def attend_to_self(x: Hidden) -> Hidden:

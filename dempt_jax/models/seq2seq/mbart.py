@@ -93,6 +93,7 @@ def tags_lead(snapshot: Snapshot[TransformerShape]) -> bool:
 
 
 def framing(tokenizer: Tokenizer, languages: Languages, leading: bool) -> Framing:
+    """Returns mBART's cue tokens, with the language tags before the text if they are `leading`."""
     (source, target), eos = (_tag(tokenizer, code) for code in languages), tokenizer.eos
     if leading:
         return Framing(
@@ -102,7 +103,7 @@ def framing(tokenizer: Tokenizer, languages: Languages, leading: bool) -> Framin
 
 
 def _tag(tokenizer: Tokenizer, code: str) -> int:
-    """`fr`, `fr-CA` and `fr_XX` all give the token `fr_XX`."""
+    """Finds a language's tag. `fr`, `fr-CA` and `fr_XX` all give the token `fr_XX`."""
     spellings = (f"{bare_language(code)}_{a}{b}" for a in ascii_uppercase for b in ascii_uppercase)
     for token in map(tokenizer.find, spellings):
         if token is not None:

@@ -25,27 +25,32 @@ Keys = list[list[KV]]
 #: Keys that the decoder attends to, with the masks that say which of them each query sees.
 MaskedKeys = tuple[Keys, AttentionMasks]
 
-_SEGMENTS = 32  # Learned ones. Sentences further back share the last.
+_SEGMENTS = 32  # The number of learned segment embeddings. Sentences further back share the last.
 #: The logits that may exist at one time. More are computed in chunks, and again for the gradient.
 _MAX_LOGITS = 1 << 28
 
 
 class Inputs(NamedTuple):
+    """The tokens of the encoder or the decoder, and the place of each in its sequence."""
+
     tokens: PerToken
-    #: From 1.
+    #: The token's position, from 1.
     positions: PerToken
-    #: 1 in the current sentence, and counting upwards in earlier ones.
+    #: The segment is 1 in the current sentence, and counts upwards in earlier ones.
     segments: PerToken
     #: The token's sentence, from 0.
     groups: PerToken
 
 
 def sinusoids(steps: PerToken, width: int) -> Hidden:
+    """Returns the sinusoidal encoding of each number: all the sines, then all the cosines."""
     angles = steps[..., None] * np.float32(10_000 ** -(np.arange(0, width, 2) / width))
     return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], -1)
 
 
 class Stack(nn.Module):
+    """The encoder or the decoder: position embeddings, the layers and their norms."""
+
     config: TransformerConfig
     dtype: Any
     remat: str
@@ -69,11 +74,13 @@ class Stack(nn.Module):
             self.layer_norm = norm(self.dtype)
 
     def order(self, groups: PerToken) -> Order:
+        """Encodes each token's sentence number for global attention."""
         if not self.config.global_layers:
             return 0.0
         return sinusoids(groups, self.config.width).astype(self.dtype)
 
     def source_keys(self, source: Hidden, groups: PerToken) -> Keys:
+        """Projects the encoder's states to each decoder layer's keys and values."""
         return [layer.encoder_attn.keys(source, self.order(groups)) for layer in self.layers]
 
     def __call__(
@@ -101,10 +108,10 @@ class Stack(nn.Module):
 
 
 class Transformer(nn.Module):
-    """Its top `config.global_layers` layers have global attention beside group attention."""
+    """An encoder-decoder whose top `config.global_layers` layers also have global attention."""
 
     config: TransformerConfig
-    #: `learned`, `sinusoidal` or none.
+    #: The kind of segment embedding: `learned`, `sinusoidal` or `None`.
     segment_embedding: str | None = None
     dtype: Any = jnp.float32
     remat: str = "none"
@@ -124,7 +131,7 @@ class Transformer(nn.Module):
         )
 
     def encode(self, inputs: Inputs, masks: AttentionMasks, dropout: Dropout) -> Keys:
-        """The source as the decoder's layers attend to it."""
+        """Runs the encoder, and returns the keys and values that the decoder attends to."""
         states, _ = self.encoder(self._embed(inputs), inputs, masks, dropout.at(0))
         return self.decoder.source_keys(states, inputs.groups)
 
@@ -136,6 +143,7 @@ class Transformer(nn.Module):
         source: MaskedKeys,
         past: Sequence[MaskedKeys] = (),
     ) -> tuple[Hidden, Keys]:
+        """Runs the decoder after any `past` tokens, and returns its states and its new keys."""
         return self.decoder(self._embed(inputs), inputs, masks, dropout.at(1), past, [source])
 
     def logits(self, states: Hidden) -> Float[Array, "rows tokens vocab"]:

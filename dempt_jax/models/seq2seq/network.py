@@ -14,7 +14,7 @@ from dempt_jax.models.shape import ModelShape
 #: The name under which an adapter holds the weights.
 WEIGHTS = "transformer"
 
-_CPU_SLOTS = 8192  # In a micro-batch.
+_CPU_SLOTS = 8192  # The token slots of one micro-batch on a CPU.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class TransformerShape(ModelShape):
         )
 
     def cpu_micro_batches(self, rows: int, slots: int) -> int:
-        """Few, as each adds up a gradient as large as the model."""
+        """Chooses few micro-batches, because each adds up a gradient as large as the model."""
         return math.ceil(rows * slots / _CPU_SLOTS)
 
     def choose_remat(self, tokens: int, itemsize: int, free: int | None) -> str:
@@ -49,7 +49,7 @@ class TransformerShape(ModelShape):
 
     def fit(self, config: Config) -> Config:
         data = config.data
-        if self.config.positions == "learned":  # Four of them may go to cues.
+        if self.config.positions == "learned":  # Cues may take up to four positions.
             data = replace(data, max_tokens=min(data.max_tokens, self.config.max_positions - 4))
         return replace(config, data=data, transformer=self.config.trained_as(config.transformer))
 

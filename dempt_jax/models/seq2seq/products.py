@@ -19,7 +19,8 @@ def product(x: Inputs, matrix: Matrix) -> Outputs:
 def _backward(residuals: tuple[Inputs, Matrix], cotangent: Outputs) -> tuple[Inputs, Matrix]:
     x, matrix = residuals
     rows, errors = x.reshape(-1, x.shape[-1]), cotangent.reshape(-1, cotangent.shape[-1])
-    # It needs the summed axis last on the left. Barriers keep transpositions out of the product.
+    # XLA's fast path needs the summed axis last in the left operand. The barriers keep it from
+    # folding the transposition back into the product.
     barrier = jax.lax.optimization_barrier if jax.default_backend() == "cpu" else lambda x: x
     return cotangent @ matrix.T, barrier(jnp.matmul(barrier(rows.T), errors))
 
@@ -28,5 +29,5 @@ product.defvjp(lambda x, matrix: (x @ matrix, (x, matrix)), _backward)
 
 
 def dot_general(x: Inputs, matrix: Matrix, *_: Any, **__: Any) -> Outputs:
-    """For `flax.linen.Dense`."""
+    """Adapts `product` to the `dot_general` argument of `flax.linen.Dense`."""
     return product(x, matrix)

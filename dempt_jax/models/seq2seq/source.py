@@ -121,6 +121,7 @@ def _refuse(given: bool, option: str) -> None:
 
 
 def _learn_vocabulary(corpora: Sequence[Corpus], size: int) -> Tokenizer:
+    """Learns one vocabulary from a sample of all training text, or reads it from the cache."""
     texts = [side for corpus in corpora for side in (corpus.train.source, corpus.train.target)]
     targets = sorted({corpus.languages[1] for corpus in corpora})
 

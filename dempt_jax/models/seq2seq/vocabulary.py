@@ -15,10 +15,13 @@ SEPARATOR, MASK = "<sep>", "<mask>"
 
 
 def language_tag(code: str) -> str:
+    """Spells the control token that asks for a target language, such as `<2en>`."""
     return f"<2{'_'.join(code.split())}>"
 
 
 class LearnedTokenizer(Tokenizer):
+    """A tokeniser for the SentencePiece model that `learn` returns."""
+
     def __init__(self, model: bytes) -> None:
         self._model = model
         self._pieces = pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
@@ -50,7 +53,10 @@ class LearnedTokenizer(Tokenizer):
 
 
 def learn(sentences: Iterable[str], size: int, target_langs: Sequence[str]) -> bytes:
-    """BPE of at most `size` pieces. Rare characters are spelt in bytes, so nothing is unknown."""
+    """Learns a BPE model of at most `size` pieces.
+
+    Rare characters are spelt in bytes, so no text is unknown.
+    """
     model = io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.train(

@@ -49,22 +49,24 @@ class BeamCache:
         )
 
     def extent(self) -> PerRow:
-        """All slots from this one on are free."""
+        """Returns the index in each row from which on all slots are free."""
         return (self.seen * (1 + jnp.arange(self.seen.shape[2]))).max((1, 2))
 
     def follow(self, parents: PerBeam) -> "BeamCache":
+        """Lets beam k of row b continue the hypothesis of beam `parents[b, k]`."""
         seen = jnp.take_along_axis(self.seen, parents[..., None], axis=1)
         next_position = jnp.take_along_axis(self.next_position, parents, axis=1)
         return BeamCache(self.kv, self.positions, seen, next_position)
 
     def skip(self, positions: PerBeam) -> "BeamCache":
+        """Leaves out this many positions before each beam's next token."""
         return BeamCache(self.kv, self.positions, self.seen, self.next_position + positions)
 
     def segment(self) -> Segment:
         return Segment(self.kv, View(self.positions, self.seen))
 
     def append(self, new: Any) -> "BeamCache":
-        """Puts each beam's token in one of the first free slots."""
+        """Writes the KV of each beam's new token into one of the first free slots."""
         free = ~self.seen.any(1)
         rank = jnp.where(free, free.cumsum(1), 0)
         assigned = rank[:, None] == 1 + jnp.arange(self.seen.shape[1])[:, None]

@@ -21,15 +21,15 @@ from dempt_jax.systems.interface import Logprobs, PerBeam, PerRow, Probabilities
 
 @struct.dataclass
 class State:
-    """All that T knows of C and S, stored once for all the beams of a sentence."""
+    """A search's state: the cache and a summary of C and S, shared by a sentence's beams."""
 
     cache: BeamCache
-    #: Arrays `[batch, 1, ...]` that the system wants beside the cache.
+    #: Arrays `[batch, 1, ...]` that the system keeps beside the cache.
     summary: Tree
 
 
 def encoded(kv: KV, positions: Int[Array, "rows slots"], summary: Tree = None) -> Tree:
-    """The result of `Stepper.encode`. The `summary` is alike in all the slots of a sentence."""
+    """Builds the result of `Stepper.encode`. The `summary` is equal in all slots of a sentence."""
     by_slot = jax.tree.map(lambda x: jnp.einsum("lrhsd->rslhd", x), kv)
     return {"kv": by_slot, "positions": positions, "summary": summary}
 
@@ -44,7 +44,7 @@ class LlmSystem(System[Backbone]):
 
     @abc.abstractmethod
     def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
-        """Runs C and S, as `Stepper.encode`."""
+        """Runs C and S, as `Stepper.encode` describes."""
 
     @abc.abstractmethod
     def forward(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Mixture:
@@ -61,11 +61,11 @@ class LlmSystem(System[Backbone]):
         )
 
     def prefix(self, backbone: Backbone, adapter: Tree) -> list[Segment]:
-        """What T sees before anything of its example."""
+        """Returns the segments that T attends to before any part of its example."""
         return []
 
     def adapt(self, backbone: Backbone, adapter: Tree) -> Backbone:
-        """The backbone as the system runs it."""
+        """Returns the backbone with any changes that the adapter makes to it."""
         return backbone
 
     def predict(self, backbone: Backbone, adapter: Tree, summary: Tree, target: Hidden) -> Mixture:

@@ -14,8 +14,8 @@ from dempt_jax.parallel.axes import constrain, parts
 Labels = Int[Array, "rows slots"]
 PerLabel = Float[Array, "rows slots"]
 
-_CHUNK = 64  # Slots of each row whose logits exist at one time.
-_PIECE = 2048
+_CHUNK = 64  # The number of each row's slots whose logits exist at one time.
+_PIECE = 2048  # The fewest tokens in a piece of the vocabulary.
 
 
 @struct.dataclass
@@ -27,7 +27,10 @@ class Mixture:
 
 
 def probabilities(mixture: Mixture, head: EmbeddingTable) -> Float[Array, "rows slots vocab"]:
-    """The whole distribution. A piece of the vocabulary at a time keeps logits in a CPU's cache."""
+    """Computes the mixture's distribution over the whole vocabulary.
+
+    It takes a piece of the vocabulary at a time, which keeps the logits in a CPU's cache.
+    """
     states, weights, vocab = mixture.states, mixture.weights, len(head.weight)
     count = next((n for n in range(vocab // _PIECE, 1, -1) if vocab % n == 0), 1)
     if head.mesh and parts(head.mesh.shape, "vocab") > 1:  # Each device has a piece already.
@@ -98,6 +101,7 @@ def _chunk_logprobs(
 def _mix(
     logprobs: Float[Array, "rows slots parts n"], weights: tuple[float, ...]
 ) -> Float[Array, "rows slots n"]:
+    """Returns the log of the weighted sum of the parts' probabilities."""
     # Unstacked, this is one elementwise pass instead of two reductions over a short middle axis.
     terms = [logprobs[:, :, i] + jnp.log(weight) for i, weight in enumerate(weights)]
     if len(terms) == 1:

@@ -13,18 +13,18 @@ from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.source import Start, Tree
 
 Prompt = dict[str, Float[Array, "layers q kv_heads head_dim"]]
-#: Keys, then values.
+#: All prompts in one array. The axis of size 2 holds the keys, then the values.
 Stacked = Float[Array, "prompts layers 2 q w"]
 
 _dense, _zeros = nn.initializers.lecun_normal(), nn.initializers.zeros
 
 
 class Prompts(nn.Module):
-    """A prompt for each of the `names`. A subclass says how they are made of parameters.
+    """Computes a prompt for each of the `names`. A subclass says how, from which parameters.
 
-    Prompts that start from a text or an earlier model are those times a constant scale: the root
-    mean square of each layer's keys and of its values. These differ a hundredfold in a real
-    backbone, so without it no one learning rate, and no shared layer, suits them all.
+    Prompts that start from a text or an earlier model are learned relative to a constant scale: the
+    root mean square of each layer's keys and of its values. These differ a hundredfold in a real
+    backbone, so without the scale no one learning rate, and no shared layer, suits them all.
     """
 
     architecture: Architecture
@@ -37,7 +37,10 @@ class Prompts(nn.Module):
         return len(self.names), a.layers, 2, self.config.length, a.kv_heads * a.head_dim
 
     def make(self, start: Stacked | None) -> Stacked:
-        """With a `start`, which only initialisers may read, the first result must equal it."""
+        """Computes all the prompts from the parameters.
+
+        Given a `start`, the result at initialisation must equal it. Only initialisers may read it.
+        """
         raise NotImplementedError
 
     @nn.compact
@@ -57,6 +60,7 @@ class Prompts(nn.Module):
 
     @nn.nowrap
     def variables_from(self, backbone: Backbone, key: PRNGKeyArray, start: Start) -> Tree:
+        """Initialises the variables from an earlier adapter, from a text, or at random."""
         given, stacked = [], None
         if start.adapter:
             given = [start.adapter["prompts"][name] for name in self.names]
@@ -70,10 +74,12 @@ class Prompts(nn.Module):
 
     @nn.nowrap
     def fold(self, variables: Tree) -> Tree:
+        """Computes the prompts, as the adapter holds them."""
         inner = {"params": variables["params"]["prompts"], "constants": variables["constants"]}
         return {"prompts": self.apply(inner)}
 
     def raw(self, start: Stacked | None, std: float) -> Stacked:
+        """Declares the raw prompts, which begin as `start` or else as normal noise."""
         if start is None:
             return self.param("prompts", nn.initializers.normal(std), self.shape)
         return self.param("prompts", lambda _: start)
@@ -82,7 +88,7 @@ class Prompts(nn.Module):
 class PhasePrompts(Prompts):
     """Section 2.3 of the paper: `P_r = tanh(O_r W1) W2 + TypeEmb(r)` for each phase r.
 
-    After a start, that is added to `O_r`, with W2 and TypeEmb at zero.
+    Given a start, this is added to `O_r`, and W2 and TypeEmb begin at zero.
     """
 
     def make(self, start: Stacked | None) -> Stacked:
@@ -100,9 +106,9 @@ class PhasePrompts(Prompts):
 
 
 class MlpPrompt(Prompts):
-    """Prefix tuning's: an embedding, a tanh layer, and a map to all layers' keys and values.
+    """Prefix tuning's prompt: an embedding, a tanh layer, and a map to all keys and values.
 
-    After a start, which stays as a constant, the map is at zero and adds to it.
+    A start is kept as a constant. The map then begins at zero, and is added to it.
     """
 
     def make(self, start: Stacked | None) -> Stacked:
@@ -121,7 +127,7 @@ class MlpPrompt(Prompts):
 
 
 class ScaledPrompts(Prompts):
-    """MSP's: `max(alpha, 1) * phi`, with an alpha for each prompt."""
+    """MSP's prompts: `max(alpha, 1) * phi`, with an alpha for each prompt."""
 
     def make(self, start: Stacked | None) -> Stacked:
         alpha = self.param("alpha", nn.initializers.ones, (len(self.names),))
@@ -129,13 +135,13 @@ class ScaledPrompts(Prompts):
 
 
 def text_prompt(backbone: Backbone, tokens: Int[Any, " q"]) -> Prompt:
-    """The backbone's own keys and values for a text."""
+    """Computes the backbone's own keys and values for a text."""
     kv = backbone.run_text(tokens[None])[1]
     return {n: getattr(kv, n)[:, 0].swapaxes(1, 2).astype(jnp.float32) for n in ("key", "value")}
 
 
 def prompt_segment(backbone: Backbone, adapter: Tree, name: str) -> Segment:
-    """The prompt at positions 0 to q - 1, stored once for all rows and seen by all."""
+    """Returns a prompt as a segment at positions 0 to q - 1, which all rows share and see."""
     prompt, dtype = adapter["prompts"][name], backbone.dtype
     key, value = (prompt[n].swapaxes(1, 2)[:, None].astype(dtype) for n in ("key", "value"))
     return Segment(KV(key, value), View(jnp.arange(key.shape[3])[None]))

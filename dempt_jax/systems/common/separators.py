@@ -1,4 +1,4 @@
-"""Several sentences in one sequence: shifted positions, and each hypothesis's count of them."""
+"""Separators between the sentences of one sequence: their position shifts, and their count."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -23,10 +23,12 @@ class SeparatorCount(NamedTuple):
 
 @dataclass(frozen=True)
 class Separators:
-    #: As a search writes it, or -1 if there is none.
+    """Shifts positions after each separator, and counts the separators that a search writes."""
+
+    #: The separator as a search writes it, or -1 if there is none.
     token: int
     end: int
-    #: A number, or `window` for each source window's mean sentence length.
+    #: The shift in positions, or `window` for each source window's mean sentence length.
     shift: int | str
 
     @classmethod
@@ -36,27 +38,32 @@ class Separators:
         return cls(-1 if token is None else token, framing.target_end, context.shift)
 
     def shifts(self, phase: Phase) -> Int[Array, "rows slots"]:
+        """Returns, for each slot, how far a separator of its example shifts positions."""
         if isinstance(self.shift, int):
             return jnp.full_like(phase.offsets, self.shift)
         return -(-phase.source_lengths // (phase.separators + 1))
 
     def summary(self, source: Phase) -> SeparatorCount:
-        """For `Stepper.encode`: the first count, in every slot."""
+        """Returns the initial count in every slot, for `Stepper.encode`."""
         return SeparatorCount(source.separators, self.shifts(source))
 
     def start(self, summary: SeparatorCount, beam: int) -> SeparatorCount:
+        """Gives each beam the initial count."""
         return SeparatorCount(jnp.repeat(summary.left, beam, axis=1), summary.shift)
 
     def advance(
         self, count: SeparatorCount, tokens: PerBeam, parents: PerBeam
     ) -> tuple[SeparatorCount, PerBeam]:
-        """The count after `tokens`, and the positions that the next tokens skip."""
+        """Returns the count after `tokens`, and how many positions the next tokens skip."""
         closes = tokens == self.token
         left = jnp.take_along_axis(count.left, parents, axis=1) - closes
         return SeparatorCount(left, count.shift), closes * count.shift
 
     def close(self, probabilities: Probabilities, count: SeparatorCount) -> Probabilities:
-        """A separator after the last sentence counts as the end, so no output has too many."""
+        """After the last sentence, moves the separator's probability to the end token.
+
+        No output then has too many sentences.
+        """
         moved = probabilities[..., self.token] * (count.left <= 0)
         ids = jnp.arange(probabilities.shape[-1])
         return probabilities + moved[..., None] * (1.0 * (ids == self.end) - (ids == self.token))

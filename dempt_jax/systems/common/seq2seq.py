@@ -68,7 +68,7 @@ class Seq2SeqSystem(System[EncoderDecoder]):
         return variables["params"]
 
     def merge(self, network: EncoderDecoder, adapter: Tree) -> tuple[EncoderDecoder, Tree]:
-        """Casts the matrices once, where training casts them in every step."""
+        """Casts the matrices to the compute type once. Training casts them in every step."""
         return network, jax.tree.map(
             lambda x: x.astype(network.dtype) if x.ndim > 1 else x, adapter
         )
@@ -106,7 +106,10 @@ class Seq2SeqSystem(System[EncoderDecoder]):
         ]
 
     def inputs(self, phase: Phase, separators: Array, dropout: Dropout) -> Inputs:
-        """`separators` is the number in each token's own sequence."""
+        """Builds the Transformer's inputs for a phase, with any word dropout.
+
+        `separators` is the number of separators in each token's own sequence.
+        """
         shifted = phase.offsets + self.separators.shifts(phase) * phase.sentences
         positions = 1 + (phase.inner_offsets if self.grouped else shifted)
         tokens, f = phase.tokens, self.framing
@@ -125,15 +128,18 @@ class Seq2SeqSystem(System[EncoderDecoder]):
 
 @struct.dataclass
 class State:
-    """The source and the hypotheses each have half of the slots. Their `positions` are groups."""
+    """A search's state, in which the source and the hypotheses each have half of the KV slots.
+
+    In both caches, `positions` holds each token's sentence number.
+    """
 
     source: BeamCache
     cache: BeamCache
     count: SeparatorCount
     separators: Int[Array, "batch 1"]
-    #: Of each hypothesis's last token: its index, and the free tokens of its sentence up to it.
-    #: The latter is negative while tokens are still prescribed.
+    #: The index of each hypothesis's last token.
     index: PerBeam
+    #: How many tokens of its current sentence it has chosen. Negative while they are still forced.
     written: PerBeam
 
 
@@ -204,7 +210,10 @@ class Seq2SeqStepper(Stepper[EncoderDecoder]):
         return self._force_opening(probabilities, state.written), state
 
     def constrain(self, probabilities: Probabilities, state: State) -> Probabilities:
-        """What a hypothesis may write next. No sentence is empty, which a weak model would like."""
+        """Removes the tokens that a hypothesis may not write next.
+
+        No sentence may be empty, although a weak model would prefer that.
+        """
         ends = jnp.array([self.system.framing.target_end, self.system.separators.token])
         closes = jnp.isin(jnp.arange(probabilities.shape[-1]), ends)
         probabilities *= ~(closes & (state.written == 0)[..., None])
@@ -213,7 +222,7 @@ class Seq2SeqStepper(Stepper[EncoderDecoder]):
         return self.system.separators.close(probabilities, state.count)
 
     def _force_opening(self, probabilities: Probabilities, written: PerBeam) -> Probabilities:
-        """The tokens that open a translation or a sentence come then, and never else."""
+        """Forces the tokens that open a translation or a sentence, and forbids them elsewhere."""
         opening = max(self.system.framing.target_before, self.system.framing.reopen, key=len)
         if not opening:
             return probabilities

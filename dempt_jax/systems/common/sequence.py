@@ -15,10 +15,10 @@ Positions = Int[Array, "rows slots"]
 
 
 class OneSequence(LlmSystem):
-    """The prefix, C if the system `keeps_context`, S and T: each token sees all before it."""
+    """Runs the prefix, C if the system `keeps_context`, S and T as one causal sequence."""
 
     def positions(self, batch: Batch) -> dict[str, Positions]:
-        """Those of C, S and T, counted from the prefix's end."""
+        """Returns the positions of C, S and T, counted from the end of the prefix."""
         c, s, t = batch.context, batch.source, batch.target
         return {
             "C": c.offsets,
@@ -41,6 +41,7 @@ class OneSequence(LlmSystem):
     def _run(
         self, backbone: Backbone, adapter: Tree, batch: Batch, phases: str
     ) -> tuple[Hidden, KV, Positions]:
+        """Runs the `phases`, after C if it is kept, and returns their states, KV and positions."""
         phases = "C" * self.keeps_context + phases
         prefix, by_phase = self.prefix(backbone, adapter), self.positions(batch)
         first = sum(segment.view.positions.shape[1] for segment in prefix)
