@@ -1,31 +1,32 @@
 """KV segments, and attention over a list of them."""
 
-import contextvars
 import functools
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from dempt_jax.models.kernels.operands import MASKED, AttentionPattern, Kernel, Queries
+from dempt_jax.models.kernels.operands import MASKED, AttentionPattern, Kernel, Queries, Slopes
 
 Hidden = Float[Array, "batch tokens width"]
+Listener = Callable[[Float[Array, "batch queries keys"]], None]
 
-_FEW = 16  # Fewer queries than this are a decoding step, where joining the segments costs most.
+#: A call with fewer queries is a decoding step, where concatenating the segments would cost most.
+_FEW_QUERIES = 16
 
-#: For analyses: while it is set, each attention that is traced gives it its heads' mean weights.
-LISTENER: contextvars.ContextVar[Callable[[Float[Array, "batch queries keys"]], None] | None] = (
-    contextvars.ContextVar("listener", default=None)
-)
+#: A hook for analyses. While it is set, every attention that is traced calls it with its weights,
+#: averaged over the heads.
+LISTENER: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 @struct.dataclass
 class KV:
     """Keys and values as attention uses them. A batch of 1 serves every row without a copy.
 
-    Inside the scan over layers, the leading axis is gone.
+    Inside the scan over layers, the arrays have no `layers` axis.
     """
 
     key: Float[Array, "*layers #batch kv_heads keys head_dim"]
@@ -34,7 +35,7 @@ class KV:
 
 @struct.dataclass
 class View:
-    """Where a segment's keys stand, and which of them each query sees (`None` is all)."""
+    """The positions of a segment's keys, and which of them each query sees (all, if `None`)."""
 
     positions: Int[Array, "#batch keys"]
     visible: Bool[Array, "#batch #queries keys"] | None = None
@@ -42,14 +43,14 @@ class View:
 
 @struct.dataclass
 class Segment:
-    """Something that tokens attend to before themselves: a prompt, a phase or a cache."""
+    """Keys and values that tokens attend to before their own: a prompt, a phase or a cache."""
 
     kv: KV
     view: View
 
 
-def within(window: Int[Array, ""], views: Sequence[View]) -> list[View]:
-    """Hides the keys that stand `window` or more positions before a query. 0 hides none."""
+def sliding_window(window: Int[Array, ""], views: Sequence[View]) -> list[View]:
+    """Hides the keys that are `window` or more positions before a query, unless it is 0."""
 
     def narrowed(view: View) -> View:
         distances = views[-1].positions[:, :, None] - view.positions[:, None, :]
@@ -60,19 +61,15 @@ def within(window: Int[Array, ""], views: Sequence[View]) -> list[View]:
 
 
 def attend(
-    query: Queries,
-    kvs: Sequence[KV],
-    views: Sequence[View],
-    kernel: Kernel,
-    slopes: Float[Array, " heads"] | None = None,
+    query: Queries, kvs: Sequence[KV], views: Sequence[View], kernel: Kernel, slopes: Slopes = None
 ) -> Float[Array, "batch queries heads*head_dim"]:
-    """One softmax over all segments. `slopes` adds ALiBi's bias.
+    """Attends to all the segments with one softmax. `slopes` adds ALiBi's bias.
 
     The last segment holds the queries' own keys, and no query may see one after its own.
     """
     batch, queries, _, head_dim = query.shape
     query *= head_dim**-0.5
-    if queries < _FEW or LISTENER.get():
+    if queries < _FEW_QUERIES or LISTENER.get():
         return attend_apart(query, kvs, views, slopes).reshape(batch, queries, -1)
 
     def join(parts: Sequence[Array], axis: int) -> Array:
@@ -90,12 +87,13 @@ def attend(
 
 
 def attend_apart(
-    query: Queries,
-    kvs: Sequence[KV],
-    views: Sequence[View],
-    slopes: Float[Array, " heads"] | None = None,
+    query: Queries, kvs: Sequence[KV], views: Sequence[View], slopes: Slopes = None
 ) -> Queries:
-    """For scaled queries and any masks. It keeps its scores for the backward pass."""
+    """Attends to the segments without concatenating them, and accepts any masks.
+
+    The queries must already be scaled. Unlike a `Kernel`, this keeps its scores for the backward
+    pass.
+    """
     batch, queries, heads, head_dim = query.shape
     kv_heads = kvs[0].key.shape[1]
     grouped = (batch, kv_heads, heads // kv_heads, queries)
@@ -127,7 +125,7 @@ def attend_apart(
 
 
 def _product(left: str, right: str, result: str, rows: Array, segment: Array) -> Array:
-    """A float32 product for each row, with a segment that all rows may share."""
+    """Computes a float32 einsum for each row. A segment with a batch of 1 serves all rows."""
     if segment.shape[0] == rows.shape[0]:
         right = f"b{right}"
     else:

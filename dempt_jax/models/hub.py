@@ -28,13 +28,13 @@ _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
 A = TypeVar("A", bound=ModelShape)
-#: Reads an architecture from the contents of `config.json`. It is given the model's name too.
+#: Reads an architecture from the contents of `config.json`. The name is for error messages.
 ConfigReader = Callable[[Mapping[str, Any], str], A]
 
 
 @dataclass(frozen=True)
 class Snapshot(Generic[A]):
-    """A backbone whose config and tokeniser are at hand. `revision` is `None` for a folder."""
+    """A backbone whose config and tokeniser are on disk. `revision` is `None` for a folder."""
 
     name: str
     revision: str | None
@@ -42,18 +42,19 @@ class Snapshot(Generic[A]):
     architecture: A
 
     def weight_files(self) -> list[Path]:
-        """The safetensors files, downloaded and converted if need be."""
-        for download in (False, True)[: 1 + (self.revision is not None)]:
+        """Returns the safetensors files, after downloading and converting them if need be."""
+        for download in (False,) if self.revision is None else (False, True):
             for name in _WEIGHT_FILES:
                 if download:
                     self._download(name)
-                if files := self._listed(name):
+                if files := self._local_files(name):
                     return files if name.endswith("safetensors") else [*map(converted, files)]
         raise DemptError(
             f"{self.name} has no {' or '.join(_WEIGHT_FILES)}, or lacks a shard of it."
         )
 
     def tokenizer(self) -> HubTokenizer:
+        """Loads the tokeniser, and refuses one that has more tokens than the model."""
         tokenizer = HubTokenizer.load(self.folder)
         if tokenizer.size > self.architecture.vocab:
             raise DemptError(
@@ -68,7 +69,8 @@ class Snapshot(Generic[A]):
         patterns = [name.replace(".", "*."), f"{name}.index.json"]
         _download(self.name, self.revision, patterns, bar=None)
 
-    def _listed(self, name: str) -> list[Path]:
+    def _local_files(self, name: str) -> list[Path]:
+        """Lists the weight file `name` or its shards, or nothing if any of them is missing."""
         index, names = self.folder / f"{name}.index.json", [name]
         if index.is_file() and not (self.folder / name).is_file():
             names = sorted(set(_read_json(index).get("weight_map", {}).values()))
@@ -77,18 +79,21 @@ class Snapshot(Generic[A]):
 
 
 def find_snapshot(name: str, revision: str | None, read: ConfigReader[A]) -> Snapshot[A]:
-    """Fetches only the small files, so that an unusable model is refused at once."""
+    """Finds a backbone in a folder or on the Hub, and reads its architecture.
+
+    It fetches no weights, so that an unusable model is refused at once.
+    """
     folder = Path(name).expanduser()
     if folder.is_dir():
         name, revision = str(folder.resolve()), None
     else:
-        folder = _cached(name, revision) or _download(name, revision, _SMALL_FILES)
+        folder = _cached_commit(name, revision) or _download(name, revision, _SMALL_FILES)
         revision = folder.name
     return Snapshot(name, revision, folder, _read_config(folder, name, read))
 
 
 def fetch_architecture(name: str, revision: str | None, read: ConfigReader[A]) -> A:
-    """Fetches only `config.json`."""
+    """Reads a backbone's architecture, for which it fetches only `config.json`."""
     folder = Path(name).expanduser()
     folder = folder if folder.is_dir() else _download(name, revision, ["config.json"])
     return _read_config(folder, name, read)
@@ -104,8 +109,11 @@ def _read_config(folder: Path, name: str, read: ConfigReader[A]) -> A:
         raise DemptError(f"The config.json of {name} lacks {error}.") from error
 
 
-def _cached(name: str, revision: str | None) -> Path | None:
-    """A commit never changes, so a trained model opens without the network."""
+def _cached_commit(name: str, revision: str | None) -> Path | None:
+    """Returns the cached folder of `revision`, if that is a commit hash and is in the cache.
+
+    A commit never changes, so a trained model opens without the network.
+    """
     if not re.fullmatch("[0-9a-f]{40}", revision or ""):
         return None
     paths = [
@@ -116,6 +124,8 @@ def _cached(name: str, revision: str | None) -> Path | None:
 
 
 class _NoBar(tqdm):
+    """A progress bar that shows nothing."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options | {"disable": True})
 

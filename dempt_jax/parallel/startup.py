@@ -19,7 +19,7 @@ _LOST_SIGNS = re.compile("gloo|nccl|coordination|barrier|UNAVAILABLE|DEADLINE_EX
 
 
 def read_job(environment: Mapping[str, str]) -> dict[str, Any] | None:
-    """The arguments of `jax.distributed.initialize`, or `None` for a lone process."""
+    """Reads the arguments of `jax.distributed.initialize`, or returns `None` for a lone process."""
 
     def number(name: str, default: str = "") -> int:
         if not re.fullmatch("[0-9]+", value := environment.get(name) or default):
@@ -37,22 +37,25 @@ def read_job(environment: Mapping[str, str]) -> dict[str, Any] | None:
         return options
     if not re.fullmatch(".+:[0-9]+", address):
         raise DemptError(f"DEMPT_COORDINATOR is {address!r}; it must be HOST:PORT or auto.")
-    count, own = number("DEMPT_PROCESSES"), number("DEMPT_PROCESS_ID")
-    if own >= count:
-        raise DemptError(f"DEMPT_PROCESS_ID is {own}; it must be below DEMPT_PROCESSES, {count}.")
+    count, index = number("DEMPT_PROCESSES"), number("DEMPT_PROCESS_ID")
+    if index >= count:
+        raise DemptError(f"DEMPT_PROCESS_ID is {index}; it must be below DEMPT_PROCESSES, {count}.")
     if address.startswith(("127.", "[::1]:")):  # JAX would listen on every interface.
         options["coordinator_bind_address"] = address
     return options | {
         "coordinator_address": address,
         "num_processes": count,
-        "process_id": own,
+        "process_id": index,
         "cluster_detection_method": "deactivate",
     }
 
 
 @contextlib.contextmanager
 def join_job() -> Iterator[bool]:
-    """Gives whether this process is the one to write results. Use it before JAX computes."""
+    """Joins the job's other processes, if any, and yields whether this one writes the results.
+
+    Enter it before JAX computes anything.
+    """
     options = read_job(os.environ)
     if options is None:
         yield True
@@ -61,7 +64,8 @@ def join_job() -> Iterator[bool]:
 
     from dempt_jax.parallel import hosts
 
-    # It would swallow SIGTERM in every command. Training has a handler that also works alone.
+    # This service would swallow SIGTERM in every command. Training has its own handler, which
+    # also works in a lone process.
     jax.config.update("jax_enable_preemption_service", False)
     with _abort_as_lost():
         try:
@@ -71,19 +75,23 @@ def join_job() -> Iterator[bool]:
                 f"Cannot join the other processes ({_reason(error)}). Check DEMPT_COORDINATOR."
             ) from error
         try:
-            with _output_to_messages():  # Gloo and NCCL print on standard output.
-                hosts.on_any_host(False)  # Links are made now, before anyone can be far behind.
+            with _stdout_to_stderr():  # Gloo and NCCL print on standard output.
+                # A first collective connects the processes before any of them can fall far behind.
+                hosts.on_any_host(False)
                 yield hosts.is_leader()
             jax.distributed.shutdown()
         except hosts.SharedError:
             jax.distributed.shutdown()
             raise
         except BaseException as error:
-            _leave(error)
+            _exit_after(error)
 
 
-def _leave(error: BaseException) -> NoReturn:
-    """Ends at once. On the usual way out, JAX would wait for processes that are waiting for us."""
+def _exit_after(error: BaseException) -> NoReturn:
+    """Reports the error and exits at once.
+
+    In a normal exit, JAX would wait for processes that are waiting for this one.
+    """
     if isinstance(error, KeyboardInterrupt):
         os._exit(130)
     if _LOST_SIGNS.search(str(error.__cause__ or "" if isinstance(error, DemptError) else error)):
@@ -106,7 +114,11 @@ def _lost(reason: str) -> NoReturn:
 
 @contextlib.contextmanager
 def _abort_as_lost() -> Iterator[None]:
-    """JAX's runtime aborts when a process is gone, from a thread that Python's handlers miss."""
+    """Reports SIGABRT as a lost process.
+
+    JAX's runtime aborts when another process is gone, from a thread that Python's signal handlers
+    miss.
+    """
     handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(lambda _: _lost("JAX gives its cause above"))
     install = ctypes.CDLL(None).signal
     install.argtypes, install.restype = (ctypes.c_int, ctypes.c_void_p), ctypes.c_void_p
@@ -118,7 +130,8 @@ def _abort_as_lost() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _output_to_messages() -> Iterator[None]:
+def _stdout_to_stderr() -> Iterator[None]:
+    """Redirects the file descriptor of standard output, so that C libraries are affected too."""
     output = os.dup(1)
     os.dup2(2, 1)
     try:

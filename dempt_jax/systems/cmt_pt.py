@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import jax
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Int
 
 from dempt_jax.config.schema import SystemConfig
 from dempt_jax.data.batch import Batch
@@ -16,7 +16,7 @@ from dempt_jax.systems.common.llm import LlmStepper, State
 from dempt_jax.systems.common.prompts import text_prompt
 from dempt_jax.systems.common.separators import WINDOW_OPTIONS, Separators
 from dempt_jax.systems.common.sequence import Positions
-from dempt_jax.systems.interface import Definition, Peft, PerBeam, Probabilities, Stepper
+from dempt_jax.systems.interface import Definition, Peft, PerBeam, PerRow, Probabilities, Stepper
 from dempt_jax.systems.mt_pt import PROMPT, MtPt
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.templates import with_separator
@@ -25,14 +25,17 @@ from dempt_jax.text.tokenizer import HubTokenizer
 
 @dataclass(frozen=True)
 class CmtPt(MtPt):
-    @property
-    def keeps_context(self) -> bool:
-        return True
+    """Many-to-one CMT-PT, which is MT-PT with C between the prompt and S."""
+
+    keeps_context = True
 
 
 @dataclass(frozen=True)
 class ManyToMany(MtPt):
-    """S and T hold the whole window. Each separator of either shifts all that follows it."""
+    """Many-to-many CMT-PT, in which S and T hold the whole window of sentences.
+
+    Each separator in either of them shifts the positions of all that follows it.
+    """
 
     separators: Separators
 
@@ -52,7 +55,7 @@ class ManyToMany(MtPt):
 
 @dataclass(frozen=True)
 class ManyToManyStepper(LlmStepper):
-    """Also counts each hypothesis's separators, to shift its positions and to end it in time."""
+    """Counts each hypothesis's separators, to shift its positions and to end it in time."""
 
     separators: Separators
 
@@ -60,7 +63,7 @@ class ManyToManyStepper(LlmStepper):
         summary = self.separators.summary(batch.source)
         return super().encode(backbone, adapter, batch) | {"summary": summary}
 
-    def start(self, encoded: Tree, lengths: Int[Array, " batch"], beam: int, slots: int) -> State:
+    def start(self, encoded: Tree, lengths: PerRow, beam: int, slots: int) -> State:
         state = super().start(encoded, lengths, beam, slots)
         return State(state.cache, self.separators.start(state.summary, beam))
 
@@ -73,7 +76,7 @@ class ManyToManyStepper(LlmStepper):
 
 
 def prompting_adapter(backbone: Backbone, text: Int[np.ndarray, " q"]) -> Tree:
-    """Few-shot prompting is CMT-PT whose prompt is the backbone's own KV for the `text`."""
+    """Makes the adapter for few-shot prompting: CMT-PT with the backbone's KV for the `text`."""
     return {"prompts": {PROMPT: jax.jit(text_prompt)(backbone, text)}}
 
 

@@ -1,4 +1,4 @@
-"""The systems that DeMPT is compared with, against PEFT and against plain PyTorch."""
+"""Checks the baseline systems against PEFT and against plain PyTorch."""
 
 import json
 import math
@@ -37,7 +37,7 @@ def saved(folder, keys, path):
 
 
 def assert_scored(score, logits):
-    """`logits` end with those of the labels."""
+    """Checks a score against `logits`, whose last rows are those that predict the labels."""
     expected = logits[-score.tokens :].log_softmax(-1)[range(score.tokens), score.label_ids]
     np.testing.assert_allclose(score.token_logprobs, expected.detach(), 0, 1e-4)
 
@@ -147,8 +147,8 @@ def test_focused_concatenation(backbones, family, shift, init):
     shape = Shape(16, 96, 96)
     rows = pack(examples, shape)
     batches = jax.tree.map(lambda x: x[None], to_batch(rows, shape, len(rows)))
-    ours = jax.jit(lambda b: loss_and_gradients(model.system, b, variables, batches, 0.0, 0.1)[0])
-    assert float(ours(model.network)) == pytest.approx(loss.item() / count, abs=1e-4)
+    ours = jax.jit(lambda b: loss_and_gradients(model.system, b, variables, batches, discount=0.1))
+    assert float(ours(model.network)[0]) == pytest.approx(loss.item() / count, abs=1e-4)
 
 
 def mlp(p):

@@ -1,17 +1,16 @@
-"""What every attention kernel is given."""
+"""The types that every attention kernel takes."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 MASKED = -1e30  # Finite, so that a padding token that sees nothing still gives finite numbers.
-#: Names a kernel's results, so that a rematerialisation policy can keep them.
-ATTENTION_OUTPUT = "attention"
 
 Queries = Float[Array, "batch queries heads head_dim"]
 Keys = Float[Array, "batch kv_heads keys head_dim"]
+#: ALiBi's slope for each head, or `None` for a model without ALiBi.
+Slopes = Float[Array, " heads"] | None
 
 
 class AttentionPattern(NamedTuple):
@@ -22,15 +21,12 @@ class AttentionPattern(NamedTuple):
 
     visible: Bool[Array, "batch queries keys"]
     positions: Int[Array, "batch keys"]
-    slopes: Float[Array, " heads"] | None
+    slopes: Slopes
 
     def distances(self) -> Int[Array, "batch queries keys"]:
+        """Returns each key's position minus each query's."""
         return self.positions[:, None, :] - self.positions[:, -self.visible.shape[1] :, None]
 
 
-#: The queries are already scaled.
+#: Computes attention from queries that are already scaled, keys, values and a pattern.
 Kernel = Callable[[Queries, Keys, Keys, AttentionPattern], Queries]
-
-
-def pad_axes(x: Array, multiple: int, *axes: int) -> Array:
-    return jnp.pad(x, [(0, -n % multiple if i in axes else 0) for i, n in enumerate(x.shape)])

@@ -1,4 +1,4 @@
-"""What every backbone does: run tokens after a list of KV segments."""
+"""The base of all language models, which runs tokens after a list of KV segments."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -12,30 +12,33 @@ from jaxtyping import Array, Bool, Int
 from dempt_jax.models.attention import KV, Hidden, Segment, View
 from dempt_jax.models.kernels.chunked import chunked_attention
 from dempt_jax.models.kernels.operands import Kernel
-from dempt_jax.models.kernels.split import ShardedKernel
+from dempt_jax.models.kernels.split import sharded_kernel
 from dempt_jax.models.llm.architecture import Architecture
 from dempt_jax.models.llm.linear import Embedding, EmbeddingTable, Update
 from dempt_jax.models.remat import POLICIES
 from dempt_jax.parallel.axes import constrain
 
+PerToken = Int[Array, "batch tokens"]
+Mask = Bool[Array, "#batch tokens tokens"]
+#: A layer's sliding window: 0 if it has none, and `None` if no layer has one.
 Window = Int[Array, ""] | None
 
 
 class Layer(nn.Module):
-    """What a family's block is given."""
+    """The fields that a model family's block and its attention share."""
 
     architecture: Architecture
     kernel: Kernel
-    mesh: Mesh | None
+    mesh: Mesh | None = None
 
     @nn.nowrap
     def by_rows(self, x: Hidden) -> Hidden:
-        """Pins what enters and leaves a matrix, so that weights travel and activations stay."""
+        """Shards activations by rows, so that XLA moves the weights between devices instead."""
         return constrain(self.mesh, x, "rows")
 
 
 class Decoder(nn.Module):
-    """A causal language model. A family supplies its block, its two ends and its tensor names."""
+    """A causal language model. A family supplies its block, its norms and its tensor names."""
 
     architecture: Architecture
     dtype: Any = jnp.float32
@@ -44,7 +47,7 @@ class Decoder(nn.Module):
     remat: str = "none"
     mesh: Mesh | None = None
 
-    #: Called as `block(hidden, prefix KVs, views, window)`; gives the new states and their KV.
+    #: Called as `block(hidden, prefix KVs, views, window)`. Returns the states and their KV.
     block: ClassVar[type[Layer]]
     #: Hugging Face's names for the stack of layers and the embedding, and their optional prefix.
     stack_name: ClassVar[str]
@@ -56,18 +59,16 @@ class Decoder(nn.Module):
 
     @nn.compact
     def __call__(
-        self,
-        tokens: Int[Array, "batch tokens"],
-        positions: Int[Array, "batch tokens"],
-        visible: Bool[Array, "#batch tokens tokens"],
-        prefix: Sequence[Segment] = (),
+        self, tokens: PerToken, positions: PerToken, visible: Mask, prefix: Sequence[Segment] = ()
     ) -> tuple[Hidden, KV]:
-        """Gives the states after the final norm, in float32, and the tokens' own KV."""
+        """Returns the float32 states after the final norm, and the tokens' own KV."""
         a = self.architecture
         if not a.tied:
             Embedding((a.vocab, a.width), name="lm_head")()
         table = Embedding((a.vocab, a.width), self.mesh, name=self.embedding_name)()
-        hidden = self.enter(constrain(self.mesh, table.look_up(tokens).astype(self.dtype), "rows"))
+        hidden = self.embedding_norm(
+            constrain(self.mesh, table.look_up(tokens).astype(self.dtype), "rows")
+        )
         block = self.block
         if self.remat != "none":
             block = nn.remat(block, prevent_cse=False, policy=POLICIES[self.remat])
@@ -80,31 +81,27 @@ class Decoder(nn.Module):
             check_constancy_invariants=False,  # It would trace the block twice.
         )
         views = [*(segment.view for segment in prefix), View(positions, visible)]
-        kernel = (
-            ShardedKernel(self.kernel, self.mesh)
-            if self.mesh and self.mesh.size > 1
-            else self.kernel
-        )
-        layers = stack(a, kernel, self.mesh, name=self.stack_name)
+        layers = stack(a, sharded_kernel(self.kernel, self.mesh), self.mesh, name=self.stack_name)
         kvs = constrain(self.mesh, [s.kv for s in prefix], None, "rows", "heads")
         hidden, kv = layers(hidden, kvs, views, jnp.array(a.windows) if a.windows else None)
-        hidden = constrain(self.mesh, self.leave(hidden.astype(jnp.float32)), "rows")
+        hidden = constrain(self.mesh, self.final_norm(hidden.astype(jnp.float32)), "rows")
         return hidden, constrain(self.mesh, kv, None, "rows", "heads")
 
-    def enter(self, embedded: Hidden) -> Hidden:
+    def embedding_norm(self, embedded: Hidden) -> Hidden:
+        """Normalises the embeddings, in a family that does so."""
         return embedded
 
-    def leave(self, hidden: Hidden) -> Hidden:
+    def final_norm(self, hidden: Hidden) -> Hidden:
         raise NotImplementedError
 
     @nn.nowrap
     def move(self, kv: KV, shift: Int[Array, "batch keys"]) -> KV:
-        """The KV as if its positions were greater by `shift`."""
+        """Returns the KV as it would be if its positions were greater by `shift`."""
         raise NotImplementedError
 
     @nn.nowrap
     def place_updates(self, query: Update, value: Update) -> dict[tuple[str, str], Update]:
-        """The updates of a block's matrices, by their paths, that change queries and values so."""
+        """Maps LoRA's query and value updates to the paths of the block's matrices they change."""
         raise NotImplementedError
 
 
@@ -133,26 +130,22 @@ class Backbone:
 
     @property
     def head(self) -> EmbeddingTable:
+        """The LM head, which is the embedding if the two are tied."""
         name = self.decoder.embedding_name if self.architecture.tied else "lm_head"
         return EmbeddingTable(**self.weights[name], mesh=self.decoder.mesh)
 
     def configured(self, **options: Any) -> "Backbone":
-        """The same weights under a decoder with another `kernel`, `remat` or `dtype`."""
+        """Returns the same weights under a decoder with another `kernel`, `remat` or `dtype`."""
         return Backbone(self.decoder.clone(**options), self.weights)
 
     def run(
-        self,
-        tokens: Int[Array, "batch tokens"],
-        positions: Int[Array, "batch tokens"],
-        visible: Bool[Array, "#batch tokens tokens"],
-        prefix: Sequence[Segment] = (),
+        self, tokens: PerToken, positions: PerToken, visible: Mask, prefix: Sequence[Segment] = ()
     ) -> tuple[Hidden, KV]:
-        result: Any = self.decoder.apply(
-            {"params": self.weights}, tokens, positions, visible, prefix
-        )
-        return result
+        """Runs the tokens after the `prefix`, and returns their final states and their KV."""
+        variables = {"params": self.weights}
+        return self.decoder.apply(variables, tokens, positions, visible, prefix)  # type: ignore
 
-    def run_text(self, tokens: Int[Array, "batch tokens"]) -> tuple[Hidden, KV]:
+    def run_text(self, tokens: PerToken) -> tuple[Hidden, KV]:
         """Runs each row as a text of its own, from position 0."""
         length = tokens.shape[1]
         positions = jnp.broadcast_to(jnp.arange(length), tokens.shape)

@@ -9,14 +9,17 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from dempt_jax.models.attention import KV, Hidden, View, attend
-from dempt_jax.models.kernels.operands import Kernel
 from dempt_jax.models.llm.architecture import Architecture
 from dempt_jax.models.llm.backbone import Decoder, Layer, Window
 from dempt_jax.models.llm.linear import Dense, Update
 
 
 def alibi_slopes(heads: int) -> Float[Array, " heads"]:
-    """A geometric series for the largest power of two; further heads fall between its terms."""
+    """Returns ALiBi's slope for each head.
+
+    The slopes are a geometric series over the largest power of two of heads. Those of any further
+    heads fall between its terms.
+    """
     whole = 1 << (heads.bit_length() - 1)
     steps = np.concatenate([np.arange(whole) + 1, np.arange(heads - whole) + 0.5])
     return jnp.asarray(2 ** (-8 * steps / whole), jnp.float32)
@@ -26,9 +29,8 @@ def _norm(architecture: Architecture, name: str) -> nn.LayerNorm:
     return nn.LayerNorm(architecture.norm_epsilon, use_fast_variance=False, name=name)
 
 
-class Attention(nn.Module):
-    architecture: Architecture
-    kernel: Kernel
+class Attention(Layer):
+    """Self-attention with ALiBi, whose queries, keys and values come from one matrix."""
 
     @nn.compact
     def __call__(self, x: Hidden, prefix: Sequence[KV], views: Sequence[View]) -> tuple[Hidden, KV]:
@@ -41,6 +43,8 @@ class Attention(nn.Module):
 
 
 class Mlp(nn.Module):
+    """Two matrices with a GELU between them."""
+
     architecture: Architecture
 
     @nn.compact
@@ -50,6 +54,8 @@ class Mlp(nn.Module):
 
 
 class Block(Layer):
+    """One pre-norm layer of attention and an MLP."""
+
     @nn.compact
     def __call__(
         self, x: Hidden, prefix: Sequence[KV], views: Sequence[View], window: Window
@@ -64,6 +70,8 @@ class Block(Layer):
 
 
 class Bloom(Decoder):
+    """The BLOOM family, under Hugging Face's tensor names."""
+
     block = Block
     alibi = True
     stack_name = "h"
@@ -76,10 +84,10 @@ class Bloom(Decoder):
         "dense_4h_to_h": ("mlp", "width"),
     }
 
-    def enter(self, embedded: Hidden) -> Hidden:
+    def embedding_norm(self, embedded: Hidden) -> Hidden:
         return _norm(self.architecture, "word_embeddings_layernorm")(embedded)
 
-    def leave(self, hidden: Hidden) -> Hidden:
+    def final_norm(self, hidden: Hidden) -> Hidden:
         return _norm(self.architecture, "ln_f")(hidden)
 
     @nn.nowrap
@@ -88,7 +96,7 @@ class Bloom(Decoder):
 
     @nn.nowrap
     def place_updates(self, query: Update, value: Update) -> dict[tuple[str, str], Update]:
-        """One update of twice the rank, which is zero in the keys' columns."""
+        """Joins both updates into one of twice the rank, which is zero in the keys' columns."""
 
         def spread(b: Array, part: int) -> Array:
             by_head = b.reshape(*b.shape[:2], self.architecture.heads, 1, -1)

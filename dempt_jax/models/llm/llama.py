@@ -11,14 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from dempt_jax.models.attention import KV, Hidden, View, attend, within
-from dempt_jax.models.kernels.operands import Kernel
+from dempt_jax.models.attention import KV, Hidden, View, attend, sliding_window
 from dempt_jax.models.llm.architecture import Architecture, Rope
 from dempt_jax.models.llm.backbone import Decoder, Layer, Window
 from dempt_jax.models.llm.linear import Dense, Update
 
 
 def frequencies(rope: Rope, head_dim: int) -> Float[np.ndarray, " half"]:
+    """Returns the rotary frequency of each pair of channels, after any scaling."""
     plain = rope.theta ** -(np.arange(0, head_dim, 2) / head_dim)
     kept = np.zeros_like(plain)  # How far each frequency escapes the scaling.
     if rope.kind == "llama3":
@@ -31,16 +31,15 @@ def frequencies(rope: Rope, head_dim: int) -> Float[np.ndarray, " half"]:
 def rotate(
     x: Float[Array, "*axes head_dim"], positions: Int[Array, "*#axes"], rope: Rope
 ) -> Float[Array, "*axes head_dim"]:
-    """Channel i turns with channel i + head_dim / 2, as in Hugging Face."""
+    """Applies rotary positions. As in Hugging Face, channel i pairs with i + head_dim / 2."""
     angles = positions[..., None] * frequencies(rope, x.shape[-1])
     cos, sin = jnp.cos(angles), jnp.sin(angles)
     low, high = jnp.split(x, 2, axis=-1)
     return jnp.concatenate([low * cos - high * sin, high * cos + low * sin], -1).astype(x.dtype)
 
 
-class Attention(nn.Module):
-    architecture: Architecture
-    kernel: Kernel
+class Attention(Layer):
+    """Grouped-query self-attention with rotary positions."""
 
     @nn.compact
     def __call__(self, x: Hidden, prefix: Sequence[KV], views: Sequence[View]) -> tuple[Hidden, KV]:
@@ -61,6 +60,8 @@ class Attention(nn.Module):
 
 
 class Mlp(nn.Module):
+    """The gated MLP (SwiGLU)."""
+
     architecture: Architecture
 
     @nn.compact
@@ -72,12 +73,14 @@ class Mlp(nn.Module):
 
 
 class Block(Layer):
+    """One pre-norm layer of attention and an MLP."""
+
     @nn.compact
     def __call__(
         self, x: Hidden, prefix: Sequence[KV], views: Sequence[View], window: Window
     ) -> tuple[Hidden, KV]:
         a = self.architecture
-        views = views if window is None else within(window, views)
+        views = views if window is None else sliding_window(window, views)
         normed = self.by_rows(nn.RMSNorm(a.norm_epsilon, name="input_layernorm")(x))
         update, kv = Attention(a, self.kernel, name="self_attn")(normed, prefix, views)
         x += self.by_rows(update)
@@ -86,6 +89,8 @@ class Block(Layer):
 
 
 class Llama(Decoder):
+    """The Llama family, with Mistral and Qwen, under Hugging Face's tensor names."""
+
     block = Block
     stack_name = "layers"
     embedding_name = "embed_tokens"
@@ -97,7 +102,7 @@ class Llama(Decoder):
         "down_proj": ("mlp", "width"),
     }
 
-    def leave(self, hidden: Hidden) -> Hidden:
+    def final_norm(self, hidden: Hidden) -> Hidden:
         return nn.RMSNorm(self.architecture.norm_epsilon, name="norm")(hidden)
 
     @nn.nowrap

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
@@ -11,6 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from dempt_jax.config.schema import TransformerConfig
 from dempt_jax.models.attention import KV, Hidden
+from dempt_jax.models.padding import map_chunks
 from dempt_jax.models.remat import POLICIES
 from dempt_jax.models.seq2seq.dropout import Dropout
 from dempt_jax.models.seq2seq.layers import AttentionMasks, Layer, MaskedKV, Order, norm
@@ -20,26 +22,35 @@ from dempt_jax.parallel.axes import constrain
 PerToken = Int[Array, "rows tokens"]
 #: For each decoder layer: its KV for group attention, and perhaps one for global attention.
 Keys = list[list[KV]]
+#: Keys that the decoder attends to, with the masks that say which of them each query sees.
+MaskedKeys = tuple[Keys, AttentionMasks]
 
-_SEGMENTS = 32  # Learned ones. Sentences further back share the last.
+_SEGMENTS = 32  # The number of learned segment embeddings. Sentences further back share the last.
+#: The logits that may exist at one time. More are computed in chunks, and again for the gradient.
+_MAX_LOGITS = 1 << 28
 
 
 class Inputs(NamedTuple):
+    """The tokens of the encoder or the decoder, and the place of each in its sequence."""
+
     tokens: PerToken
-    #: From 1.
+    #: The token's position, from 1.
     positions: PerToken
-    #: 1 in the current sentence, and counting upwards in earlier ones.
+    #: The segment is 1 in the current sentence, and counts upwards in earlier ones.
     segments: PerToken
     #: The token's sentence, from 0.
     groups: PerToken
 
 
 def sinusoids(steps: PerToken, width: int) -> Hidden:
+    """Returns the sinusoidal encoding of each number: all the sines, then all the cosines."""
     angles = steps[..., None] * np.float32(10_000 ** -(np.arange(0, width, 2) / width))
     return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], -1)
 
 
 class Stack(nn.Module):
+    """The encoder or the decoder: position embeddings, the layers and their norms."""
+
     config: TransformerConfig
     dtype: Any
     remat: str
@@ -55,22 +66,22 @@ class Stack(nn.Module):
             for n in range(count)
         ]
         if c.positions == "learned":  # As in mBART, the first two rows are never used.
-            start = nn.initializers.normal(c.width**-0.5)
-            self.embed_positions = self.param(
-                "embed_positions", start, (c.max_positions + 2, c.width)
-            )
+            normal, shape = nn.initializers.normal(c.width**-0.5), (c.max_positions + 2, c.width)
+            self.embed_positions = self.param("embed_positions", normal, shape)
         if c.embedding_norm:
             self.layernorm_embedding = norm(self.dtype)
         if c.norm == "pre":
             self.layer_norm = norm(self.dtype)
 
     def order(self, groups: PerToken) -> Order:
+        """Encodes each token's sentence number for global attention."""
         if not self.config.global_layers:
             return 0.0
         return sinusoids(groups, self.config.width).astype(self.dtype)
 
     def source_keys(self, source: Hidden, groups: PerToken) -> Keys:
-        return [layer.source_keys(source, self.order(groups)) for layer in self.layers]
+        """Projects the encoder's states to each decoder layer's keys and values."""
+        return [layer.encoder_attn.keys(source, self.order(groups)) for layer in self.layers]
 
     def __call__(
         self,
@@ -78,8 +89,8 @@ class Stack(nn.Module):
         inputs: Inputs,
         masks: AttentionMasks,
         dropout: Dropout,
-        past: Sequence[tuple[Keys, AttentionMasks]] = (),
-        source: Sequence[tuple[Keys, AttentionMasks]] = (),
+        past: Sequence[MaskedKeys] = (),
+        source: Sequence[MaskedKeys] = (),
     ) -> tuple[Hidden, Keys]:
         c = self.config
         if c.positions == "learned":
@@ -97,10 +108,10 @@ class Stack(nn.Module):
 
 
 class Transformer(nn.Module):
-    """Its top `config.global_layers` layers have global attention beside group attention."""
+    """An encoder-decoder whose top `config.global_layers` layers also have global attention."""
 
     config: TransformerConfig
-    #: `learned`, `sinusoidal` or none.
+    #: The kind of segment embedding: `learned`, `sinusoidal` or `None`.
     segment_embedding: str | None = None
     dtype: Any = jnp.float32
     remat: str = "none"
@@ -108,19 +119,19 @@ class Transformer(nn.Module):
 
     def setup(self) -> None:
         c = self.config
-        start, table = nn.initializers.normal(c.width**-0.5), (c.vocabulary, c.width)
-        self.shared = self.param("shared", start, table)
-        self.lm_head = self.shared if c.tied else self.param("lm_head", start, table)
+        normal, table = nn.initializers.normal(c.width**-0.5), (c.vocabulary, c.width)
+        self.shared = self.param("shared", normal, table)
+        self.lm_head = self.shared if c.tied else self.param("lm_head", normal, table)
         if c.logit_bias:
             self.bias = self.param("final_logits_bias", nn.initializers.zeros, (c.vocabulary,))
         if self.segment_embedding == "learned":
-            self.segments = self.param("segments", start, (_SEGMENTS, c.width))
+            self.segments = self.param("segments", normal, (_SEGMENTS, c.width))
         self.encoder, self.decoder = (
             Stack(c, self.dtype, self.remat, self.mesh, is_decoder) for is_decoder in (False, True)
         )
 
     def encode(self, inputs: Inputs, masks: AttentionMasks, dropout: Dropout) -> Keys:
-        """The source as the decoder's layers attend to it."""
+        """Runs the encoder, and returns the keys and values that the decoder attends to."""
         states, _ = self.encoder(self._embed(inputs), inputs, masks, dropout.at(0))
         return self.decoder.source_keys(states, inputs.groups)
 
@@ -129,9 +140,10 @@ class Transformer(nn.Module):
         inputs: Inputs,
         masks: AttentionMasks,
         dropout: Dropout,
-        source: tuple[Keys, AttentionMasks],
-        past: Sequence[tuple[Keys, AttentionMasks]] = (),
+        source: MaskedKeys,
+        past: Sequence[MaskedKeys] = (),
     ) -> tuple[Hidden, Keys]:
+        """Runs the decoder after any `past` tokens, and returns its states and its new keys."""
         return self.decoder(self._embed(inputs), inputs, masks, dropout.at(1), past, [source])
 
     def logits(self, states: Hidden) -> Float[Array, "rows tokens vocab"]:
@@ -141,6 +153,23 @@ class Transformer(nn.Module):
         else:
             logits = jnp.matmul(states, head.T, preferred_element_type=jnp.float32)
         return logits + self.bias if self.config.logit_bias else logits
+
+    def label_logprobs(
+        self, states: Hidden, labels: PerToken, smoothing: float
+    ) -> Float[Array, "rows tokens"]:
+        """Returns `log p(label)`. A share of `smoothing` goes to the mean `log p` of all tokens."""
+        vocab = self.config.vocabulary
+
+        def score(states: Hidden, labels: PerToken) -> Array:
+            logits = self.logits(states)
+            # This compares instead of indexing, whose gradient would be a slow scatter.
+            shares = (1 - smoothing) * (jnp.arange(vocab) == labels[..., None]) + smoothing / vocab
+            return (shares * logits).sum(-1) - jax.nn.logsumexp(logits, -1)
+
+        count = -(-labels.size * vocab // _MAX_LOGITS)
+        if count == 1:
+            return score(states, labels)
+        return map_chunks(jax.checkpoint(score), states, labels, count=count)
 
     def __call__(self) -> Array:
         """Runs one token, so that `init` meets every parameter."""

@@ -6,19 +6,15 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-from flax.traverse_util import flatten_dict, unflatten_dict
 from jax.sharding import Mesh
-from jaxtyping import PRNGKeyArray
 
 from dempt_jax.config.schema import Config, TransformerConfig
-from dempt_jax.models.seq2seq.model import Transformer
 from dempt_jax.models.shape import ModelShape
-from dempt_jax.models.source import Start, Tree
 
 #: The name under which an adapter holds the weights.
 WEIGHTS = "transformer"
 
-_CPU_SLOTS = 8192  # In a micro-batch.
+_CPU_SLOTS = 8192  # The token slots of one micro-batch on a CPU.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +39,7 @@ class TransformerShape(ModelShape):
         )
 
     def cpu_micro_batches(self, rows: int, slots: int) -> int:
-        """Few, as each adds up a gradient as large as the model."""
+        """Chooses few micro-batches, because each adds up a gradient as large as the model."""
         return math.ceil(rows * slots / _CPU_SLOTS)
 
     def choose_remat(self, tokens: int, itemsize: int, free: int | None) -> str:
@@ -53,7 +49,7 @@ class TransformerShape(ModelShape):
 
     def fit(self, config: Config) -> Config:
         data = config.data
-        if self.config.positions == "learned":  # Four of them may go to cues.
+        if self.config.positions == "learned":  # Cues may take up to four positions.
             data = replace(data, max_tokens=min(data.max_tokens, self.config.max_positions - 4))
         return replace(config, data=data, transformer=self.config.trained_as(config.transformer))
 
@@ -67,25 +63,8 @@ class EncoderDecoder:
     dtype: jnp.dtype
     mesh: Mesh | None = None
     remat: str = "none"
-    global_layers: int = 0
-    segment_embedding: str | None = None
 
     quantizable = False
 
     def configured(self, **options: Any) -> Self:
         return replace(self, **options)
-
-    @property
-    def module(self) -> Transformer:
-        config = replace(self.architecture.config, global_layers=self.global_layers)
-        return Transformer(config, self.segment_embedding, self.dtype, self.remat, self.mesh)
-
-    def init(self, key: PRNGKeyArray, start: Start) -> Tree:
-        """Takes the weights that `start` has, and draws the others, such as global attention."""
-        fresh = flatten_dict(self.module.init(key)["params"])
-        loaded = flatten_dict(start.adapter[WEIGHTS]) if start.adapter else {}
-        return {WEIGHTS: unflatten_dict({path: loaded.get(path, x) for path, x in fresh.items()})}
-
-    def apply(self, adapter: Tree, method: str, *arguments: Any) -> Any:
-        """Calls `encode`, `decode` or `logits` of the `Transformer`."""
-        return self.module.apply({"params": adapter[WEIGHTS]}, *arguments, method=method)

@@ -9,16 +9,16 @@ from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.source import Tree
 from dempt_jax.systems.common.llm import LlmSystem, encoded
 from dempt_jax.systems.common.masks import one_sequence
-from dempt_jax.systems.interface import Logprobs
+from dempt_jax.systems.common.mixture import Mixture
 
 Positions = Int[Array, "rows slots"]
 
 
 class OneSequence(LlmSystem):
-    """The prefix, C if the system `keeps_context`, S and T: each token sees all before it."""
+    """Runs the prefix, C if the system `keeps_context`, S and T as one causal sequence."""
 
     def positions(self, batch: Batch) -> dict[str, Positions]:
-        """Those of C, S and T, counted from the prefix's end."""
+        """Returns the positions of C, S and T, counted from the end of the prefix."""
         c, s, t = batch.context, batch.source, batch.target
         return {
             "C": c.offsets,
@@ -26,12 +26,9 @@ class OneSequence(LlmSystem):
             "T": t.context_lengths + t.source_lengths + t.offsets,
         }
 
-    def logprobs(
-        self, backbone: Backbone, adapter: Tree, batch: Batch, smoothing: float = 0.0
-    ) -> Logprobs:
+    def forward(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Mixture:
         states, _, _ = self._run(backbone, adapter, batch, "ST")
-        target = states[:, -batch.labels.shape[1] :]
-        return self.score(backbone, self.predict(backbone, adapter, None, target), batch, smoothing)
+        return self.predict(backbone, adapter, None, states[:, -batch.labels.shape[1] :])
 
     def attention_sites(self) -> list[tuple[str, str]]:
         phases = "C" * self.keeps_context + "ST"
@@ -44,10 +41,11 @@ class OneSequence(LlmSystem):
     def _run(
         self, backbone: Backbone, adapter: Tree, batch: Batch, phases: str
     ) -> tuple[Hidden, KV, Positions]:
+        """Runs the `phases`, after C if it is kept, and returns their states, KV and positions."""
         phases = "C" * self.keeps_context + phases
-        prefix, own = self.prefix(backbone, adapter), self.positions(batch)
+        prefix, by_phase = self.prefix(backbone, adapter), self.positions(batch)
         first = sum(segment.view.positions.shape[1] for segment in prefix)
-        positions = first + jnp.concatenate([own[phase] for phase in phases], 1)
+        positions = first + jnp.concatenate([by_phase[phase] for phase in phases], 1)
         tokens = jnp.concatenate([batch[:3]["CST".index(phase)].tokens for phase in phases], 1)
         visible = one_sequence(batch, phases)
         return *self.adapt(backbone, adapter).run(tokens, positions, visible, prefix), positions
