@@ -29,7 +29,7 @@ def save_model(model: Model, folder: Path, training: Mapping[str, object]) -> No
 
     `training` records the step and its validation scores, for people to read.
     """
-    adapter = fetch(model.mesh, model.adapter)
+    adapter = fetch(model.adapter)
     if not hosts.is_leader():
         return
     settings = dataclasses.asdict(model.settings)

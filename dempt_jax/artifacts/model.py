@@ -74,9 +74,7 @@ class Model:
 
     def digest(self) -> str:
         """Hashes the trained weights. Every host must call it."""
-        return digest_of(
-            fetch(self.mesh, x) for x in jax.tree.leaves(self.unmerged or self.adapter)
-        )
+        return digest_of(map(fetch, jax.tree.leaves(self.unmerged or self.adapter)))
 
 
 def digest_of(tensors: Iterable[np.ndarray]) -> str:

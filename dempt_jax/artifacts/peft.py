@@ -50,9 +50,9 @@ def _inputs(settings: Settings, tokenizer: HubTokenizer) -> dict[str, object]:
     return {
         f"{pair.source_lang}-{pair.target_lang}": {
             "ids": vars(pair.framing),
-            "template": tokenizer.spell(pair.framing.source_before)
+            "template": tokenizer.decode_verbatim(pair.framing.source_before)
             + " {source}"
-            + tokenizer.spell((*pair.framing.source_after, pair.framing.target_start)),
+            + tokenizer.decode_verbatim((*pair.framing.source_after, pair.framing.target_start)),
         }
         for pair in settings.pairs
     }

@@ -38,9 +38,9 @@ def main(parser: Parser, arguments: list[str]) -> None:
     flags = parser.parse_args(arguments)
     overrides = given_fields(DecodeConfig, flags)
     build(DecodeConfig, overrides)  # Refuses a bad value before the model loads.
-    choice = ModelChoice(flags, flags.model)
     if flags.input == STANDARD_INPUT and read_job(os.environ):
         raise DemptError("Several processes cannot share standard input. Name a file in --input.")
+    choice = ModelChoice(flags, flags.model)
     glossary = read_glossary(flags.glossary, choice.side) if flags.glossary else None
     other_inputs = [*filter(None, [flags.glossary]), *(flags.examples or ())]
     job = FileJob.plan(flags.input, flags.output, choice.side, other_inputs)

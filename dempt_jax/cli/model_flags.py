@@ -30,6 +30,10 @@ _OPTIONS = {
     "lambda_source": ("X", "the weight of DeMPT's source head"),
     "seed": ("N", "draws random context, and the examples of a prompt"),
 }
+_MEMORY_ADVICE = (
+    "Split the backbone with --mesh.tensor, shrink it with --dtype int8, or translate with a lower "
+    "--batch-size."
+)
 _AXIS = "N", "devices along this axis of the mesh; -1 takes the rest (default: {default})"
 
 
@@ -87,18 +91,10 @@ class ModelChoice:
         """Loads the model, and turns an out-of-memory error into advice. Use it within `in_job`."""
         from dempt_jax.parallel import devices, hosts
 
-        try:
+        with devices.explain_out_of_memory(_MEMORY_ADVICE):
             with hosts.failing_together():
-                model = self._load(self._model) if self._model else self._prompt()
-                model = model.merged()  # The weights from before the merge are freed here.
+                model = (self._load(self._model) if self._model else self._prompt()).merged()
             yield model.with_options(self._options)
-        except Exception as error:
-            if not devices.is_out_of_memory(error):
-                raise
-            raise DemptError(
-                "A device ran out of memory. Split the backbone with --mesh.tensor, shrink it "
-                "with --dtype int8, or translate with a lower --batch-size."
-            ) from error
 
     def _load(self, name: str) -> "Model":
         from dempt_jax.artifacts.folder import load_model

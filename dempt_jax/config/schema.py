@@ -177,7 +177,7 @@ class TransformerConfig:
                 f"transformer.heads, {self.heads}."
             )
 
-    def trained_as(self, other: "TransformerConfig") -> "TransformerConfig":
+    def with_training_keys(self, other: "TransformerConfig") -> "TransformerConfig":
         """Returns this architecture with `other`'s values for keys that fine-tuning may change."""
         keys = "dropout", "word_dropout", "global_layers", "sentence_stage", "loaded_rate_factor"
         return replace(self, **{key: getattr(other, key) for key in keys})

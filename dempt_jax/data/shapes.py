@@ -66,7 +66,7 @@ def choose_shape(
     return best
 
 
-def usual_shape(context: ContextConfig, grouping: Grouping = "context") -> Shape:
+def default_shape(context: ContextConfig, grouping: Grouping = "context") -> Shape:
     """Returns a default shape that suits typical prose."""
     window = 16 * (context.tokens // 8 + 1)  # Two sliding contexts or one shared, with the cue.
     if grouping != "context":
@@ -84,7 +84,7 @@ def inference_shape(
 
     The default depends only on the model, so a new file finds its program in the compilation cache.
     """
-    usual = usual_shape(context, grouping)
+    usual = default_shape(context, grouping)
     if not sizes.slots[2].any():
         usual = usual._replace(target=0)
     if (_longest(sizes) > usual).any():

@@ -121,7 +121,7 @@ def label_scores(
         for result, _, places in run_batches(
             model, type(model.system).logprobs, model.system, part
         ):
-            rows = fetch(model.mesh, result)
+            rows = fetch(result)
             yield from ((p.example, rows[r, p.target].tolist()) for r, p in places)
             progress(sum(len(p.example.sentences) for _, p in places))
 

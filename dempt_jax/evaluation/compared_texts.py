@@ -52,7 +52,7 @@ class ComparedTexts:
                 raise
             sides = read_together(given)
             for text in systems:
-                documents = text.alone().documents()
+                documents = text.resolve_blank_lines().documents()
                 if len(documents) > len(sides[0]) and not any(documents[-1]):
                     documents.pop()
                 align(_placeholders(sides[0]), _placeholders(documents), given[0].name, text.name)

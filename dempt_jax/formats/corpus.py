@@ -32,7 +32,7 @@ def read_documents(
     """
     ids = os.fspath(document_ids) if document_ids else None
     side = Side(source_lang=lang, options=build(FileOptions, options), document_ids=ids)
-    return InputFile(os.fspath(path), side).alone().documents()
+    return InputFile(os.fspath(path), side).resolve_blank_lines().documents()
 
 
 def open_pair(source: str, target: str | None, side: Side) -> tuple[InputFile, InputFile]:

@@ -62,7 +62,7 @@ class InputFile:
         """Which of the file's several texts is read, or `None` if it has only one."""
         return self._reader.column
 
-    def alone(self) -> "InputFile":
+    def resolve_blank_lines(self) -> "InputFile":
         """Decides what blank lines mean in a file that has no other side to compare with."""
         if self.ambiguous and plain.has_inner_blank(self._streams[0]):
             log.warning(f"{self.name} has no <d> lines, so {BLANKS_AS_BOUNDARIES}")

@@ -1,11 +1,15 @@
 """Measures the memory of devices, and how much of it arrays take."""
 
+import contextlib
 import math
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 from jax.sharding import Mesh
 
+from dempt_jax.errors import DemptError
 from dempt_jax.parallel.kinds import Device
 
 
@@ -27,6 +31,14 @@ def bytes_on_a_device(tree: Any) -> int:
     )
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    text = str(error)
-    return isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in text or "Out of memory" in text
+@contextlib.contextmanager
+def explain_out_of_memory(advice: str) -> Iterator[None]:
+    """Turns a device's out-of-memory error into a `DemptError` with this advice."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, MemoryError) or re.search(
+            "RESOURCE_EXHAUSTED|Out of memory", str(error)
+        ):
+            raise DemptError(f"A device ran out of memory. {advice}") from error
+        raise

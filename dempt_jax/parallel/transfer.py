@@ -6,11 +6,12 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 
 from dempt_jax.data.batch import Batch, to_batch
 from dempt_jax.data.packing import Row, Shape
-from dempt_jax.parallel.axes import replicated, sharding
+from dempt_jax.parallel.axes import sharding
 
 
 def place_rows(
@@ -42,16 +43,11 @@ def place(tree: Any, shardings: Any) -> Any:
     )
 
 
-def fetch(mesh: Mesh, tree: Any) -> Any:
+def fetch(tree: Any) -> Any:
     """Gathers the whole arrays on every host. Every process must call it."""
 
     def whole(x: Any) -> np.ndarray:
-        if isinstance(x, jax.Array) and not x.is_fully_addressable:
-            x = jax.jit(_identity, out_shardings=replicated(mesh))(x)
-        return np.asarray(x)
+        is_spread = isinstance(x, jax.Array) and not x.is_fully_addressable
+        return multihost_utils.process_allgather(x, tiled=True) if is_spread else np.asarray(x)
 
     return jax.tree.map(whole, tree)
-
-
-def _identity(x: jax.Array) -> jax.Array:
-    return x

@@ -114,7 +114,7 @@ class HubTokenizer(Tokenizer):
     def decode(self, tokens: Sequence[int]) -> str:
         return self._backend.decode(list(tokens), skip_special_tokens=True).strip()
 
-    def spell(self, tokens: Sequence[int]) -> str:
+    def decode_verbatim(self, tokens: Sequence[int]) -> str:
         """Decodes tokens verbatim, keeping control tokens and surrounding space."""
         return self._backend.decode(list(tokens), skip_special_tokens=False)
 

@@ -22,7 +22,7 @@ class ValidatedModels:
 
     def add(self, model: Model, step: int, best: int) -> None:
         """Saves the model, and deletes those that cannot be needed. Every host must call it."""
-        adapter = fetch(model.mesh, model.adapter)
+        adapter = fetch(model.adapter)
         with hosts.failing_together():
             if hosts.is_leader():
                 self._folder.mkdir(exist_ok=True)

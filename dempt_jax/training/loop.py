@@ -25,7 +25,7 @@ from dempt_jax.training.averaging import ValidatedModels
 from dempt_jax.training.checkpoints import Checkpoints
 from dempt_jax.training.metrics_log import MetricsLog
 from dempt_jax.training.optimizer import make_schedule
-from dempt_jax.training.setup import Run, set_up, with_memory_advice
+from dempt_jax.training.setup import Run, set_up
 from dempt_jax.training.step import TrainState, make_train_step
 from dempt_jax.training.validation import describe_scores
 
@@ -65,7 +65,7 @@ def _train(config: Config, workdir: Path) -> BestModel | None:
     with contextlib.ExitStack() as stack:
         run, state = set_up(config, workdir)
         check = stack.enter_context(preemption.watch())
-        stack.enter_context(with_memory_advice(run.layout))
+        stack.enter_context(run.layout.explain_out_of_memory())
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(workdir / "checkpoints")))
         done, state, record = checkpoints.restore(state) or (0, state, {})
         if done:

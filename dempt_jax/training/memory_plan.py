@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from dempt_jax.config.schema import Config
-from dempt_jax.data.shapes import usual_shape
+from dempt_jax.data.shapes import default_shape
 from dempt_jax.models.source import Start
 from dempt_jax.parallel.devices import bytes_on_a_device
 from dempt_jax.parallel.kinds import Device
@@ -42,7 +42,7 @@ class MemoryPlan:
         architecture = definition.source.planned_architecture(config)
         # The mean length of a sentence changes no shape, so any will do.
         config = fit_config(definition.stages(config)[1], architecture, lambda: 1)
-        shape = usual_shape(config.context, definition.grouping(config, True))
+        shape = default_shape(config.context, definition.grouping(config, True))
         rows = rows_in_a_step(config, shape)
         layout = choose_layout(config, architecture, device, shape, rows)
         system = definition.build(config, framing)

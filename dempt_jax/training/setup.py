@@ -1,9 +1,8 @@
 """Gets a run ready, doing the cheap checks before the long work."""
 
-import contextlib
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -18,12 +17,10 @@ from dempt_jax.config.schema import BackboneIdentity, Config, SystemConfig
 from dempt_jax.data.batch import Batch
 from dempt_jax.data.corpora import Corpus, read_corpora
 from dempt_jax.data.examples import Examples
-from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path
 from dempt_jax.models.shape import ModelShape
 from dempt_jax.models.source import ModelSource, Start
 from dempt_jax.parallel import hosts
-from dempt_jax.parallel.devices import is_out_of_memory
 from dempt_jax.parallel.mesh import describe, make_mesh
 from dempt_jax.systems import SYSTEMS
 from dempt_jax.text.framing import Framing
@@ -63,19 +60,6 @@ class Run:
         return replace(self.base, adapter=adapter)
 
 
-@contextlib.contextmanager
-def with_memory_advice(layout: StepLayout) -> Iterator[None]:
-    """Turns a lack of memory into the advice that `plan` gives."""
-    try:
-        yield
-    except Exception as error:
-        if not is_out_of_memory(error):
-            raise
-        raise DemptError(
-            f"A device ran out of memory. {layout.advice()} `dempt plan` shows the effect of each."
-        ) from error
-
-
 def set_up(config: Config, workdir: Path) -> tuple[Run, TrainState]:
     """Prepares the run of a resolved config, and its state before the first step."""
     with hosts.failing_together():
@@ -83,7 +67,7 @@ def set_up(config: Config, workdir: Path) -> tuple[Run, TrainState]:
     workdirs.record(workdir, config, digests)
 
     model, batches = run.base, run.batches
-    with with_memory_advice(run.layout):
+    with run.layout.explain_out_of_memory():
         start = start._replace(adapter=start.adapter and model.place(start.adapter))
         first = first_state(model.system, run.optimizer, model.network, config.seed, start)
         state = jax.block_until_ready(first(model.network, start))
@@ -137,7 +121,7 @@ def _load(config: Config, workdir: Path) -> tuple[Run, Start, dict[str, str]]:
     validation = Validation.of(corpora, framings, tokenizer, config)
 
     layout = choose_layout(config, architecture, None, batches.shape, batches.rows_per_step)
-    with with_memory_advice(layout):
+    with layout.explain_out_of_memory():
         network, identity = source.load(config.backbone.dtype, layout.mesh)
     if identity.fingerprint:
         digests["backbone.name"] = f"weights {identity.fingerprint[:12]}"

@@ -1,5 +1,6 @@
 """Divides a training step among devices and micro-batches, for `train` and for `plan`."""
 
+import contextlib
 import logging
 import math
 from collections.abc import Sequence
@@ -12,8 +13,8 @@ from dempt_jax.data.batch import Batch
 from dempt_jax.data.packing import Row, Shape
 from dempt_jax.models.shape import ModelShape
 from dempt_jax.models.source import Network
+from dempt_jax.parallel import devices
 from dempt_jax.parallel.axes import parts
-from dempt_jax.parallel.devices import bytes_on_a_device, device_of
 from dempt_jax.parallel.kinds import Device
 from dempt_jax.parallel.mesh import describe, make_mesh, valid_sizes
 from dempt_jax.parallel.transfer import place_rows
@@ -40,6 +41,11 @@ class StepLayout:
         count = self.own_rows * parts(self.mesh.shape, "rows")
         return place_rows(self.mesh, rows, self.shape, self.micro_batches, count, noise=noise)
 
+    def explain_out_of_memory(self) -> contextlib.AbstractContextManager[None]:
+        return devices.explain_out_of_memory(
+            f"{self.advice()} `dempt plan` shows the effect of each."
+        )
+
     def advice(self) -> str:
         """Lists the ways to need less memory, the cheapest first."""
         sizes, cures = self.mesh.shape, []
@@ -63,7 +69,7 @@ def choose_layout(
 ) -> StepLayout:
     """Lays out a step of `rows` rows on the devices at hand, which may pose as `device`s."""
     mesh = make_mesh(config.mesh, architecture.dimensions, rows)
-    device = device or device_of(mesh)
+    device = device or devices.device_of(mesh)
     shares = parts(mesh.shape, "rows")
     if rows < shares:
         log.warning(
@@ -81,6 +87,6 @@ def choose_layout(
     network = source.abstract(architecture, config.backbone.dtype, mesh, device.platform)
     remat: str = config.train.remat
     if remat == "auto":
-        free = device.memory and device.memory - bytes_on_a_device(network)
+        free = device.memory and device.memory - devices.bytes_on_a_device(network)
         remat = architecture.choose_remat(own_rows * sum(shape), network.dtype.itemsize, free)
     return StepLayout(mesh, shape, micro_batches, own_rows, network.configured(remat=remat), remat)

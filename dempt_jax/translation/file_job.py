@@ -48,7 +48,7 @@ class FileJob:
             _check_folders(folder, output)
             texts, copied = _select_files(folder, name[len(file) + 1 :], side)
         else:
-            texts = [InputFile(name, side).alone()]
+            texts = [InputFile(name, side).resolve_blank_lines()]
             if output:
                 inputs = [file, *others, *filter(None, [side.document_ids])]
                 check_output(
@@ -140,7 +140,9 @@ def _select_files(folder: Path, chosen: str, side: Side) -> tuple[list[InputFile
             f"ending to translate, as in '{folder}#rst'."
         )
     texts = [
-        InputFile(str(path), _side_for(path, side)).alone() for path in files if path in wanted
+        InputFile(str(path), _side_for(path, side)).resolve_blank_lines()
+        for path in files
+        if path in wanted
     ]
     return texts, [path for path in files if path not in wanted]
 

@@ -31,7 +31,7 @@ def test_what_decode_writes_is_read_as_a_hypothesis(tmp_path, name):
     source, _ = write_corpus(tmp_path, name)
     output = tmp_path / source.replace(f"{tmp_path}/a", "a.out").replace("news-", "out-")
     run_job(FileJob.plan(source, output, side()), by_sentence({fr: en for _, fr, en in ROWS}.get))
-    found = InputFile(str(output), Side("hypothesis", "fr", "en")).alone().documents()
+    found = InputFile(str(output), Side("hypothesis", "fr", "en")).resolve_blank_lines().documents()
     assert [s for d in found for s in d] == [s for d in ENGLISH for s in d]
     assert found == ENGLISH or name == "wmt docs"
 
