@@ -1,6 +1,7 @@
 """Handles paths on a disk or in a bucket, and writes files atomically."""
 
 import contextlib
+import json
 import os
 import shutil
 import tempfile
@@ -69,6 +70,10 @@ def write_whole(path: Path, content: bytes) -> None:
     else:
         with whole_file(path) as write:
             write(content)
+
+
+def write_json(path: Path, content: object) -> None:
+    write_whole(path, f"{json.dumps(content, indent=2)}\n".encode())
 
 
 @contextlib.contextmanager

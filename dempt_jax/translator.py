@@ -23,7 +23,7 @@ from dempt_jax.files import as_path
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.glossary_file import read_glossary
 from dempt_jax.formats.prose import is_prose
-from dempt_jax.progress import ignore
+from dempt_jax.reporting import ignore
 from dempt_jax.text.documents import Document, align
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.translation.documents import DocumentTranslator
@@ -58,7 +58,7 @@ class Translator:
         `float32`, `bfloat16`, `int8`, or `auto`: the first on a CPU, the second on an accelerator.
         `mesh` gives sizes such as `{"tensor": 4}`, for a backbone that one device cannot hold.
         """
-        dtype, sizes = build(BackboneConfig, {"dtype": dtype}).dtype, build(MeshConfig, mesh or {})
+        dtype, sizes = _placement(dtype, mesh)
         return cls(load_model(locate_model(path), backbone, dtype, sizes))
 
     @classmethod
@@ -81,16 +81,10 @@ class Translator:
         translations, or `random`. `dtype` and `mesh` are as in `load`.
         """
         options = build(Options, {"context": context, "seed": seed})
-        model = prompted_model(
-            os.fspath(backbone),
-            (source_lang, target_lang),
-            draw_shots(examples, shots, seed),
-            context=options.context,
-            seed=seed,
-            dtype=build(BackboneConfig, {"dtype": dtype}).dtype,
-            sizes=build(MeshConfig, mesh or {}),
-        )
-        return cls(model)
+        name, languages = os.fspath(backbone), (source_lang, target_lang)
+        chosen = draw_shots(examples, shots, seed)
+        dtype, sizes = _placement(dtype, mesh)
+        return cls(prompted_model(name, languages, chosen, options, dtype, sizes))
 
     @overload
     def translate(self, text: str, **options: Any) -> str: ...
@@ -120,9 +114,7 @@ class Translator:
         the model folder holds their defaults. `progress` is told how many more sentences are done.
         """
         model, config = self._configured(options)
-        translator = DocumentTranslator(
-            model, config, glossary=_glossary(model, glossary), progress=progress
-        )
+        translator = DocumentTranslator(model, config, _glossary(model, glossary), progress)
         side = _side(model, {"format": format or "text"})
         if format and not isinstance(text, str):
             raise DemptError("format is for a string. Lists already hold sentences.")
@@ -187,6 +179,10 @@ def _glossary(model: Model, terms: Terms | None) -> Glossary | None:
     if isinstance(terms, Mapping):
         return Glossary.of(terms)
     return None if terms is None else read_glossary(os.fspath(terms), _side(model, {}))
+
+
+def _placement(dtype: str, mesh: Mapping[str, int] | None) -> tuple[str, MeshConfig]:
+    return build(BackboneConfig, {"dtype": dtype}).dtype, build(MeshConfig, mesh or {})
 
 
 def _side(model: Model, reading: Mapping[str, Any]) -> Side:

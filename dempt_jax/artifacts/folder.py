@@ -1,7 +1,6 @@
 """Writes and reads model folders. `docs/model-folder.md` gives the format."""
 
 import dataclasses
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from dempt_jax.artifacts.model import Model
 from dempt_jax.artifacts.settings import FORMAT_VERSION, Settings, find_model, read_settings
 from dempt_jax.config.schema import BackboneIdentity, MeshConfig
 from dempt_jax.errors import DemptError
-from dempt_jax.files import write_whole
+from dempt_jax.files import write_json, write_whole
 from dempt_jax.models.source import Network, SavedSource, Start, Tree
 from dempt_jax.parallel import hosts
 from dempt_jax.parallel.mesh import inference_mesh
@@ -45,7 +44,7 @@ def save_model(model: Model, folder: Path, training: Mapping[str, object]) -> No
     if not card.exists() or MARK.encode() in card.read_bytes():
         count = sum(tensor.size for tensor in jax.tree.leaves(adapter))
         write_whole(card, model_card(model.settings, count, training).encode())
-    write_whole(folder / "model.json", f"{json.dumps(description, indent=2)}\n".encode())
+    write_json(folder / "model.json", description)
 
 
 def write_tensors(path: Path, tensors: Mapping[str, np.ndarray]) -> None:
@@ -69,10 +68,8 @@ class SavedModel:
 
     @property
     def source(self) -> SavedSource:
-        settings = self.settings
-        return SavedSource(
-            self.folder, settings.backbone, settings.transformer, settings.text.framing
-        )
+        s = self.settings
+        return SavedSource(self.folder, s.backbone, s.transformer, s.text.framing)
 
     def check(self, network: Network, identity: BackboneIdentity, flag: str) -> None:
         """Refuses another backbone than its own, which `flag` names, or tensors that do not fit."""
@@ -85,13 +82,9 @@ class SavedModel:
         definition = SYSTEMS[self.settings.system]
         config = definition.sized_by(self.settings, self.adapter)
         system = definition.build(config, self.settings.text.framing)
-        fresh = jax.eval_shape(
-            lambda n: system.fold(n, system.init(n, jax.random.key(0), Start())), network
-        )
-        expected, found = (
-            {name: x.shape for name, x in flatten_dict(tree, sep=".").items()}
-            for tree in (fresh, self.adapter)
-        )
+        variables = jax.eval_shape(system.init, network, jax.random.key(0), Start())
+        expected = _shapes(jax.eval_shape(system.fold, network, variables))
+        found = _shapes(self.adapter)
         for name in sorted(expected.keys() | found.keys()):
             if expected.get(name) != found.get(name):
                 raise DemptError(
@@ -102,14 +95,11 @@ class SavedModel:
 
 
 def load_model(
-    path: Path,
-    backbone_name: str | None = None,
-    dtype: str = "auto",
-    sizes: MeshConfig | None = None,
+    path: Path, backbone: str | None = None, dtype: str = "auto", sizes: MeshConfig | None = None
 ) -> Model:
     """Puts the model of a model folder, or of a work folder, on the devices."""
     saved = SavedModel.read(path)
-    source = SYSTEMS[saved.settings.system].source.for_saved(saved.source, backbone_name)
+    source = SYSTEMS[saved.settings.system].source.for_saved(saved.source, backbone)
     mesh = inference_mesh(sizes or MeshConfig(), source.architecture.dimensions)
     network, identity = source.load(dtype, mesh)
     saved.check(network, identity, "--backbone")
@@ -122,3 +112,7 @@ def read_tensors(path: Path) -> Tree:
         return unflatten_dict(safetensors.numpy.load(path.read_bytes()), sep=".")
     except (OSError, safetensors.SafetensorError) as error:
         raise DemptError(f"Cannot read {path} ({error}). Copy the model folder again.") from error
+
+
+def _shapes(adapter: Tree) -> dict[str, tuple[int, ...]]:
+    return {name: x.shape for name, x in flatten_dict(adapter, sep=".").items()}

@@ -50,9 +50,8 @@ class Model:
 
     @functools.cached_property
     def example_builder(self) -> ExampleBuilder:
-        return SYSTEMS[self.settings.system].example_builder(
-            self.settings, self.settings.text.framing
-        )
+        definition = SYSTEMS[self.settings.system]
+        return definition.example_builder(self.settings, self.settings.text.framing)
 
     def place(self, adapter: Tree) -> Tree:
         """Puts an adapter that every host has read on this model's devices."""
@@ -61,9 +60,8 @@ class Model:
     def merged(self) -> "Model":
         """Returns the same model in the form that runs fastest, which must not be saved."""
         network, adapter = self.system.merge(self.network, self.adapter)
-        return replace(
-            self, network=network, adapter=adapter, unmerged=self.unmerged or self.adapter
-        )
+        unmerged = self.unmerged or self.adapter
+        return replace(self, network=network, adapter=adapter, unmerged=unmerged)
 
     def with_options(self, options: Options) -> "Model":
         """Returns the model for one language pair, with the chosen context and mixture."""

@@ -1,6 +1,6 @@
 """Applies the options of one use of a model: its languages, its context and its head weights."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from dempt_jax.artifacts.settings import Settings
@@ -12,19 +12,20 @@ from dempt_jax.systems.rules import resolve_system
 
 def apply_options(settings: Settings, options: Options) -> Settings:
     chosen = settings.for_languages(options.source_lang, options.target_lang)
-    settings = _with_weights(_with_context(chosen, options), options)
-    return resolve_system(replace(settings, **_given(options, seed="seed")))
+    seed = settings.seed if options.seed is None else options.seed
+    return resolve_system(
+        replace(_with_weights(_with_context(chosen, options), options), seed=seed)
+    )
 
 
-def _given(options: Options, **names: str) -> dict[str, Any]:
-    """Returns the options that are set, each under the config key that `names` maps to it."""
-    values = asdict(options)
-    return {key: values[name] for key, name in names.items() if values[name] is not None}
+def _given(options: Options, prefix: str) -> dict[str, Any]:
+    """Returns the options with this prefix that are set."""
+    return {k: v for k, v in vars(options).items() if k.startswith(prefix) and v is not None}
 
 
 def _with_context(settings: Settings, options: Options) -> Settings:
     context, kind = settings.context, options.context
-    budget = _given(options, tokens="context_tokens", sentences="context_sentences")
+    budget = {k.removeprefix("context_"): n for k, n in _given(options, "context_").items()}
     asked = [f"--context-{key} {n}" for key, n in budget.items() if n]
     if kind == "none":
         if asked:
@@ -47,7 +48,7 @@ def _with_context(settings: Settings, options: Options) -> Settings:
 
 
 def _with_weights(settings: Settings, options: Options) -> Settings:
-    weights = _given(options, lambda_context="lambda_context", lambda_source="lambda_source")
+    weights = _given(options, "lambda_")
     for key, weight in weights.items():
         flag = f"--{key.replace('_', '-')}"
         if f"heads.{key}" not in SYSTEMS[settings.system].options:

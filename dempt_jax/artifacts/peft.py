@@ -1,15 +1,14 @@
 """Writes a model as an adapter that the PEFT library loads."""
 
-import json
 from pathlib import Path
 
 from dempt_jax.artifacts.folder import SavedModel, write_tensors
-from dempt_jax.artifacts.settings import Settings
 from dempt_jax.errors import DemptError
-from dempt_jax.files import explain_errors, write_whole
+from dempt_jax.files import make_folder, write_json
 from dempt_jax.models.llm.source import FrozenLlm
 from dempt_jax.systems import SYSTEMS
 from dempt_jax.systems.interface import ExportsPeft
+from dempt_jax.text.framing import Framing
 from dempt_jax.text.tokenizer import HubTokenizer
 
 
@@ -20,9 +19,8 @@ def export_peft(path: Path, output: Path, backbone_name: str | None = None) -> N
     system = SYSTEMS[settings.system].build(settings, settings.text.framing)
     if isinstance(system, ExportsPeft):
         source = FrozenLlm.for_saved(saved.source, backbone_name)
-        saved.check(
-            source.abstract(source.architecture, "float32"), settings.backbone, "--backbone"
-        )
+        backbone = source.abstract(source.architecture, "float32")
+        saved.check(backbone, settings.backbone, "--backbone")
         peft = system.peft(source.architecture, saved.adapter)
     if peft is None:
         raise DemptError(
@@ -35,24 +33,15 @@ def export_peft(path: Path, output: Path, backbone_name: str | None = None) -> N
         "base_model_name_or_path": source.snapshot.name,
         "revision": source.snapshot.revision,
     }
-    inputs = _inputs(settings, source.tokenizer)
-    with explain_errors("write", output):
-        output.mkdir(parents=True, exist_ok=True)
+    make_folder(output)
     write_tensors(output / "adapter_model.safetensors", peft.tensors)
-    for name, content in (("framing.json", inputs), ("adapter_config.json", config)):
-        write_whole(
-            output / name, f"{json.dumps(content, indent=2, ensure_ascii=False)}\n".encode()
-        )
+    pairs = {f"{pair.source_lang}-{pair.target_lang}": pair.framing for pair in settings.pairs}
+    write_json(output / "framing.json", {k: _cues(v, source.tokenizer) for k, v in pairs.items()})
+    write_json(output / "adapter_config.json", config)
 
 
-def _inputs(settings: Settings, tokenizer: HubTokenizer) -> dict[str, object]:
-    """Lists, for each language pair, the cues that the adapter was trained with."""
-    return {
-        f"{pair.source_lang}-{pair.target_lang}": {
-            "ids": vars(pair.framing),
-            "template": tokenizer.decode_verbatim(pair.framing.source_before)
-            + " {source}"
-            + tokenizer.decode_verbatim((*pair.framing.source_after, pair.framing.target_start)),
-        }
-        for pair in settings.pairs
-    }
+def _cues(framing: Framing, tokenizer: HubTokenizer) -> dict[str, object]:
+    """Gives the cues that the adapter was trained with, as token ids and as a template."""
+    before = tokenizer.decode_verbatim(framing.source_before)
+    after = tokenizer.decode_verbatim((*framing.source_after, framing.target_start))
+    return {"ids": vars(framing), "template": f"{before} {{source}}{after}"}

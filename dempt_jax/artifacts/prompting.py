@@ -12,6 +12,7 @@ from dempt_jax.config.schema import (
     DataConfig,
     DecodeConfig,
     MeshConfig,
+    Options,
     PromptConfig,
 )
 from dempt_jax.errors import DemptError
@@ -47,13 +48,11 @@ def prompted_model(
     name: str,
     languages: Languages,
     shots: Sequence[TextPair],
-    *,
-    context: str | None,
-    seed: int,
+    options: Options,
     dtype: str,
     sizes: MeshConfig,
 ) -> Model:
-    """Makes a model that translates by few-shot prompting, by default with this `context`."""
+    """Makes a few-shot prompted model, whose default context and seed are those of `options`."""
     llm = FrozenLlm(name)
     framing = text_framing(llm.tokenizer, *languages)
     pairs = [llm.tokenizer.encode_sentences(shot) for shot in shots]
@@ -69,9 +68,9 @@ def prompted_model(
         text=TextSettings(DataConfig.max_tokens, framing),
         decode=DecodeConfig(length_ratio=1.5 * target / source if pairs else _LENGTH_RATIO),
         system="cmt_pt",
-        seed=seed,
-        context=ContextConfig(target=context == "target"),
+        seed=options.seed or 0,
+        context=ContextConfig(target=options.context == "target"),
         prompt=PromptConfig(len(tokens)),
     )
     adapter = prompting_adapter(backbone, np.array(tokens))
-    return Model(settings, llm, backbone, adapter, mesh, default_context=context)
+    return Model(settings, llm, backbone, adapter, mesh, default_context=options.context)

@@ -62,17 +62,14 @@ class Settings(SystemConfig):
             if code is None:
                 continue
             exact = [p for p in pairs if getattr(p, side) == code]
-            pairs = exact or [
-                p for p in pairs if bare_language(getattr(p, side)) == bare_language(code)
-            ]
+            related = [p for p in pairs if bare_language(getattr(p, side)) == bare_language(code)]
+            pairs = exact or related
         if len(pairs) != 1:
             known = ", ".join(f"{p.source_lang} to {p.target_lang}" for p in self.pairs)
             cure = "Choose with {}." if pairs else "{} must name such a pair."
             flags = "--source-lang and --target-lang"
             raise DemptError(f"The model translates {known}. {cure.format(flags)}")
-        return self.for_pair(pairs[0])
-
-    def for_pair(self, pair: Pair) -> "Settings":
+        (pair,) = pairs
         return replace(
             self,
             source_lang=pair.source_lang,

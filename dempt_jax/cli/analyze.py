@@ -10,7 +10,7 @@ from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.metrics import corpus_score, make_metric
 from dempt_jax.formats.corpus import read_parallel
-from dempt_jax.progress import Advance
+from dempt_jax.reporting import Advance
 from dempt_jax.text.plain_table import plain_table
 
 ANALYSES = ("attention", "window", "random", "cxmi")

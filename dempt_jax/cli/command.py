@@ -16,7 +16,7 @@ from dempt_jax.config.parsing import build
 from dempt_jax.errors import DemptError
 from dempt_jax.files import cache_folder, write_whole
 from dempt_jax.parallel.startup import join_job
-from dempt_jax.progress import DISPLAY
+from dempt_jax.reporting import DISPLAY, log
 
 T = TypeVar("T")
 
@@ -99,8 +99,7 @@ def split_list(values: Iterable[str], what: str = "", known: Collection[str] = (
 
 def run(command: Callable[[list[str]], None], arguments: list[str]) -> int:
     """Runs a command and returns its exit status. Bad input ends with one message and status 2."""
-    log, handler = logging.getLogger("dempt_jax"), MessageHandler()
-    level, propagate = log.level, log.propagate
+    handler, level, propagate = MessageHandler(), log.level, log.propagate
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False

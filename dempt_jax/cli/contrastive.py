@@ -1,7 +1,6 @@
 """Test on a contrastive set: does the true translation score above the false ones?"""
 
 import json
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,10 +10,8 @@ from dempt_jax.config.schema import FileOptions
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.contrastive_sets import ContrastiveItem, read_losses, read_sets
 from dempt_jax.files import as_path, check_output
-from dempt_jax.progress import progress_bar
+from dempt_jax.reporting import log, progress_bar
 from dempt_jax.text.plain_table import plain_table
-
-log = logging.getLogger("dempt_jax.contrastive")
 
 
 def main(parser: Parser, arguments: list[str]) -> None:

@@ -14,7 +14,7 @@ from dempt_jax.files import as_path
 from dempt_jax.formats.common.stream import STANDARD_INPUT
 from dempt_jax.formats.glossary_file import read_glossary
 from dempt_jax.parallel.startup import read_job
-from dempt_jax.progress import progress_bar
+from dempt_jax.reporting import progress_bar
 from dempt_jax.translation.file_job import FileJob
 
 _SEARCH = {

@@ -1,6 +1,5 @@
 """Score translations against references, with confidence intervals and significance tests."""
 
-import logging
 import re
 
 from dempt_jax.cli.command import Parser, add_field_flags, from_flags, split_list, write_output
@@ -15,9 +14,8 @@ from dempt_jax.experiments.report.page import browsable, page
 from dempt_jax.files import as_path, check_output
 from dempt_jax.formats.glossary_file import read_glossary
 from dempt_jax.formats.input_file import split_name
+from dempt_jax.reporting import log
 from dempt_jax.text.documents import sentences_of
-
-log = logging.getLogger("dempt_jax.evaluate")
 
 _BOOTSTRAP = {
     "resamples": ("X", "of the bootstrap; 0 leaves it out ({default})"),

@@ -1,6 +1,5 @@
 """Train, decode and compare a grid of systems. The same command again resumes."""
 
-import logging
 from pathlib import Path
 
 import filelock
@@ -15,8 +14,7 @@ from dempt_jax.experiments.grid import read_grid
 from dempt_jax.experiments.report.page import page
 from dempt_jax.experiments.steps import Runner
 from dempt_jax.files import explain_errors, in_bucket
-
-log = logging.getLogger("dempt_jax.experiment")
+from dempt_jax.reporting import log
 
 
 def main(parser: Parser, arguments: list[str]) -> None:

@@ -117,8 +117,7 @@ class ModelChoice:
             flags.backbone,
             (flags.source_lang, flags.target_lang),
             draw_shots(zip(sources, targets, strict=True), flags.shots, seed),
-            context=self._options.context or "none",
-            seed=seed,
+            replace(self._options, context=self._options.context or "none"),
             dtype=flags.dtype,
             sizes=self._mesh,
         )

@@ -84,6 +84,5 @@ def _table(summary: Summary, output: Path) -> str:
         places = f" (line {', '.join(map(str, numbers[:5]))}{', ...' * (len(numbers) > 5)})"
         lines.append(f"Dropped for {reason}: {len(numbers):,} pair(s){places * bool(numbers)}")
     shared = ", ".join(f"{count:,} of {where}" for where, count in summary.overlap.items())
-    return "\n".join(
-        [*lines, f"Overlap, in source sentences: {shared}", f"Written to {output}", ""]
-    )
+    lines += [f"Overlap, in source sentences: {shared}", f"Written to {output}", ""]
+    return "\n".join(lines)

@@ -6,7 +6,7 @@ from dempt_jax.cli.command import Parser, in_job, write_output
 from dempt_jax.cli.file_flags import add_parallel_flags
 from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
 from dempt_jax.formats.corpus import read_parallel
-from dempt_jax.progress import progress_bar
+from dempt_jax.reporting import progress_bar
 
 #: The fields of a score that are printed without `--details`.
 _BRIEF = ("document", "sentence", "logprob", "tokens")

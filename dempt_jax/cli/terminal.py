@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from rich import progress
 from rich.console import Console
 
-from dempt_jax.progress import Advance
+from dempt_jax.reporting import Advance, log
 
-log = logging.getLogger(__name__)
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 _SECONDS_BETWEEN_LINES = 30

@@ -10,6 +10,19 @@ Count = Annotated[int, Bounds(0)]
 Positive = Annotated[int, Bounds(1)]
 Amount = Annotated[float, Bounds(0)]
 Share = Annotated[float, Bounds(0, 1)]
+#: Each is a module of `systems/`.
+SystemName = Literal[
+    "dempt",
+    "mpt",
+    "mt_pt",
+    "cmt_pt",
+    "mt_lora",
+    "msp",
+    "transformer",
+    "concat",
+    "mr_transformer",
+    "g_transformer",
+]
 Seed = Annotated[int, Bounds(0, 2**32 - 1)]
 
 
@@ -256,18 +269,7 @@ class Options:
 class SystemConfig:
     """The keys that define a system, which a config and a model folder both have."""
 
-    system: Literal[
-        "dempt",
-        "mpt",
-        "mt_pt",
-        "cmt_pt",
-        "mt_lora",
-        "msp",
-        "transformer",
-        "concat",
-        "mr_transformer",
-        "g_transformer",
-    ] = "dempt"
+    system: SystemName = "dempt"
     seed: Seed = 0
     context: ContextConfig = ContextConfig()
     prompt: PromptConfig = PromptConfig()

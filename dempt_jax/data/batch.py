@@ -62,9 +62,8 @@ class Placement(NamedTuple):
 
 def to_batch(rows: Sequence[Row], shape: Shape, count: int) -> Batch:
     """Converts `rows` to arrays, and pads them with empty rows up to `count`."""
-    context, source, target = (
-        Phase(*np.zeros((len(Phase._fields), count, n), np.int32)) for n in shape
-    )
+    phases = (Phase(*np.zeros((len(Phase._fields), count, n), np.int32)) for n in shape)
+    context, source, target = phases
     labels, earlier = np.zeros((2, count, shape.target), np.int32)
 
     for r, row in enumerate(rows):

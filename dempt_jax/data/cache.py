@@ -5,7 +5,6 @@ import contextlib
 import functools
 import hashlib
 import json
-import logging
 import math
 import os
 import shutil
@@ -17,9 +16,8 @@ from typing import IO, Any
 import filelock
 import numpy as np
 
-from dempt_jax.files import cache_folder, explain_errors, write_whole
-
-log = logging.getLogger(__name__)
+from dempt_jax.files import cache_folder, explain_errors, write_json
+from dempt_jax.reporting import log
 
 #: Increase this whenever the results of reading, tokenising or packing change.
 _VERSION = 1
@@ -61,7 +59,7 @@ def _write(folder: Path, pieces: Iterable[Arrays]) -> None:
         for file in files.values():
             file.flush()
             os.fsync(file.fileno())
-    write_whole(folder / "index.json", json.dumps(index).encode())
+    write_json(folder / "index.json", index)
 
 
 def _read(folder: Path) -> Arrays:

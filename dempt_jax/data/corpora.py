@@ -1,6 +1,5 @@
 """Reads the corpora of a training run, and turns them into examples."""
 
-import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,9 +12,8 @@ from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.corpus import open_pair
 from dempt_jax.formats.outlines import align_outlines
+from dempt_jax.reporting import log
 from dempt_jax.text.tokenizer import Tokenizer
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

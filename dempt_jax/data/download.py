@@ -10,7 +10,7 @@ from pathlib import Path
 import filelock
 
 from dempt_jax.errors import DemptError
-from dempt_jax.progress import progress_bar
+from dempt_jax.reporting import progress_bar
 
 NEWS_COMMENTARY = "https://data.statmt.org/news-commentary/v18/training"
 
@@ -58,9 +58,8 @@ def _fetch(url: str, partial: Path) -> None:
         headers |= {"Range": f"bytes={size}-"} | ({"If-Range": version} if version else {})
     with urllib.request.urlopen(urllib.request.Request(url, headers=headers), timeout=60) as reply:
         size *= reply.status == 206
-        _etag_file(partial).write_text(
-            reply.headers["ETag"] or reply.headers["Last-Modified"] or ""
-        )
+        etag = reply.headers["ETag"] or reply.headers["Last-Modified"]
+        _etag_file(partial).write_text(etag or "")
         total = size + int(reply.headers["Content-Length"] or 0)
         with (
             partial.open("ab" if size else "wb") as file,

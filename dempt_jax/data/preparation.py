@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import itertools
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +14,8 @@ from dempt_jax.errors import DemptError
 from dempt_jax.files import whole_file
 from dempt_jax.formats.input_file import InputFile
 from dempt_jax.formats.outlines import Outline, Selection, align_outlines
+from dempt_jax.reporting import log
 from dempt_jax.text.documents import BOUNDARY, as_one_line
-
-log = logging.getLogger(__name__)
 
 SPLITS = ("train", "valid", "test")
 #: A pair is grossly misaligned if one side is so many times as long as the other side predicts.

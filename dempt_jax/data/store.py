@@ -12,7 +12,7 @@ from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.formats.corpus import selected_documents
 from dempt_jax.formats.input_file import InputFile
 from dempt_jax.formats.outlines import Outline, Selection
-from dempt_jax.progress import progress_bar
+from dempt_jax.reporting import progress_bar
 from dempt_jax.text.documents import Document
 from dempt_jax.text.tokenizer import Tokenizer
 

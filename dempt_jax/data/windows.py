@@ -1,6 +1,5 @@
 """Examples whose S joins several sentences, as their T may too."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,9 +7,8 @@ import numpy as np
 from jaxtyping import Int
 
 from dempt_jax.data.examples import Example, Examples, ExampleSizes
+from dempt_jax.reporting import log
 from dempt_jax.text.tokenizer import Tokens
-
-log = logging.getLogger(__name__)
 
 Numbers = Int[np.ndarray, " examples"]
 

@@ -83,9 +83,8 @@ class Engine:
         """
         settings, context = self.model.settings, self.model.settings.context
         budget = context.tokens * (2 if context.policy == "shared" else 1)
-        kept = (
-            len(settings.text.framing.context_before) + budget
-        ) * self.model.stepper.keeps_context
+        cue = len(settings.text.framing.context_before)
+        kept = cue + budget if self.model.stepper.keeps_context else 0
         # One example for each width that an encoded sentence may be padded to.
         lengths = [*range(sizes.SLOTS, tokens + kept, sizes.SLOTS), tokens + kept]
         source, window = (0,) * tokens, (0,) * kept
@@ -197,10 +196,9 @@ class Scheduler:
             self._search = table.resize(self.rules, like, self._search, np.array(kept))
 
     def _run(self) -> Status:
-        model, penalty = self._model, float(self._config.length_penalty)
-        self._search, status = self._table.run(
-            model.network, model.adapter, self.rules, self._search, penalty
-        )
+        network, adapter = self._model.network, self._model.adapter
+        penalty = float(self._config.length_penalty)
+        self._search, status = self._table.run(network, adapter, self.rules, self._search, penalty)
         status = jax.device_get(status)
         self._slots_needed = int(status.slots_needed)
         return status

@@ -10,10 +10,8 @@ import jax
 from jax.sharding import Mesh
 
 from dempt_jax.parallel import hosts
-from dempt_jax.progress import Advance
+from dempt_jax.reporting import Advance, log
 from dempt_jax.text.documents import Document
-
-log = logging.getLogger(__name__)
 
 
 class HostShare:
@@ -24,19 +22,14 @@ class HostShare:
 
     def __init__(self, mesh: Mesh, documents: Sequence[Document], wanted: Sequence[int]) -> None:
         self._shared = jax.process_count() > 1 and not mesh.is_multi_process
-        owners = assign([documents[d] for d in wanted], jax.process_count())
-        self.own = {
-            d
-            for d, host in zip(wanted, owners, strict=True)
-            if host == jax.process_index() or not self._shared
-        }
-        self._total, self._own_total = (
-            sum(len(documents[d]) for d in x) for x in (wanted, self.own)
-        )
+        self.own, self._sizes = set(wanted), {d: len(documents[d]) for d in wanted}
+        if self._shared:
+            owners = assign([documents[d] for d in wanted], jax.process_count())
+            self.own = {d for d, n in zip(wanted, owners, strict=True) if n == jax.process_index()}
 
     def scaled(self, progress: Advance) -> Advance:
         """Estimates overall progress by scaling this host's."""
-        total, own, done = self._total, max(self._own_total, 1), 0
+        total, own, done = sum(self._sizes.values()), sum(self._sizes[d] for d in self.own) or 1, 0
 
         def advance(count: int) -> None:
             nonlocal done
@@ -52,14 +45,14 @@ class HostShare:
         """
         if not self._shared:
             return list(results)
-        logger, heard = logging.getLogger("dempt_jax"), BufferingHandler(1 << 60)
+        heard = BufferingHandler(1 << 60)
         heard.setLevel(logging.WARNING)
-        logger.addHandler(heard)
+        log.addHandler(heard)
         try:
             with hosts.failing_together():
                 own = list(results)
         finally:
-            logger.removeHandler(heard)
+            log.removeHandler(heard)
         gathered = hosts.gather([own, [record.getMessage() for record in heard.buffer]])
         for _, warnings in gathered[1:] if hosts.is_leader() else ():
             for warning in warnings:

@@ -11,7 +11,7 @@ from dempt_jax.decoding.batches import run_batches
 from dempt_jax.decoding.multihost import HostShare
 from dempt_jax.errors import DemptError
 from dempt_jax.parallel.transfer import fetch
-from dempt_jax.progress import Advance, ignore
+from dempt_jax.reporting import Advance, ignore
 from dempt_jax.text.documents import Document, clean, locate
 
 #: Tokens in the longest sentence that can be scored. Attention's memory grows with its square.
@@ -84,13 +84,8 @@ def score_examples(
     # A sentence ends with its separator. The tokens that reopen the next are certain.
     reopen = len(model.settings.text.framing.reopen)
     for e, logprobs in label_scores(model, examples, progress):
-        spans = [
-            *zip(
-                (0, *(b + reopen for b in e.target_breaks)),
-                (*e.target_breaks, len(e.labels)),
-                strict=True,
-            )
-        ]
+        starts = 0, *(separator + reopen for separator in e.target_breaks)
+        spans = list(zip(starts, (*e.target_breaks, len(e.labels)), strict=True))
         for sentence, (start, end) in zip(e.sentences, spans[-len(e.sentences) :], strict=True):
             yield SentenceScore(
                 document=e.document,
@@ -111,10 +106,8 @@ def label_scores(
     """Yields each example, in any order, with the log-probability of each of its labels."""
     # An overlong sentence would widen every row, so those are packed apart.
     settings = model.settings
-    limit = (
-        settings.text.max_tokens
-        + (model.example_builder.grouping != "context") * settings.context.tokens
-    )
+    joined = model.example_builder.grouping != "context"
+    limit = settings.text.max_tokens + (settings.context.tokens if joined else 0)
     usual = [e for e in examples if _length(e) <= limit]
     overlong = [e for e in examples if _length(e) > limit]
     for part in filter(None, (usual, overlong)):

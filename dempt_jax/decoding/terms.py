@@ -6,6 +6,7 @@ beside likelier ones that have met fewer. Each place in the beam adds a differen
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -85,13 +86,12 @@ class TermGuide(Guide):
     def choose(self, candidates: Candidates) -> Choice:
         batch, beam, k = candidates.tokens.shape
         due = jnp.take_along_axis(self.tokens[:, None], self.written[..., None], -1)[..., 0]
-        probabilities = jnp.take_along_axis(
-            candidates.probabilities, due.reshape(batch, beam, -1), -1
-        )
+        due_tokens = due.reshape(batch, beam, -1)
+        probabilities = jnp.take_along_axis(candidates.probabilities, due_tokens, -1)
         usable, forced = self._constraints(candidates, probabilities.reshape(due.shape))
 
         # The candidates: the likeliest tokens, and the next token of each spelling.
-        tokens = jnp.concatenate([candidates.tokens, due.reshape(batch, beam, -1)], -1)
+        tokens = jnp.concatenate([candidates.tokens, due_tokens], -1)
         free = jnp.where(forced[..., None], 0, candidates.top)
         probabilities = jnp.concatenate([free, probabilities * usable.reshape(batch, beam, -1)], -1)
         same = (tokens[..., :, None] == tokens[..., None, :]) & (probabilities > 0)[..., None, :]
@@ -122,23 +122,19 @@ class TermGuide(Guide):
         added, room = self.letters[rows, last], self.room[rows, parents]
         room = jnp.where((added > 0) & (room < _ANY), room - added, _ANY)
         room = jnp.where((missing < self.missing[rows, parents]).any(-1), ENDING, room)
-        guide = TermGuide(
-            self.tokens, self.lengths, missing, written, bound, fresh, self.letters, room
-        )
+        guide = replace(self, missing=missing, written=written, bound=bound, fresh=fresh, room=room)
         return Choice(parents, last, logprobs, ending, guide)
 
     def _constraints(
         self, candidates: Candidates, probabilities: Float[Array, "batch beam terms 2"]
     ) -> tuple[Bool[Array, "batch beam terms 2"], Bool[Array, "batch beam"]]:
         """Finds the spellings that a hypothesis may continue, and whether it must continue one."""
-        opens = (jnp.arange(2) == 0) | (
-            self.fresh[:, None, None, None] & (probabilities > _PLAUSIBLE)
-        )
+        capital = self.fresh[:, None, None, None] & (probabilities > _PLAUSIBLE)
+        opens = (jnp.arange(2) == 0) | capital
         usable = (self.missing > 0)[..., None] & (probabilities > 0) & (opens | (self.written > 0))
         needed = (self.missing * self.lengths.max(-1)[:, None]).sum(-1)
-        urgent = (candidates.left[:, None] <= needed + _MARGIN) | (
-            candidates.end >= candidates.top[..., 0]
-        )
+        would_end = candidates.end >= candidates.top[..., 0]
+        urgent = (candidates.left[:, None] <= needed + _MARGIN) | would_end
         forced = (self.bound | urgent) & usable.any((-1, -2))
         furthest = jnp.where(usable, self.written, 0).max((-1, -2), keepdims=True)
         return usable & ((self.written == furthest) | ~forced[..., None, None]), forced

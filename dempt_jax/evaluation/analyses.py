@@ -1,6 +1,5 @@
 """Measures how a model uses its context, on given translations."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,11 +14,9 @@ from dempt_jax.decoding.scoring import (
 )
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.attention import attention_statistics
-from dempt_jax.progress import Advance, Bar, progress_bar
+from dempt_jax.reporting import Advance, Bar, log, progress_bar
 from dempt_jax.text.documents import Document
 from dempt_jax.text.tokenizer import Tokenizer
-
-log = logging.getLogger(__name__)
 
 _NO_CONTEXT = Options(context="none")
 
@@ -89,9 +86,8 @@ class Analyses:
             gains = [a - b for a, b in pairs]
             total, count = total + sum(gains), count + length
             words = [*_token_gains(self.model.tokenizer, plain.label_ids[-length:], gains)]
-            sentences.append(
-                {"document": plain.document, "sentence": plain.sentence, "tokens": words}
-            )
+            place = {"document": plain.document, "sentence": plain.sentence}
+            sentences.append(place | {"tokens": words})
         return {"mean": total / count, "sentences": sentences}
 
     def _quality(self, options: Options) -> dict[str, float]:

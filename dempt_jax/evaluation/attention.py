@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 from scipy.special import entr
 
 from dempt_jax.artifacts.model import Model
@@ -20,7 +20,7 @@ from dempt_jax.decoding.batches import run_batches
 from dempt_jax.errors import DemptError
 from dempt_jax.models.attention import LISTENER
 from dempt_jax.models.source import Tree
-from dempt_jax.progress import Advance, ignore
+from dempt_jax.reporting import Advance, ignore
 from dempt_jax.systems.interface import ListsAttention
 
 #: An attention layer's kind: the phases (C, S, T) of its queries, and those of its keys.
@@ -101,9 +101,7 @@ def _query_statistics(
     queries, keys = site
     e, widths = place.example, dict(zip("CST", shape, strict=True))
     spans = {"S": (place.source, e.source_breaks), "T": (place.target, e.target_breaks)}
-    back: dict[str, Int[np.ndarray, " slots"]] = {
-        p: np.full(n, _CONTEXT) for p, n in widths.items()
-    }
+    back = {phase: np.full(n, _CONTEXT) for phase, n in widths.items()}
     for phase, (slots, breaks) in spans.items():
         back[phase][slots] = len(breaks) - np.searchsorted(breaks, range(slots.stop - slots.start))
     key_back = np.concatenate([back[phase] for phase in keys])

@@ -20,9 +20,8 @@ def main() -> None:
         sums = (blonde.dBlonDe.sim(*pair, metric.weights, metric.categories)[1:] for pair in pairs)
         results["statistics"].append([[s[c] for s in three for c in CATEGORIES] for three in sums])
         # BlonDe fails on a hypothesis without any word.
-        results["scores"].append(
-            metric._aggregate_and_compute(counts).score if any(system) else 0.0
-        )
+        score = metric._aggregate_and_compute(counts).score if any(system) else 0.0
+        results["scores"].append(score)
     json.dump(results, sys.stdout)
 
 

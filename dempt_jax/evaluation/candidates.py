@@ -46,18 +46,16 @@ def _examples(model: Model, items: Sequence[ContrastiveItem]) -> list[list[Examp
     The n-th candidates of all items are built as one corpus, so that an item's candidates draw the
     same random context.
     """
-    texts = list(
-        {s: None for item in items for s in itertools.chain(item.source, *item.candidates)}
-    )
+    sentences = (s for item in items for s in itertools.chain(item.source, *item.candidates))
+    texts = list(dict.fromkeys(sentences))
     tokens = dict(zip(texts, model.tokenizer.encode_sentences(texts), strict=True))
     sources = [[tokens[s] for s in item.source] for item in items]
     examples: list[list[Example]] = [[] for _ in items]
     for n in range(max(len(item.candidates) for item in items)):
         targets = [[tokens[s] for s in item.candidates[: n + 1][-1]] for item in items]
         wanted = {d for d, item in enumerate(items) if n < len(item.candidates)}
-        last = {
-            e.document: e for e in model.example_builder.from_documents(sources, targets, wanted)
-        }
+        built = model.example_builder.from_documents(sources, targets, wanted)
+        last = {example.document: example for example in built}
         for d, example in last.items():
             examples[d].append(example)
     return examples

@@ -1,7 +1,6 @@
 """Computes COMET (Rei et al. 2022) with the program `comet-score`."""
 
 import json
-import logging
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +12,8 @@ from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.compared_texts import Segments
 from dempt_jax.evaluation.significance import Measured
 from dempt_jax.evaluation.tools import call, find_tool
+from dempt_jax.reporting import log
 from dempt_jax.text.documents import as_one_line
-
-log = logging.getLogger(__name__)
 
 #: The rough size in UTF-8, for most scripts, of the 512 tokens that COMET reads.
 _MAX_BYTES = 2000
@@ -32,11 +30,9 @@ class Comet:
     def measure(self, segments: Segments) -> Measured:
         """Scores the systems. With several references, a segment's score is the mean over them."""
         assert segments.source is not None
+        source, references = segments.source, segments.references
         triples = [
-            [
-                list(zip(segments.source, system, reference, strict=True))
-                for reference in segments.references
-            ]
+            [list(zip(source, system, reference, strict=True)) for reference in references]
             for system in segments.hypotheses
         ]
         distinct = list(dict.fromkeys(t for system in triples for row in system for t in row))

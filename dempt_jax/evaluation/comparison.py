@@ -1,6 +1,5 @@
 """Scores several systems by several metrics, and tests each against the first."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,10 +12,9 @@ from dempt_jax.evaluation.consistency import measure_consistency
 from dempt_jax.evaluation.metrics import make_metric, measure_surface
 from dempt_jax.evaluation.significance import Bootstrap, Measured, interval, p_value
 from dempt_jax.evaluation.tools import TOOLS, find_tool
+from dempt_jax.reporting import log
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.languages import bare_language, is_spaced
-
-log = logging.getLogger(__name__)
 
 _BY_SENTENCE = {"bleu": "BLEU", "chrf": "chrF", "comet": "COMET", "blonde": "BlonDe"}
 #: Each metric's name in flags and JSON, and its heading in tables.

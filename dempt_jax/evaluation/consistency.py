@@ -77,9 +77,8 @@ def _by_words(
     The alignment is learnt from this system and the reference, so other systems do not affect it.
     """
     words = [_WORD.findall(s.lower())[:_LONGEST] for s in sources]
-    stems = [
-        [w[:_STEM] for w in _WORD.findall(s.lower())[:_LONGEST]] for s in (*targets, *references)
-    ]
+    lowered = (sentence.lower() for sentence in (*targets, *references))
+    stems = [[word[:_STEM] for word in _WORD.findall(s)[:_LONGEST]] for s in lowered]
     frequency = collections.Counter(word for sentence in words for word in set(sentence))
     common = max(len(words) / 5, _COMMON)
     for sentence, links in zip(words, _align(words * 2, stems), strict=False):

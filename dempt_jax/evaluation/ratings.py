@@ -2,7 +2,6 @@
 
 import collections
 import json
-import logging
 import statistics
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,8 +14,7 @@ from dempt_jax.evaluation.grouping import group_by_key, mean_by_key
 from dempt_jax.evaluation.sheets import KEY
 from dempt_jax.formats.common.stream import Stream
 from dempt_jax.formats.delimited import Dialect
-
-log = logging.getLogger(__name__)
+from dempt_jax.reporting import log
 
 #: The paper calls a translation bad if it scores at most this, or less than the first system's.
 _BAD = 60

@@ -3,7 +3,6 @@
 import hashlib
 import importlib.util
 import io
-import logging
 import shutil
 import subprocess
 import sys
@@ -17,8 +16,7 @@ import filelock
 from dempt_jax.data.download import download
 from dempt_jax.errors import DemptError
 from dempt_jax.files import cache_folder
-
-log = logging.getLogger(__name__)
+from dempt_jax.reporting import log
 
 TOOLS = {"blonde": "BlonDe", "comet": "COMET"}
 

@@ -63,11 +63,8 @@ class Commands:
         """Returns the training step, whose folder depends on the config and the corpus's text."""
         config = self.config(keys)
         values = flatten(asdict(config))
-        identity = {
-            key: value
-            for key, value in values.items()
-            if value != _DEFAULTS.get(key) and not key.startswith(_INCIDENTAL)
-        }
+        changed = {key: value for key, value in values.items() if value != _DEFAULTS.get(key)}
+        identity = {key: value for key, value in changed.items() if not key.startswith(_INCIDENTAL)}
         if (data := repr(config.data)) not in self._digests:
             corpora = read_corpora(config.data)
             self._digests[data] = {k: v for c in corpora for k, v in c.digests().items()}

@@ -145,9 +145,8 @@ class Experiment:
         cell, (source, target), has_context = outcome.cell, outcome.test, context_kind != "none"
 
         def run(command: str, **flags: Any) -> Step:
-            return self.runner.run(
-                self.commands.run_model(cell, model, command, **flags), _title(cell)
-            )
+            step = self.commands.run_model(cell, model, command, **flags)
+            return self.runner.run(step, _title(cell))
 
         analyze = functools.partial(run, "analyze", json=None)
         with outcome.recording_failure():

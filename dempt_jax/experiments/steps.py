@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import re
 import shlex
 import subprocess
@@ -16,9 +15,8 @@ from typing import Any
 import filelock
 
 from dempt_jax.errors import DemptError
-from dempt_jax.files import write_whole
-
-log = logging.getLogger(__name__)
+from dempt_jax.files import write_json
+from dempt_jax.reporting import log
 
 
 class StepError(DemptError):
@@ -114,4 +112,4 @@ class Runner:
             self._failures[step.folder] = error
             raise error
         record = {"seconds": round(time.monotonic() - started, 1)}
-        write_whole(step.folder / "done.json", json.dumps(record).encode())
+        write_json(step.folder / "done.json", record)

@@ -1,6 +1,5 @@
 """A file or folder of any format, opened for one side of a corpus."""
 
-import logging
 import os
 import re
 from collections.abc import Iterator
@@ -13,10 +12,9 @@ from dempt_jax.formats import plain
 from dempt_jax.formats.common.pieces import Piece, Reader, Side, Translated, write_text
 from dempt_jax.formats.common.stream import Stream, suffix
 from dempt_jax.formats.registry import Format, detect
+from dempt_jax.reporting import log
 from dempt_jax.text.documents import Document
 from dempt_jax.text.languages import bare_language
-
-log = logging.getLogger(__name__)
 
 #: The most sentences that a document may have.
 LONGEST_DOCUMENT = 1_000_000

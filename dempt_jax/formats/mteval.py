@@ -6,15 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dempt_jax.errors import DemptError
-from dempt_jax.formats.common.elements import (
-    DECLARATION,
-    SYSTEM_NAME,
-    Element,
-    elements,
-    segments_by_id,
-    segments_xml,
-    tag,
-)
+from dempt_jax.formats.common import elements
+from dempt_jax.formats.common.elements import Element, tag
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
 
@@ -46,10 +39,10 @@ def _read(stream: Stream, side: Side, xml: bool) -> Reader:
     A file with several references or systems repeats the documents under each one's name. The name
     after `#` chooses among them, and the default is the first.
     """
-    opening, closing = (f"{DECLARATION}<mteval>\n", "</mteval>\n") if xml else ("", "")
+    opening, closing = (f"{elements.DECLARATION}<mteval>\n", "</mteval>\n") if xml else ("", "")
 
     def documents() -> Iterator[Element]:
-        return elements(stream, "doc") if xml else _sgml_documents(stream)
+        return elements.parse(stream, "doc") if xml else _sgml_documents(stream)
 
     def author(doc: Element) -> str:
         parent = doc.parent.attributes if doc.parent else {}
@@ -63,7 +56,7 @@ def _read(stream: Stream, side: Side, xml: bool) -> Reader:
 
     def pieces() -> Iterator[Piece]:
         parent = first.parent.attributes if first.parent else {}
-        header = {k: v for k, v in parent.items() if k != "refid"} | {"sysid": SYSTEM_NAME}
+        header = {k: v for k, v in parent.items() if k != "refid"} | {"sysid": elements.SYSTEM_NAME}
         header |= {"trglang": side.target_lang} if side.target_lang else {}
         yield Piece.fixed(1, f"{opening}{tag('tstset', header)}\n")
         seen = set()
@@ -71,7 +64,7 @@ def _read(stream: Stream, side: Side, xml: bool) -> Reader:
             name = doc.attributes.get("docid")
             if author(doc) == author(first) or not (side.column or name in seen):
                 seen.add(name)
-                segments = segments_by_id(doc)
+                segments = elements.segments_by_id(doc)
                 render = functools.partial(_render, doc, list(segments))
                 yield Piece(doc.line, list(segments.values()), render, ends=True)
         yield Piece.fixed(1, f"</tstset>\n{closing}")
@@ -80,8 +73,8 @@ def _read(stream: Stream, side: Side, xml: bool) -> Reader:
 
 
 def _render(doc: Element, ids: list[tuple[str, int]], texts: Sequence[str]) -> str:
-    opening = tag("doc", doc.attributes | {"sysid": SYSTEM_NAME})
-    return f"{opening}\n{segments_xml(ids, texts)}</doc>\n"
+    opening = tag("doc", doc.attributes | {"sysid": elements.SYSTEM_NAME})
+    return f"{opening}\n{elements.segments_xml(ids, texts)}</doc>\n"
 
 
 def _sgml_documents(stream: Stream) -> Iterator[Element]:

@@ -2,7 +2,6 @@
 
 import array
 import itertools
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,9 +11,8 @@ from jaxtyping import Bool, Int
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.formats.input_file import BLANKS_AS_BOUNDARIES, InputFile
+from dempt_jax.reporting import log
 from dempt_jax.text.documents import Document, align
-
-log = logging.getLogger(__name__)
 
 
 class Outline(NamedTuple):
@@ -132,11 +130,8 @@ def _fit(text: InputFile, outline: Outline, anchor: Selection, first: Outline) -
         if in_step and outline.blank[rest].all():  # Line for line with the first side.
             readings.insert(0, ("", anchor))
     if text.unmarked and text.side.role == "hypothesis":
-        readings += [
-            (how, fitted._replace(ends=anchor.ends))
-            for how, fitted in readings
-            if not len(fitted.ends)
-        ]
+        unmarked = [(how, fitted) for how, fitted in readings if not len(fitted.ends)]
+        readings += [(how, fitted._replace(ends=anchor.ends)) for how, fitted in unmarked]
     for how, fitted in readings:
         fitted = _extended(fitted, outline, len(anchor.kept) - len(fitted.kept))
         if len(fitted.kept) == len(anchor.kept) and np.array_equal(fitted.cuts(), anchor.cuts()):
@@ -181,9 +176,8 @@ def _mismatch(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> DemptE
     for text, outline in zip(texts, outlines, strict=True):
         selection = next(_readings(text, outline))[1]
         lines, cuts = outline.lines[selection.kept], selection.cuts().tolist()
-        sides.append(
-            [Document(["."] * (b - a), line=int(lines[a])) for a, b in itertools.pairwise(cuts)]
-        )
+        spans = itertools.pairwise(cuts)
+        sides.append([Document(["."] * (b - a), line=int(lines[a])) for a, b in spans])
     for text, outline, side in zip(texts[1:], outlines[1:], sides[1:], strict=True):
         if len(texts) > 2:  # This raises, for the first side that does not fit on its own.
             align_outlines([texts[0], text], [outlines[0], outline])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common import columns
-from dempt_jax.formats.common.elements import DECLARATION, Element, elements, escape, tag
+from dempt_jax.formats.common.elements import DECLARATION, Element, escape, parse, tag
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
 from dempt_jax.text.languages import bare_language
@@ -22,7 +22,7 @@ def recognise(head: FileHead) -> bool:
 
 
 def read(stream: Stream, side: Side) -> Reader:
-    sample = list(itertools.islice(elements(stream, "header", "tu"), _SAMPLE))
+    sample = list(itertools.islice(parse(stream, "header", "tu"), _SAMPLE))
     first = next((e.attributes.get("srclang", "") for e in sample if e.name == "header"), "")
     names = list(dict.fromkeys(lang for unit in sample for lang in _variants(unit)))
     if not names:
@@ -36,7 +36,7 @@ def read(stream: Stream, side: Side) -> Reader:
         opening = f'{DECLARATION}<tmx version="1.4">\n{tag("header", header)}</header>\n<body>\n'
         yield Piece.fixed(1, opening)
         current = None
-        for number, unit in enumerate(elements(stream, "tu")):
+        for number, unit in enumerate(parse(stream, "tu")):
             document = _document(unit, side) or current
             yield Piece.fixed(unit.line, ends=bool(number) and document != current)
             current, variants = document, _variants(unit)
@@ -52,9 +52,8 @@ def read(stream: Stream, side: Side) -> Reader:
 
 def _variants(unit: Element) -> dict[str, Element]:
     """Returns a translation unit's `<tuv>` elements by language."""
-    return {
-        v.attributes.get("xml:lang") or v.attributes.get("lang", ""): v for v in unit.all("tuv")
-    }
+    variants = unit.all("tuv")
+    return {v.attributes.get("xml:lang") or v.attributes.get("lang", ""): v for v in variants}
 
 
 def _document(unit: Element, side: Side) -> str | None:

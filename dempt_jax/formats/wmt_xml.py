@@ -4,15 +4,8 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from dempt_jax.errors import DemptError
-from dempt_jax.formats.common.elements import (
-    DECLARATION,
-    SYSTEM_NAME,
-    Element,
-    elements,
-    segments_by_id,
-    segments_xml,
-    tag,
-)
+from dempt_jax.formats.common import elements
+from dempt_jax.formats.common.elements import Element, tag
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
 from dempt_jax.text.languages import bare_language
@@ -24,9 +17,9 @@ def recognise(head: FileHead) -> bool:
 
 def read(stream: Stream, side: Side) -> Reader:
     """Reads one version of each `<doc>`: its `<src>`, or one of its `<ref>` or `<hyp>`."""
-    first = next(filter(None, (_version(d, side) for d in elements(stream, "doc"))), None)
+    first = next(filter(None, (_version(d, side) for d in elements.parse(stream, "doc"))), None)
     if first is None:
-        names = {_name(v) for doc in elements(stream, "doc") for v in _versions(doc)}
+        names = {_name(v) for doc in elements.parse(stream, "doc") for v in _versions(doc)}
         available = sorted(names) or ["no text"]
         raise DemptError(
             f"{stream.name} has no {side.column or side.role}. It has: {', '.join(available)}. "
@@ -34,14 +27,16 @@ def read(stream: Stream, side: Side) -> Reader:
         )
 
     def pieces() -> Iterator[Piece]:
-        for number, doc in enumerate(elements(stream, "doc")):
+        for number, doc in enumerate(elements.parse(stream, "doc")):
             if not number:
-                yield Piece.fixed(1, f"{DECLARATION}{tag('dataset', _root(doc).attributes)}\n")
+                yield Piece.fixed(
+                    1, f"{elements.DECLARATION}{tag('dataset', _root(doc).attributes)}\n"
+                )
             version = _version(doc, side)
             source = next(doc.all("src"), version) or doc
-            texts = segments_by_id(version) if version else {}
+            texts = elements.segments_by_id(version) if version else {}
             # A reference may lack segments, or whole documents.
-            ids = list(segments_by_id(source) | texts)
+            ids = list(elements.segments_by_id(source) | texts)
             render = functools.partial(_render, doc, source, ids, side.target_lang or "")
             yield Piece(doc.line, [texts.get(i, "") for i in ids], render, ends=True)
         yield Piece.fixed(1, "</dataset>\n")
@@ -80,13 +75,13 @@ def _version(doc: Element, side: Side) -> Element | None:
 def _render(
     doc: Element, source: Element, ids: list[tuple[str, int]], lang: str, texts: Sequence[str]
 ) -> str:
-    original = segments_by_id(source)
-    sources = segments_xml(original, original.values())
-    author = {"system": SYSTEM_NAME, "lang": lang}
+    original = elements.segments_by_id(source)
+    sources = elements.segments_xml(original, original.values())
+    author = {"system": elements.SYSTEM_NAME, "lang": lang}
     return (
         f"{tag('doc', doc.attributes)}\n"
         f"{tag('src', source.attributes)}\n<p>\n{sources}</p>\n</src>\n"
-        f"{tag('hyp', author)}\n<p>\n{segments_xml(ids, texts)}</p>\n</hyp>\n"
+        f"{tag('hyp', author)}\n<p>\n{elements.segments_xml(ids, texts)}</p>\n</hyp>\n"
         "</doc>\n"
     )
 

@@ -79,9 +79,8 @@ def attend(
         visible = True if view.visible is None else view.visible
         return jnp.broadcast_to(visible, (batch, queries, view.positions.shape[1]))
 
-    pattern = AttentionPattern(
-        join([*map(mask, views)], 2), join([v.positions for v in views], 1), slopes
-    )
+    visible, positions = join([*map(mask, views)], 2), join([v.positions for v in views], 1)
+    pattern = AttentionPattern(visible, positions, slopes)
     key, value = join([kv.key for kv in kvs], 2), join([kv.value for kv in kvs], 2)
     return kernel(query, key, value, pattern).reshape(batch, queries, -1)
 
@@ -130,6 +129,5 @@ def _product(left: str, right: str, result: str, rows: Array, segment: Array) ->
         right = f"b{right}"
     else:
         segment = segment[0]
-    return jnp.einsum(
-        f"b{left},{right}->b{result}", rows, segment, preferred_element_type=jnp.float32
-    )
+    subscripts = f"b{left},{right}->b{result}"
+    return jnp.einsum(subscripts, rows, segment, preferred_element_type=jnp.float32)

@@ -2,7 +2,6 @@
 
 import hashlib
 import importlib.util
-import logging
 import os
 import subprocess
 import sys
@@ -13,8 +12,7 @@ import filelock
 
 from dempt_jax.errors import DemptError
 from dempt_jax.files import cache_folder
-
-log = logging.getLogger(__name__)
+from dempt_jax.reporting import log
 
 
 def converted(source: Path) -> Path:

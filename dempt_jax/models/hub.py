@@ -14,7 +14,7 @@ from huggingface_hub.utils import tqdm
 from dempt_jax.errors import DemptError, first_line
 from dempt_jax.models.conversion import converted, require_torch
 from dempt_jax.models.shape import ModelShape
-from dempt_jax.text.tokenizer import HubTokenizer
+from dempt_jax.text.tokenizer import Tokenizer
 
 _SMALL_FILES = [
     "config.json",
@@ -53,15 +53,13 @@ class Snapshot(Generic[A]):
             f"{self.name} has no {' or '.join(_WEIGHT_FILES)}, or lacks a shard of it."
         )
 
-    def tokenizer(self) -> HubTokenizer:
-        """Loads the tokeniser, and refuses one that has more tokens than the model."""
-        tokenizer = HubTokenizer.load(self.folder)
+    def check_tokenizer(self, tokenizer: Tokenizer) -> None:
+        """Refuses to train with a tokeniser that has more tokens than the model."""
         if tokenizer.size > self.architecture.vocab:
             raise DemptError(
                 f"The tokeniser of {self.name} has {tokenizer.size} tokens, but the model only "
                 f"{self.architecture.vocab}. Give it the tokeniser it was trained with."
             )
-        return tokenizer
 
     def _download(self, name: str) -> None:
         if name.endswith(".bin"):

@@ -29,9 +29,8 @@ class StoredTensor(NamedTuple):
 
         The `safetensors` reader would keep every page that it has touched until the file is closed.
         """
-        return np.asarray(
-            np.memmap(self.path, self.dtype, mode="r", offset=self.offset, shape=self.shape)
-        )
+        mapped = np.memmap(self.path, self.dtype, mode="r", offset=self.offset, shape=self.shape)
+        return np.asarray(mapped)
 
     def sample(self) -> bytes:
         """Reads a few evenly spaced runs of values as float32, for a fingerprint."""
@@ -57,7 +56,6 @@ def list_tensors(paths: Iterable[Path], prefix: str) -> dict[str, StoredTensor]:
             entry = header[name]
             if dtype := _DTYPES.get(entry["dtype"]):
                 offset, shape = 8 + length + entry["data_offsets"][0], tuple(entry["shape"])
-                tensors[name.removeprefix(prefix)] = StoredTensor(
-                    path, offset, np.dtype(dtype), shape
-                )
+                tensor = StoredTensor(path, offset, np.dtype(dtype), shape)
+                tensors[name.removeprefix(prefix)] = tensor
     return tensors

@@ -57,9 +57,8 @@ def constrain(mesh: Mesh | None, tree: Any, *axes: Axis) -> Any:
     """Inside `jit`, shards each array along the logical `axes`. Without any, it replicates."""
     if mesh is None or mesh.size == 1:
         return tree
-    return jax.lax.with_sharding_constraint(
-        tree, jax.tree.map(lambda x: sharding(mesh, x.shape, *axes), tree)
-    )
+    shardings = jax.tree.map(lambda x: sharding(mesh, x.shape, *axes), tree)
+    return jax.lax.with_sharding_constraint(tree, shardings)
 
 
 def trainable_shardings(mesh: Mesh, tree: Any) -> Any:

@@ -26,9 +26,8 @@ def device_of(mesh: Mesh) -> Device:
 
 def bytes_on_a_device(tree: Any) -> int:
     """Counts the bytes that one device holds of a tree of arrays, or of shapes with shardings."""
-    return sum(
-        math.prod(x.sharding.shard_shape(x.shape)) * x.dtype.itemsize for x in jax.tree.leaves(tree)
-    )
+    leaves = jax.tree.leaves(tree)
+    return sum(math.prod(x.sharding.shard_shape(x.shape)) * x.dtype.itemsize for x in leaves)
 
 
 @contextlib.contextmanager

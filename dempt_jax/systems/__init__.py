@@ -5,28 +5,12 @@ document. S is the source: the sentence to translate. T is the target: its trans
 many-to-many system, S and T each hold a window of several sentences.
 """
 
-from dempt_jax.systems import (
-    cmt_pt,
-    concat,
-    dempt,
-    g_transformer,
-    mpt,
-    mr_transformer,
-    msp,
-    mt_lora,
-    mt_pt,
-    transformer,
-)
+import importlib
+from typing import get_args
 
-SYSTEMS = {
-    "dempt": dempt.DEFINITION,
-    "mpt": mpt.DEFINITION,
-    "mt_pt": mt_pt.DEFINITION,
-    "cmt_pt": cmt_pt.DEFINITION,
-    "mt_lora": mt_lora.DEFINITION,
-    "msp": msp.DEFINITION,
-    "transformer": transformer.DEFINITION,
-    "concat": concat.DEFINITION,
-    "mr_transformer": mr_transformer.DEFINITION,
-    "g_transformer": g_transformer.DEFINITION,
+from dempt_jax.config.schema import SystemName
+from dempt_jax.systems.interface import Definition
+
+SYSTEMS: dict[str, Definition] = {
+    name: importlib.import_module(f"{__name__}.{name}").DEFINITION for name in get_args(SystemName)
 }

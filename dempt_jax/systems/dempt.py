@@ -42,10 +42,8 @@ class Dempt(Mpt):
 
     def summarise(self, queries: Phase, batch: Batch, context: Hidden, source: Hidden) -> Tree:
         """Returns mean(H_C) and mean(H_S) for each slot of `queries`."""
-        return (
-            _mean(context, own_context(queries, batch.context)),
-            _mean(source, same_example(queries, batch.source)),
-        )
+        context_mean = _mean(context, own_context(queries, batch.context))
+        return context_mean, _mean(source, same_example(queries, batch.source))
 
     def predict(self, backbone: Backbone, adapter: Tree, summary: Tree, target: Hidden) -> Mixture:
         """Enhanced decoding (section 2.2): mixes the predictions of the two heads and of h_t."""

@@ -42,11 +42,8 @@ class GTransformerStepper(Seq2SeqStepper):
 
     def sentence_limits(self, example: Example) -> list[int]:
         f = self.system.framing
-        edges = (
-            len(f.source_before) - 2,
-            *example.source_breaks,
-            len(example.source) - len(f.source_after),
-        )
+        start, end = len(f.source_before) - 2, len(example.source) - len(f.source_after)
+        edges = start, *example.source_breaks, end
         return [_limit(end - start - 2) for start, end in itertools.pairwise(edges)]
 
     def constrain(self, probabilities: Probabilities, state: State) -> Probabilities:
@@ -99,15 +96,12 @@ def _stages(config: Config) -> tuple[Config | None, Config]:
     second = replace(config, transformer=replace(shape, **unset))
     if not share:
         return None, second
+    steps = train.steps and math.ceil(share * train.steps)
     first = replace(
         config,
         context=replace(config.context, tokens=0),
         transformer=replace(shape, global_layers=0, word_dropout=0.0, loaded_rate_factor=1.0),
-        train=replace(
-            train,
-            epochs=share * train.epochs,
-            steps=train.steps and math.ceil(share * train.steps),
-        ),
+        train=replace(train, epochs=share * train.epochs, steps=steps),
     )
     return first, second
 

@@ -58,12 +58,9 @@ class Mpt(LlmSystem):
         if self.merged:
             visible = jnp.concatenate([own_context(t, c), visible], 2)
             before += t.context_lengths
-        target, _ = backbone.run(
-            t.tokens,
-            self.prompt.length + before + t.offsets,
-            causal(t),
-            prefix=[*self.prefix(backbone, adapter), Segment(kv, View(self._kept(batch), visible))],
-        )
+        prefix = [*self.prefix(backbone, adapter), Segment(kv, View(self._kept(batch), visible))]
+        positions = self.prompt.length + before + t.offsets
+        target, _ = backbone.run(t.tokens, positions, causal(t), prefix)
         return self.predict(backbone, adapter, self.summarise(t, batch, context, source), target)
 
     def attention_sites(self) -> list[tuple[str, str]]:
@@ -79,12 +76,9 @@ class Mpt(LlmSystem):
         first = prompt_segment(backbone, adapter, "source" if self.merged else "context")
         context, context_kv = backbone.run(c.tokens, q + c.offsets, causal(c), prefix=[first])
         context_segment = Segment(context_kv, View(q + c.offsets, own_context(s, c)))
-        source, source_kv = backbone.run(
-            s.tokens,
-            q + s.context_lengths + s.offsets,
-            causal(s),
-            prefix=[prompt_segment(backbone, adapter, "source"), context_segment],
-        )
+        prefix = [prompt_segment(backbone, adapter, "source"), context_segment]
+        positions = q + s.context_lengths + s.offsets
+        source, source_kv = backbone.run(s.tokens, positions, causal(s), prefix)
         if self.merged:
             both = jax.tree.map(lambda *x: jnp.concatenate(x, 3), context_kv, source_kv)
             return context, source, both

@@ -1,7 +1,6 @@
 """Chooses the packed rows of each training step, from one corpus or several."""
 
 import functools
-import logging
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,8 +13,7 @@ from dempt_jax.data.cache import Arrays, cached
 from dempt_jax.data.examples import Example, Examples, ExampleSizes
 from dempt_jax.data.packing import Packing, Rows, Shape, arrange
 from dempt_jax.data.shapes import RowCosts, choose_shape
-
-log = logging.getLogger(__name__)
+from dempt_jax.reporting import log
 
 
 class Batches:
@@ -95,9 +93,8 @@ def _order(
     seed: int, epoch: int, counts: tuple[int, ...], quotas: tuple[int, ...]
 ) -> Int[np.ndarray, " rows"]:
     """Orders one epoch's rows. A corpus has `counts` rows, and supplies `quotas` an epoch."""
-    owners = np.random.default_rng([seed, epoch, 1]).permutation(
-        np.repeat(range(len(counts)), quotas)
-    )
+    rng = np.random.default_rng([seed, epoch, 1])
+    owners = rng.permutation(np.repeat(range(len(counts)), quotas))
     order = np.empty(len(owners), np.int64)
     for corpus, (count, quota) in enumerate(zip(counts, quotas, strict=True)):
         first, skipped = divmod(epoch * quota, count)

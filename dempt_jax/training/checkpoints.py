@@ -29,9 +29,8 @@ class Checkpoints:
         if step is None:
             return None
         abstract = jax.tree.map(ocp.utils.to_shape_dtype_struct, like)
-        parts = ocp.args.Composite(
-            state=ocp.args.StandardRestore(abstract), record=ocp.args.JsonRestore()
-        )
+        state = ocp.args.StandardRestore(abstract)
+        parts = ocp.args.Composite(state=state, record=ocp.args.JsonRestore())
         try:
             restored = self._manager.restore(step, args=parts)
         except Exception as error:  # Orbax and TensorStore raise many kinds.
@@ -46,9 +45,8 @@ class Checkpoints:
         if step == self._latest:
             return
         self._latest = step
-        parts = ocp.args.Composite(
-            state=ocp.args.StandardSave(state), record=ocp.args.JsonSave(record)
-        )
+        arrays = ocp.args.StandardSave(state)
+        parts = ocp.args.Composite(state=arrays, record=ocp.args.JsonSave(record))
         with self._writing():
             self._manager.save(step, args=parts, force=True)
 

@@ -1,7 +1,6 @@
 """The training loop."""
 
 import contextlib
-import logging
 import math
 import time
 from collections.abc import Callable
@@ -16,7 +15,7 @@ from dempt_jax.artifacts.model import Model
 from dempt_jax.config.schema import Config, TrainConfig
 from dempt_jax.files import write_whole
 from dempt_jax.parallel import hosts
-from dempt_jax.progress import progress_bar
+from dempt_jax.reporting import log, progress_bar
 from dempt_jax.systems import SYSTEMS
 from dempt_jax.systems.rules import resolve_for_training
 from dempt_jax.training import preemption
@@ -28,8 +27,6 @@ from dempt_jax.training.optimizer import make_schedule
 from dempt_jax.training.setup import Run, set_up
 from dempt_jax.training.step import TrainState, make_train_step
 from dempt_jax.training.validation import describe_scores
-
-log = logging.getLogger(__name__)
 
 _norm = jax.jit(optax.tree.norm)
 

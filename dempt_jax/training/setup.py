@@ -1,6 +1,5 @@
 """Gets a run ready, doing the cheap checks before the long work."""
 
-import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -22,6 +21,7 @@ from dempt_jax.models.shape import ModelShape
 from dempt_jax.models.source import ModelSource, Start
 from dempt_jax.parallel import hosts
 from dempt_jax.parallel.mesh import describe, make_mesh
+from dempt_jax.reporting import log
 from dempt_jax.systems import SYSTEMS
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.languages import Languages
@@ -32,8 +32,6 @@ from dempt_jax.training.optimizer import make_optimizer
 from dempt_jax.training.step import TrainState, first_state, fold
 from dempt_jax.training.step_layout import StepLayout, choose_layout
 from dempt_jax.training.validation import Validation
-
-log = logging.getLogger(__name__)
 
 _fold = jax.jit(fold, static_argnums=0)
 

@@ -1,7 +1,6 @@
 """Divides a training step among devices and micro-batches, for `train` and for `plan`."""
 
 import contextlib
-import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,9 +17,8 @@ from dempt_jax.parallel.axes import parts
 from dempt_jax.parallel.kinds import Device
 from dempt_jax.parallel.mesh import describe, make_mesh, valid_sizes
 from dempt_jax.parallel.transfer import place_rows
+from dempt_jax.reporting import log
 from dempt_jax.systems import SYSTEMS
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,9 +40,8 @@ class StepLayout:
         return place_rows(self.mesh, rows, self.shape, self.micro_batches, count, noise=noise)
 
     def explain_out_of_memory(self) -> contextlib.AbstractContextManager[None]:
-        return devices.explain_out_of_memory(
-            f"{self.advice()} `dempt plan` shows the effect of each."
-        )
+        advice = f"{self.advice()} `dempt plan` shows the effect of each."
+        return devices.explain_out_of_memory(advice)
 
     def advice(self) -> str:
         """Lists the ways to need less memory, the cheapest first."""

@@ -1,7 +1,6 @@
 """Loss and BLEU on the validation set."""
 
 import itertools
-import logging
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,14 +14,12 @@ from dempt_jax.data.corpora import Corpus
 from dempt_jax.data.examples import Example
 from dempt_jax.decoding.scoring import label_scores
 from dempt_jax.evaluation.metrics import corpus_score, make_metric
-from dempt_jax.progress import Advance, progress_bar
+from dempt_jax.reporting import Advance, log, progress_bar
 from dempt_jax.systems import SYSTEMS
 from dempt_jax.text.documents import Document, sentences_of
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.tokenizer import Tokenizer
 from dempt_jax.translation.documents import DocumentTranslator
-
-log = logging.getLogger(__name__)
 
 _SHOWN = 6
 
@@ -111,9 +108,8 @@ class Validation:
 
             model = model.merged()
             scores, samples = zip(*(s.run(model, advance) for s in self.sets), strict=True)
-        metrics = {
-            key: statistics.fmean(own[key] for own in scores if key in own) for key in scores[0]
-        }
+        names = scores[0]
+        metrics = {key: statistics.fmean(own[key] for own in scores if key in own) for key in names}
         for one, own in zip(self.sets, scores, strict=True) if len(scores) > 1 else ():
             metrics |= {f"{key}/{one.corpus.name}": value for key, value in own.items()}
         each = max(_SHOWN // len(samples), 1)

@@ -12,7 +12,7 @@ import filelock
 from dempt_jax.config.parsing import flatten
 from dempt_jax.config.schema import Config
 from dempt_jax.errors import DemptError
-from dempt_jax.files import check_output, explain_errors, in_bucket, write_whole
+from dempt_jax.files import check_output, explain_errors, in_bucket, write_json
 from dempt_jax.parallel import hosts
 from dempt_jax.systems.rules import resolve_system
 
@@ -97,7 +97,7 @@ def record(workdir: Path, config: Config, digests: Mapping[str, str]) -> None:
         raise hosts.SharedError(f"The processes of this job differ in {', '.join(keys)}.")
     with hosts.failing_together():
         if hosts.is_leader():
-            write_whole(workdir / "run.json", f"{json.dumps(run, indent=2)}\n".encode())
+            write_json(workdir / "run.json", run)
     if hosts.on_any_host(not _appears(workdir / "run.json")):
         raise hosts.SharedError(
             f"Not every host sees {workdir}. Choose a --workdir on a shared file system or in a "

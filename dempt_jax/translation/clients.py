@@ -1,7 +1,7 @@
 """The engine's clients. Each decides when a sentence is submitted, and reads what comes back."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,16 +29,17 @@ class Output(NamedTuple):
     alone: bool = False
 
 
+@dataclass
 class Client:
     """Submits all sentences at once, and again with glossary terms if a translation lacks one."""
 
-    def __init__(self, engine: Engine, sources: TokenDocuments, glossary: Glossary | None) -> None:
-        self.engine, self.model, self.sources, self.glossary = (
-            engine,
-            engine.model,
-            sources,
-            glossary,
-        )
+    engine: Engine
+    sources: TokenDocuments
+    glossary: Glossary | None
+
+    @property
+    def model(self) -> Model:
+        return self.engine.model
 
     def translate(self, documents: Collection[int]) -> Iterator[Output]:
         """Yields each sentence of these documents once, as its search ends."""
@@ -72,10 +73,9 @@ class Client:
         if not self.glossary:
             return []
         source = self.model.tokenizer.decode(self.sources[output.document][output.sentence])
-        required = (
-            self.glossary.required(source) if self.glossary.missing(source, output.text) else {}
-        )
-        return [_term(self.model, text, count) for text, count in required.items()]
+        if not self.glossary.missing(source, output.text):
+            return []
+        return [_term(self.model, term, n) for term, n in self.glossary.required(source).items()]
 
 
 class TargetContextClient(Client):
@@ -100,6 +100,7 @@ class TargetContextClient(Client):
                 yield output
 
 
+@dataclass
 class ManyToManyClient(Client):
     """Cuts a translation of several sentences at its separators, and keeps those that it was for.
 
@@ -107,9 +108,7 @@ class ManyToManyClient(Client):
     it comes out empty or without a glossary term.
     """
 
-    def __init__(self, engine: Engine, sources: TokenDocuments, glossary: Glossary | None) -> None:
-        super().__init__(engine, sources, glossary)
-        self._failed: set[tuple[int, int]] = set()
+    _failed: set[tuple[int, int]] = field(default_factory=set)
 
     def read(self, example: Example, hypothesis: Hypothesis) -> Iterator[Output]:
         tokenizer, tokens = self.model.tokenizer, hypothesis.tokens[: hypothesis.length]
@@ -120,9 +119,8 @@ class ManyToManyClient(Client):
         for index, s in enumerate(example.sentences, start=-len(example.sentences)):
             piece = pieces[index].tolist() if matches else []
             words = [token for token in piece if token not in tokenizer.control]
-            cut = bool(limits and len(words) >= limits[index]) or (
-                index == -1 and bool(hypothesis.cut)
-            )
+            at_limit = bool(limits and len(words) >= limits[index])
+            cut = at_limit or (index == -1 and bool(hypothesis.cut))
             if (text := tokenizer.decode(words)) or not example.source_breaks:
                 yield Output(d, s, text, cut, alone=(d, s) in self._failed)
             else:
@@ -138,14 +136,9 @@ class ManyToManyClient(Client):
 
 def make_client(engine: Engine, sources: TokenDocuments, glossary: Glossary | None) -> Client:
     context = engine.model.settings.context
-    kind = (
-        ManyToManyClient
-        if context.many_to_many
-        else TargetContextClient
-        if context.target
-        else Client
-    )
-    return kind(engine, sources, glossary)
+    if context.many_to_many:
+        return ManyToManyClient(engine, sources, glossary)
+    return (TargetContextClient if context.target else Client)(engine, sources, glossary)
 
 
 def _term(model: Model, text: str, count: int) -> Term:

@@ -1,7 +1,6 @@
 """Translates documents: sentences go to the engine, and come back in their places."""
 
 import collections
-import logging
 import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.decoding.engine import Engine
 from dempt_jax.decoding.multihost import HostShare
 from dempt_jax.parallel import hosts
-from dempt_jax.progress import Advance, ignore
+from dempt_jax.reporting import Advance, ignore, log
 from dempt_jax.text.documents import Document, as_one_line, clean, locate
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.languages import is_spaced
@@ -19,8 +18,6 @@ from dempt_jax.text.splitting import split_sentence
 from dempt_jax.text.tokenizer import Tokens
 from dempt_jax.translation.clients import make_client
 from dempt_jax.translation.journal import Journal
-
-log = logging.getLogger(__name__)
 
 #: The most separate warnings of one kind.
 _WARNINGS = 10
@@ -36,7 +33,6 @@ class DocumentTranslator:
         self,
         model: Model,
         config: DecodeConfig,
-        *,
         glossary: Glossary | None = None,
         progress: Advance = ignore,
         journal: Journal | None = None,
@@ -52,9 +48,8 @@ class DocumentTranslator:
         if known := [found for found in lines if found is not None]:
             log.info(f"{len(known)} document(s) are translated already.")
             self._progress(sum(map(len, known)))
-        share = HostShare(
-            self._model.mesh, documents, [d for d, found in enumerate(lines) if found is None]
-        )
+        wanted = [d for d, found in enumerate(lines) if found is None]
+        share = HostShare(self._model.mesh, documents, wanted)
         for d, translation in share.gather(self._translate_share(documents, share, keys)):
             lines[d] = translation
             if d not in share.own:
@@ -110,9 +105,8 @@ class DocumentTranslator:
             for s, (source, translation) in enumerate(zip(*sides, strict=True)):
                 missing = glossary.missing(clean(source), translation)
                 if missing and self._terms_missing < _WARNINGS:
-                    log.warning(
-                        f"The translation of {locate(sources, d, s)} lacks a glossary term."
-                    )
+                    place = locate(sources, d, s)
+                    log.warning(f"The translation of {place} lacks a glossary term.")
                 self._terms_found += glossary.required(clean(source)).total()
                 self._terms_missing += missing
 

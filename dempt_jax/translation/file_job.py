@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import logging
 import shutil
 import sys
 import zlib
@@ -16,10 +15,9 @@ from dempt_jax.formats.common.pieces import Piece, Side
 from dempt_jax.formats.common.stream import suffix
 from dempt_jax.formats.input_file import InputFile, files_in, is_folder, split_name
 from dempt_jax.formats.registry import format_by_suffix, format_named, suffixes_of
+from dempt_jax.reporting import log
 from dempt_jax.text.languages import bare_language
 from dempt_jax.translation.batching import FilePiece
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,9 +49,8 @@ class FileJob:
             texts = [InputFile(name, side).resolve_blank_lines()]
             if output:
                 inputs = [file, *others, *filter(None, [side.document_ids])]
-                check_output(
-                    output, [Path("/dev/stdin") if n == "-" else as_path(n) for n in inputs]
-                )
+                paths = [Path("/dev/stdin") if n == "-" else as_path(n) for n in inputs]
+                check_output(output, paths)
         count = sum(len(p.sentences) + len(p.phrases) for text in texts for p in text.pieces())
         return cls(texts, output, folder, copied, count)
 
@@ -82,9 +79,8 @@ class FileJob:
     def pieces(self) -> Iterator[FilePiece]:
         for number, text in enumerate(self.texts):
             pieces = itertools.chain([Piece.fixed(1)], text.pieces())  # Even an empty file has one.
-            yield from (
-                FilePiece(number, piece, text.name if self.folder else None) for piece in pieces
-            )
+            name = text.name if self.folder else None
+            yield from (FilePiece(number, piece, name) for piece in pieces)
 
     @contextlib.contextmanager
     def _output_paths(self) -> Iterator[list[Path | None]]:
@@ -139,11 +135,8 @@ def _select_files(folder: Path, chosen: str, side: Side) -> tuple[list[InputFile
             f"{folder} has no file that ends in .{', .'.join(filter(None, endings))}. Name the "
             f"ending to translate, as in '{folder}#rst'."
         )
-    texts = [
-        InputFile(str(path), _side_for(path, side)).resolve_blank_lines()
-        for path in files
-        if path in wanted
-    ]
+    opened = (InputFile(str(path), _side_for(path, side)) for path in files if path in wanted)
+    texts = [text.resolve_blank_lines() for text in opened]
     return texts, [path for path in files if path not in wanted]
 
 

@@ -11,7 +11,7 @@ from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.input_file import InputFile
 from dempt_jax.parallel import hosts
-from dempt_jax.progress import Advance
+from dempt_jax.reporting import Advance
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.translation.batching import BATCH, FilePiece, translate_pieces
 from dempt_jax.translation.documents import DocumentTranslator
@@ -27,9 +27,7 @@ def translate_job(
     whole = model.settings.context.origin == "random"
     size, leader = math.inf if whole else BATCH * jax.process_count(), hosts.is_leader()
     with journal_for(job.output if leader else None, _job_key(model, config, glossary)) as journal:
-        translator = DocumentTranslator(
-            model, config, glossary=glossary, progress=progress, journal=journal
-        )
+        translator = DocumentTranslator(model, config, glossary, progress, journal)
         results = translate_pieces(job.pieces(), translator.translate, size)
         if leader:
             job.write(results)
@@ -41,9 +39,8 @@ def translate_job(
 def translate_string(text: str, side: Side, translator: DocumentTranslator) -> str:
     """Translates a string as if it were a file of the format that `side` names."""
     file = InputFile("the text", side, text.replace("\0", "").encode())
-    results = translate_pieces(
-        (FilePiece(0, p) for p in file.pieces()), translator.translate, math.inf
-    )
+    pieces = (FilePiece(0, piece) for piece in file.pieces())
+    results = translate_pieces(pieces, translator.translate, math.inf)
     return b"".join(file.write((item.piece, texts) for item, texts in results)).decode()
 
 

@@ -1,12 +1,14 @@
 """An untrained backbone against Hugging Face on the prompt's text."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
 import transformers
 
 from dempt_jax import Translator
-from tests.support.commands import json_lines, write_documents
+from tests.support.commands import assert_refused, flags, json_lines, write_documents
 from tests.support.tiny import PAIRS, Document
 
 LANGUAGES = "--source-lang=fr", "--target-lang=en"
@@ -22,10 +24,9 @@ CONTEXTS = {
 def test_score(dempt, backbones, corpus, tmp_path, context):
     folder, hf = backbones["llama"]
     shot = [write_documents(tmp_path / s, [Document([s])]) for s in ("Bonjour.", "Hello.")]
-    status, output, _ = dempt(
-        *("score", "--backbone", folder, *LANGUAGES, "--examples", *shot, "--context", context),
-        *("--source", corpus[0], "--target", corpus[1], "--details", "--dtype=float32"),
-    )
+    model = "--backbone", folder, *LANGUAGES, "--examples", *shot, "--context", context
+    files = "--source", corpus[0], "--target", corpus[1]
+    status, output, _ = dempt("score", *model, *files, "--details", "--dtype=float32")
     line, tokenizer = json_lines(output)[1], transformers.AutoTokenizer.from_pretrained(folder)
     pair = "\n\nFrench: {}\nEnglish: {}\n".format(*PAIRS[0][1])
     ids = torch.tensor(tokenizer.encode(OPENING + CONTEXTS[context] + pair))
@@ -60,3 +61,15 @@ def test_greedy_decoding(backbones):
 def test_flags_that_do_not_go_together(dempt, corpus, arguments, words):
     status, _, message = dempt("decode", "--input", corpus[0], *arguments)
     assert status == 2 and words in message
+
+
+def test_a_spare_token_stops_training_but_not_prompting(dempt, llama, keys, tmp_path):
+    folder = shutil.copytree(llama, tmp_path / "backbone")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer.add_tokens([f"<spare{n}>" for n in range(50)], special_tokens=True)
+    tokenizer.save_pretrained(folder)
+    prompted = (Translator.prompted(x, "fr", "en") for x in (folder, llama))
+    first, second = (translator.score("Bonjour.", "Hello.") for translator in prompted)
+    assert first == second
+    arguments = *flags(keys | {"backbone.name": folder}), "--workdir", tmp_path / "work"
+    assert_refused(dempt("train", *arguments), "but the model only 400")

@@ -84,8 +84,10 @@ def test_a_gated_or_missing_model_gets_one_message(tmp_path, name, message):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), GatedHub) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         result = in_subprocess(
-            *("train", "--config=dempt", f"--config.backbone.name={name}"),
-            *("--workdir", tmp_path / "work"),
+            "train",
+            "--config=dempt",
+            f"--config.backbone.name={name}",
+            f"--workdir={tmp_path / 'work'}",
             HF_ENDPOINT=f"http://127.0.0.1:{server.server_port}",
             HF_HOME=str(tmp_path / "hub"),
             HF_HUB_OFFLINE="0",

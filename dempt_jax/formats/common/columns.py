@@ -38,11 +38,8 @@ def text_column(names: Sequence[str], side: Side, file: str) -> int:
     keys, languages = [*map(_key, names)], [*map(_language, names)]
     role = "source" if side.role == "source" else "target"
     lang, other = side.lang, side.target_lang if role == "source" else side.source_lang
-    texts = [
-        i
-        for i, key in enumerate(keys)
-        if key not in (*_DOCUMENT, *_OTHER, *_ROLES[HYPOTHESIS], _key(side.options.document_column))
-    ]
+    not_text = *_DOCUMENT, *_OTHER, *_ROLES[HYPOTHESIS], _key(side.options.document_column)
+    texts = [i for i, key in enumerate(keys) if key not in not_text]
     rankings = (
         [i for i, key in enumerate(keys) if side.role == HYPOTHESIS and key in _ROLES[HYPOTHESIS]],
         [i for i, key in enumerate(keys) if lang and key == _key(lang)],

@@ -36,11 +36,8 @@ class Element:
 
     def text(self, without: Collection[str] = ()) -> str:
         """Returns all the text inside, except that of the elements named in `without`."""
-        return "".join(
-            child if isinstance(child, str) else child.text(without)
-            for child in self.children
-            if isinstance(child, str) or child.name not in without
-        )
+        kept = (c for c in self.children if isinstance(c, str) or c.name not in without)
+        return "".join(child if isinstance(child, str) else child.text(without) for child in kept)
 
     def sentence(self, without: Collection[str] = ()) -> str:
         """Returns the text on one line, without the indentation of the lines that it spans."""
@@ -73,7 +70,7 @@ def segments_xml(ids: Iterable[tuple[str, int]], texts: Iterable[str]) -> str:
     return "".join(f"{tag('seg', {'id': name})}{escape(text)}</seg>\n" for (name, _), text in pairs)
 
 
-def elements(stream: Stream, *names: str) -> Iterator[Element]:
+def parse(stream: Stream, *names: str) -> Iterator[Element]:
     """Yields the outermost elements with these names, whole. Their ancestors have no children."""
     return _Parser(stream, names).run()
 

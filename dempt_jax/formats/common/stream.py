@@ -27,13 +27,8 @@ STANDARD_INPUT = "-"
 _BLOCK = 1 << 18
 _GZIP = b"\x1f\x8b"
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),  # Before UTF-16, whose mark it starts with.
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+#: The encodings that a byte order mark states. That of UTF-32 starts with that of UTF-16.
+_MARKED = "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8"
 #: The copies of pipes, by name. A pipe can be read only once, but may be named for both sides.
 _copies: weakref.WeakValueDictionary[str, IO[bytes]] = weakref.WeakValueDictionary()
 
@@ -65,7 +60,7 @@ class Stream:
         so neither applies to a file that is valid UTF-8.
         """
         head = self.head()
-        marked = (name for mark, name in _BYTE_ORDER_MARKS if head.startswith(mark))
+        marked = (name for name in _MARKED if head.startswith("\ufeff".encode(name)))
         *earlier, last = filter(None, ("utf-8", _declared(head), self._given_encoding))
         return next(itertools.chain(marked, filter(self._decodes_as, earlier)), last)
 

@@ -1,7 +1,5 @@
 """Chooses the attention kernel for the devices at hand."""
 
-import logging
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,8 +9,7 @@ from dempt_jax.models.kernels.chunked import chunked_attention
 from dempt_jax.models.kernels.fused import cudnn_attention, splash_attention
 from dempt_jax.models.kernels.operands import AttentionPattern, Kernel
 from dempt_jax.models.shape import ModelShape
-
-log = logging.getLogger(__name__)
+from dempt_jax.reporting import log
 
 FUSED: dict[str, Kernel] = {"gpu": cudnn_attention, "tpu": splash_attention}
 

@@ -100,6 +100,5 @@ def _sum_by_key(weights: Scores, rows: Grouped, keys: int) -> Keys:
     left = jax.lax.optimization_barrier(rows.reshape(batch, kv_heads, -1, rows.shape[-1]).mT)
     right = weights.astype(rows.dtype).reshape(batch, kv_heads, -1, seen)
     sums = jnp.matmul(left, right, preferred_element_type=jnp.float32)
-    return jnp.pad(
-        jax.lax.optimization_barrier(sums).mT, [(0, 0), (0, 0), (0, keys - seen), (0, 0)]
-    )
+    padding = [(0, 0), (0, 0), (0, keys - seen), (0, 0)]
+    return jnp.pad(jax.lax.optimization_barrier(sums).mT, padding)

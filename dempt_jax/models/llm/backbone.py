@@ -66,9 +66,8 @@ class Decoder(nn.Module):
         if not a.tied:
             Embedding((a.vocab, a.width), name="lm_head")()
         table = Embedding((a.vocab, a.width), self.mesh, name=self.embedding_name)()
-        hidden = self.embedding_norm(
-            constrain(self.mesh, table.look_up(tokens).astype(self.dtype), "rows")
-        )
+        embedded = constrain(self.mesh, table.look_up(tokens).astype(self.dtype), "rows")
+        hidden = self.embedding_norm(embedded)
         block = self.block
         if self.remat != "none":
             block = nn.remat(block, prevent_cse=False, policy=POLICIES[self.remat])

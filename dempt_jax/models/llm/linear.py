@@ -88,7 +88,6 @@ def _product(
     x: Array, matrix: Array, axis: int, multiplier: Array | None, dtype: jnp.dtype
 ) -> Array:
     # The product takes int8 as it is, so the backward pass keeps no floating-point copy.
-    y = jax.lax.dot_general(
-        x, matrix, (((x.ndim - 1,), (axis,)), ((), ())), preferred_element_type=dtype
-    )
+    contracting = (x.ndim - 1,), (axis,)
+    y = jax.lax.dot_general(x, matrix, (contracting, ((), ())), preferred_element_type=dtype)
     return y if multiplier is None else y * multiplier

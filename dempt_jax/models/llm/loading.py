@@ -120,8 +120,7 @@ def _load(
     tensors: Sequence[StoredTensor], kind: str, leaves: Sequence[jax.ShapeDtypeStruct]
 ) -> list[jax.Array]:
     """Puts a weight on its devices, followed by its multiplier if it is int8."""
-    default = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
-    shardings = [leaf.sharding or default for leaf in leaves]
+    shardings = [leaf.sharding or jnp.zeros(()).sharding for leaf in leaves]
     holders: dict[str, tuple[Index, list[jax.Device]]] = {}
     for device, index in shardings[0].addressable_devices_indices_map(leaves[0].shape).items():
         holders.setdefault(str(index), (index, []))[1].append(device)  # type: ignore
@@ -131,9 +130,8 @@ def _load(
         shapes = [s.shard_shape(leaf.shape) for s, leaf in zip(shardings, leaves, strict=True)]
         arrays = [_aligned(shape, leaf.dtype) for shape, leaf in zip(shapes, leaves, strict=True)]
         _read(tensors, index, kind, arrays)
-        shards += jax.block_until_ready(
-            [jax.device_put(arrays, d, may_alias=True) for d in devices]
-        )
+        placed = [jax.device_put(arrays, device, may_alias=True) for device in devices]
+        shards += jax.block_until_ready(placed)
     return [
         jax.make_array_from_single_device_arrays(leaf.shape, split, [s[i] for s in shards])
         for i, (leaf, split) in enumerate(zip(leaves, shardings, strict=True))

@@ -57,13 +57,16 @@ class FrozenLlm(ModelSource):
 
     def __init__(self, name: str, revision: str | None = None) -> None:
         self.snapshot = find_backbone(name, revision)
-        self.architecture, self.tokenizer = self.snapshot.architecture, self.snapshot.tokenizer()
+        self.architecture = self.snapshot.architecture
+        self.tokenizer = HubTokenizer.load(self.snapshot.folder)
 
     @classmethod
     def for_training(
         cls, config: Config, corpora: Sequence[Corpus], saved: SavedSource | None
     ) -> Self:
-        return cls(_backbone_name(config), config.backbone.revision)
+        source = cls(_backbone_name(config), config.backbone.revision)
+        source.snapshot.check_tokenizer(source.tokenizer)
+        return source
 
     @classmethod
     def for_saved(cls, saved: SavedSource, backbone_name: str | None) -> Self:
@@ -98,9 +101,8 @@ class FrozenLlm(ModelSource):
         for examples in corpora:
             chosen = rng.sample(range(len(examples)), min(len(examples), _CANDIDATE_SHOTS))
             shots += [examples.framing.pair(*examples.pair(i)) for i in chosen]
-        return Start(
-            np.array(fixed_length_prompt(self.tokenizer, languages, shots, config.prompt.length))
-        )
+        tokens = fixed_length_prompt(self.tokenizer, languages, shots, config.prompt.length)
+        return Start(np.array(tokens))
 
 
 def _backbone_name(config: Config) -> str:

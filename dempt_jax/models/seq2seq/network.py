@@ -51,9 +51,8 @@ class TransformerShape(ModelShape):
         data = config.data
         if self.config.positions == "learned":  # Cues may take up to four positions.
             data = replace(data, max_tokens=min(data.max_tokens, self.config.max_positions - 4))
-        return replace(
-            config, data=data, transformer=self.config.with_training_keys(config.transformer)
-        )
+        transformer = self.config.with_training_keys(config.transformer)
+        return replace(config, data=data, transformer=transformer)
 
 
 @jax.tree_util.register_static

@@ -49,7 +49,8 @@ class Seq2Seq(ModelSource):
             return cls.for_saved(saved, None)
         if name := config.backbone.chosen_name:
             snapshot = find_snapshot(name, config.backbone.revision, mbart.read_shape)
-            tokenizer, tags_lead = snapshot.tokenizer(), mbart.tags_lead(snapshot)
+            tokenizer, tags_lead = HubTokenizer.load(snapshot.folder), mbart.tags_lead(snapshot)
+            snapshot.check_tokenizer(tokenizer)
             return cls(snapshot.architecture, tokenizer, tags_lead=tags_lead, snapshot=snapshot)
         learned = _learn_vocabulary(corpora, config.transformer.vocabulary)
         shape = TransformerShape.of(replace(config.transformer, vocabulary=learned.size))

@@ -26,9 +26,8 @@ class LearnedTokenizer(Tokenizer):
         self._model = model
         self._pieces = pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
         self.size, self.bos, self.eos = len(pieces), pieces.bos_id(), pieces.eos_id()
-        self.control = frozenset(
-            i for i in range(self.size) if pieces.is_control(i) or pieces.is_unknown(i)
-        )
+        ids = range(self.size)
+        self.control = frozenset(i for i in ids if pieces.is_control(i) or pieces.is_unknown(i))
 
     @property
     def digest(self) -> str:

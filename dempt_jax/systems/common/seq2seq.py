@@ -42,9 +42,8 @@ class Seq2SeqSystem(System[EncoderDecoder]):
         context, shape = config.context, config.transformer
         shape = shape if cls.grouped else replace(shape, global_layers=0)
         separators = Separators.of(context, framing)
-        return cls(
-            shape, framing, separators, context.segment_embedding, bool(context.many_to_many)
-        )
+        many_to_many = bool(context.many_to_many)
+        return cls(shape, framing, separators, context.segment_embedding, many_to_many)
 
     def module(self, network: EncoderDecoder) -> Transformer:
         """Builds the network's Transformer with this system's global layers and segments."""
@@ -69,9 +68,8 @@ class Seq2SeqSystem(System[EncoderDecoder]):
 
     def merge(self, network: EncoderDecoder, adapter: Tree) -> tuple[EncoderDecoder, Tree]:
         """Casts the matrices to the compute type once. Training casts them in every step."""
-        return network, jax.tree.map(
-            lambda x: x.astype(network.dtype) if x.ndim > 1 else x, adapter
-        )
+        cast = jax.tree.map(lambda x: x.astype(network.dtype) if x.ndim > 1 else x, adapter)
+        return network, cast
 
     def logprobs(
         self, network: EncoderDecoder, adapter: Tree, batch: Batch, smoothing: float = 0.0
@@ -183,10 +181,8 @@ class Seq2SeqStepper(Stepper[EncoderDecoder]):
     ) -> tuple[Probabilities, State]:
         system, f, cache = self.system, self.system.framing, state.cache.follow(parents)
         model = system.bind(network, adapter)
-        left, index, written = (
-            jnp.take_along_axis(x, parents, 1)
-            for x in (state.count.left, state.index, state.written)
-        )
+        counters = state.count.left, state.index, state.written
+        left, index, written = (jnp.take_along_axis(x, parents, 1) for x in counters)
         group, index, closes = state.separators - left, index + 1, tokens == system.separators.token
         position = 1 + index + (0 if system.grouped else state.count.shift * group)
         inputs = Inputs(jnp.where(closes, f.separator or 0, tokens), position, 1 + left, group)

@@ -1,8 +1,11 @@
-"""Lets any layer report progress. Nothing shows until a command sets `DISPLAY`."""
+"""How any layer reports messages and progress. A command decides how they are shown."""
 
 import contextlib
 import contextvars
+import logging
 from collections.abc import Callable
+
+log = logging.getLogger("dempt_jax")
 
 #: Called with the number of further items done, and perhaps a status to show.
 Advance = Callable[..., None]
