@@ -9,6 +9,7 @@ from scipy.special import entr
 from dempt_jax import Translator
 from dempt_jax.artifacts.folder import save_model
 from dempt_jax.evaluation.attention import attention_statistics
+from dempt_jax.systems.common.seq2seq import Seq2SeqSystem
 from dempt_jax.text.templates import task_line
 from tests.support.commands import assert_refused
 from tests.support.marks import slow_but
@@ -41,7 +42,7 @@ def test_every_systems_attention_reaches_context_only_where_it_has_some(system, 
     model = tiny_model(system, llama, keys)
     examples = examples_of(model)
     found = attention_statistics(model, examples)
-    assert ("cross" in found) != model.system.frozen
+    assert ("cross" in found) == isinstance(model.system, Seq2SeqSystem)
     assert (found["source"]["context"] > 1e-3) != model.settings.context.empty
     if system in ("dempt", "mpt"):  # T never sees C.
         assert found["target"]["context"] == pytest.approx(0, abs=1e-6)
