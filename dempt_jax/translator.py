@@ -26,7 +26,7 @@ from dempt_jax.formats.prose import is_prose
 from dempt_jax.reporting import ignore
 from dempt_jax.text.documents import Document, align
 from dempt_jax.text.glossary import Glossary
-from dempt_jax.translation.documents import DocumentTranslator
+from dempt_jax.translation.document_translator import DocumentTranslator
 from dempt_jax.translation.file_job import FileJob
 from dempt_jax.translation.pipeline import translate_job, translate_string
 

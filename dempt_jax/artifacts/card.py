@@ -18,6 +18,7 @@ _SCORES = {
 
 
 def model_card(settings: Settings, parameters: int, training: Mapping[str, object]) -> str:
+    """Writes the card's text, with the metadata header that the Hub reads."""
     pairs = [(pair.source_lang, pair.target_lang) for pair in settings.pairs]
     name = settings.backbone.name or ""
     # A local backbone's path says nothing to others, and may be private.

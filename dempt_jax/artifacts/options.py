@@ -11,6 +11,7 @@ from dempt_jax.systems.rules import resolve_system
 
 
 def apply_options(settings: Settings, options: Options) -> Settings:
+    """Returns the settings with the options applied, or refuses those that do not suit them."""
     chosen = settings.for_languages(options.source_lang, options.target_lang)
     seed = settings.seed if options.seed is None else options.seed
     return resolve_system(

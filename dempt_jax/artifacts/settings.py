@@ -115,6 +115,7 @@ def find_model(path: Path) -> Path:
 
 
 def read_settings(folder: Path) -> Settings:
+    """Reads and checks the `model.json` of a model folder."""
     path = folder / "model.json"
     try:
         description: dict[str, Any] = dict(json.loads(path.read_bytes()))

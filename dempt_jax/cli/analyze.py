@@ -40,7 +40,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
 
     with in_job() as leader, choice.open() as model:
         from dempt_jax.evaluation.analyses import Analyses
-        from dempt_jax.translation.documents import DocumentTranslator
+        from dempt_jax.translation.document_translator import DocumentTranslator
 
         def bleu(variant: Any, progress: Advance) -> float:
             assert metric

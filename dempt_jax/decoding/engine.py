@@ -18,8 +18,8 @@ from dempt_jax.artifacts.model import Model
 from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.data.examples import Example
 from dempt_jax.decoding import sizes
-from dempt_jax.decoding.batches import run_batches
 from dempt_jax.decoding.beam import STRIDE, Hypothesis
+from dempt_jax.decoding.forward import run_batches
 from dempt_jax.decoding.sizes import Sizing
 from dempt_jax.decoding.table import SearchTable, Sentence, Status, token_rules
 from dempt_jax.decoding.terms import Term, TermGuide, token_letters
@@ -61,6 +61,7 @@ class Engine:
         return self.plain.pending + self.guided.pending
 
     def submit(self, example: Example, terms: Sequence[Term] = ()) -> Request:
+        """Queues an example. `step` later returns this request with its best hypothesis."""
         request = Request(example, terms)
         (self.guided if terms else self.plain).submit(request)
         return request
@@ -123,6 +124,7 @@ class Scheduler:
         self.submitted, self.pending = self.submitted + 1, self.pending + 1
 
     def step(self) -> list[Finished]:
+        """Fills the rows, runs the table until it pauses, and returns the requests that ended."""
         started, finished = time.perf_counter(), []
         self._fill_rows()
         status = self._run()
@@ -222,7 +224,7 @@ class Scheduler:
         self._encoded.sort(key=lambda item: -item[1].length)
 
     def _limit(self, request: Request) -> int:
-        """The most steps that the request's search may take."""
+        """Returns the most steps that the request's search may take."""
         framing = self._model.settings.text.framing
         if (limits := self._model.stepper.sentence_limits(request.example)) is not None:
             return len(framing.target_before) + sum(n + 1 + len(framing.reopen) for n in limits)

@@ -7,7 +7,7 @@ from typing import Any
 
 from dempt_jax.artifacts.model import Model
 from dempt_jax.data.examples import Example
-from dempt_jax.decoding.batches import run_batches
+from dempt_jax.decoding.forward import run_batches
 from dempt_jax.decoding.multihost import HostShare
 from dempt_jax.errors import DemptError
 from dempt_jax.parallel.transfer import fetch

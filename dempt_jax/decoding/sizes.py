@@ -60,13 +60,13 @@ class Sizing:
 
 
 def length_limit(config: DecodeConfig, source_length: int) -> int:
-    """The most tokens that a translation may have, its end token included."""
+    """Returns the most tokens that a translation may have, its end token included."""
     ratio = 1.0 if config.length_ratio is None else config.length_ratio
     return math.ceil(ratio * source_length) + config.length_margin
 
 
 def _default_rows(model: Model, beam: int, slots: int) -> int:
-    """Enough rows to keep the devices busy, and few enough to leave room for copying the table."""
+    """Picks enough rows to keep the devices busy, while leaving room to copy the table."""
     a, memory, sizes = model.network.architecture, device_of(model.mesh).memory, model.mesh.shape
     hypotheses, room = _CPU_HYPOTHESES, 2 << 30
     if memory:

@@ -84,6 +84,7 @@ class TermGuide(Guide):
         return jnp.where(self.letters[:, None] <= self.room[..., None], probabilities, 0)
 
     def choose(self, candidates: Candidates) -> Choice:
+        """Picks the next hypotheses from the likeliest tokens and those that continue a term."""
         batch, beam, k = candidates.tokens.shape
         due = jnp.take_along_axis(self.tokens[:, None], self.written[..., None], -1)[..., 0]
         due_tokens = due.reshape(batch, beam, -1)

@@ -13,7 +13,7 @@ from dempt_jax.decoding.scoring import (
     score_documents,
 )
 from dempt_jax.errors import DemptError
-from dempt_jax.evaluation.attention import attention_statistics
+from dempt_jax.evaluation.attention_statistics import attention_statistics
 from dempt_jax.reporting import Advance, Bar, log, progress_bar
 from dempt_jax.text.documents import Document
 from dempt_jax.text.tokenizer import Tokenizer

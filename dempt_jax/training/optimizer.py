@@ -28,6 +28,8 @@ def make_schedule(config: TrainConfig, steps: int) -> optax.Schedule:
 
 
 def make_optimizer(config: Config, system: System[Any], steps: int) -> optax.GradientTransformation:
+    """Chains clipping, AdamW, and a rate factor for each of the system's groups."""
+
     def scale(group: RateGroup) -> optax.GradientTransformation:
         def mask(params: Tree) -> Tree:
             return jax.tree.map_with_path(

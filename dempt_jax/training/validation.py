@@ -19,7 +19,7 @@ from dempt_jax.systems import SYSTEMS
 from dempt_jax.text.documents import Document, sentences_of
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.tokenizer import Tokenizer
-from dempt_jax.translation.documents import DocumentTranslator
+from dempt_jax.translation.document_translator import DocumentTranslator
 
 _SHOWN = 6
 
@@ -44,6 +44,7 @@ class _ValidationSet:
     bleu: Metric | None
 
     def run(self, model: Model, advance: Advance) -> Outcome:
+        """Measures the loss, and BLEU if it is wanted."""
         model = model.with_options(Options(*self.corpus.languages))
         earlier, current = [], []
         for example, logprobs in label_scores(model, self.examples, advance):
@@ -75,6 +76,7 @@ class Validation:
         tokenizer: Tokenizer,
         config: Config,
     ) -> Self:
+        """Reads and tokenises the validation files, so that bad ones are refused at once."""
         count, sets = config.train.valid_sentences, []
         for corpus, framing in zip(corpora, framings, strict=True):
             if files := corpus.valid:

@@ -106,7 +106,7 @@ def record(workdir: Path, config: Config, digests: Mapping[str, str]) -> None:
 
 
 def _appears(path: Path) -> bool:
-    """A network file system may remember a file as missing, until its folder is listed."""
+    """Whether the file exists. A network file system may hide it until its folder is listed."""
     with contextlib.suppress(OSError):
         return path.exists() or path.name in (other.name for other in path.parent.iterdir())
     return False

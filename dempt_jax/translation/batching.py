@@ -35,6 +35,7 @@ class _Batch:
     size: int = 0
 
     def translated(self, translate: Translate) -> Iterator[tuple[FilePiece, list[str]]]:
+        """Translates the documents, and each phrase on its own, and hands them to their pieces."""
         phrases = {
             phrase: Document([phrase], line=item.piece.line, file=item.file)
             for item in self.items

@@ -57,6 +57,7 @@ class Client:
                 yield output
 
     def read(self, example: Example, hypothesis: Hypothesis) -> Iterator[Output]:
+        """Turns a hypothesis into the text of each sentence that it translates."""
         tokenizer, tokens = self.model.tokenizer, hypothesis.tokens[: hypothesis.length].tolist()
         if hypothesis.cut or hypothesis.end == tokenizer.eos:
             text = tokenizer.decode(tokens)

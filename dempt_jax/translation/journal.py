@@ -20,7 +20,7 @@ class Journal:
         self._database = _connect(path) if path else None
 
     def keys(self, documents: Sequence[Document], interdependent: bool) -> list[str]:
-        """With random context, documents are `interdependent`, so each key covers them all."""
+        """Makes each document's key. Random context makes them `interdependent`."""
         others = key_of(documents) if interdependent else None
         return [key_of(self._job_key, others and (others, i), d) for i, d in enumerate(documents)]
 
@@ -72,6 +72,7 @@ def journal_for(output: Path | None, job_key: str = "") -> Iterator[Journal]:
 
 
 def _connect(path: Path, again: bool = True) -> sqlite3.Connection:
+    """Opens the database with an exclusive lock, which keeps a second job off the output."""
     try:
         database = sqlite3.connect(path, timeout=0, isolation_level=None)
         database.executescript(

@@ -14,7 +14,7 @@ from dempt_jax.parallel import hosts
 from dempt_jax.reporting import Advance
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.translation.batching import BATCH, FilePiece, translate_pieces
-from dempt_jax.translation.documents import DocumentTranslator
+from dempt_jax.translation.document_translator import DocumentTranslator
 from dempt_jax.translation.file_job import FileJob
 from dempt_jax.translation.journal import journal_for, key_of
 

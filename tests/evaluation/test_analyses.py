@@ -8,7 +8,7 @@ from scipy.special import entr
 
 from dempt_jax import Translator
 from dempt_jax.artifacts.folder import save_model
-from dempt_jax.evaluation.attention import attention_statistics
+from dempt_jax.evaluation.attention_statistics import attention_statistics
 from dempt_jax.systems.common.seq2seq import Seq2SeqSystem
 from dempt_jax.text.templates import task_line
 from tests.support.commands import assert_refused

@@ -1,7 +1,7 @@
 """The engine, run to its end or replaced by a script."""
 
 from dempt_jax.decoding.engine import Engine, Request
-from dempt_jax.translation import documents
+from dempt_jax.translation import document_translator
 
 
 def search_examples(model, examples, config):
@@ -28,4 +28,4 @@ def script_engine(monkeypatch, write):
             request = self.requests.pop()
             return [(request, write(request.example))]
 
-    monkeypatch.setattr(documents, "Engine", Scripted)
+    monkeypatch.setattr(document_translator, "Engine", Scripted)

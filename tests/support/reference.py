@@ -12,7 +12,7 @@ PHASES = ("context", "source", "target")
 
 
 def make_prompts(params, scale=None):
-    """{phase: [layers, 2, q, w]}. `scale` is given for prompts that started from text."""
+    """Computes {phase: [layers, 2, q, w]}. `scale` is given for prompts that started from text."""
     prompts = {}
     for r, phase in enumerate(PHASES):
         raw = params["prompts"][r]

@@ -30,7 +30,7 @@ FROM_SCRATCH = SHAPE | {"backbone.name": None, "context.tokens": 64}
 
 
 def model_of(keys, noise=0.3):
-    """As `train` starts it, with every weight moved as if by training."""
+    """Makes a model as `train` starts it, with every weight moved as if by training."""
     config = resolve_system(load_config("base", keys | {"train.batch_tokens": 256}))
     with tempfile.TemporaryDirectory() as folder:
         run, state = set_up(SYSTEMS[config.system].stages(config)[1], Path(folder))

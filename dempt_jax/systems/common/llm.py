@@ -14,7 +14,7 @@ from dempt_jax.models.attention import KV, Hidden, Segment
 from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.source import Tree
 from dempt_jax.parallel.axes import sharding
-from dempt_jax.systems.common.cache import BeamCache
+from dempt_jax.systems.common.beam_cache import BeamCache
 from dempt_jax.systems.common.mixture import Mixture, label_logprobs, probabilities
 from dempt_jax.systems.interface import Logprobs, PerBeam, PerRow, Probabilities, Stepper, System
 

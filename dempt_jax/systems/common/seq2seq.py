@@ -16,7 +16,7 @@ from dempt_jax.models.seq2seq.layers import AttentionMasks
 from dempt_jax.models.seq2seq.model import Inputs, Keys, MaskedKeys, Transformer
 from dempt_jax.models.seq2seq.network import WEIGHTS, EncoderDecoder
 from dempt_jax.models.source import Start, Tree
-from dempt_jax.systems.common.cache import BeamCache
+from dempt_jax.systems.common.beam_cache import BeamCache
 from dempt_jax.systems.common.masks import Mask, causal, same_example
 from dempt_jax.systems.common.separators import SeparatorCount, Separators
 from dempt_jax.systems.interface import Logprobs, PerBeam, PerRow, Probabilities, Stepper, System

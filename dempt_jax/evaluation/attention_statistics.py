@@ -16,7 +16,7 @@ from dempt_jax.artifacts.model import Model
 from dempt_jax.data.batch import Placement
 from dempt_jax.data.examples import Example
 from dempt_jax.data.packing import Shape
-from dempt_jax.decoding.batches import run_batches
+from dempt_jax.decoding.forward import run_batches
 from dempt_jax.errors import DemptError
 from dempt_jax.models.attention import LISTENER
 from dempt_jax.models.source import Tree

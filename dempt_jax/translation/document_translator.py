@@ -114,7 +114,7 @@ class DocumentTranslator:
 def _split_documents(
     model: Model, documents: Sequence[Document], only: Collection[int]
 ) -> tuple[list[list[Tokens]], list[list[int]]]:
-    """Tokenises, splitting overlong sentences. It also returns the sentence of each part."""
+    """Tokenises documents, splitting overlong sentences. It also returns each part's sentence."""
     limit = model.settings.text.max_tokens
     sources: list[list[Tokens]] = [[] for _ in documents]
     owners: list[list[int]] = [[] for _ in documents]
@@ -134,6 +134,7 @@ def _split_documents(
 def _warn(
     documents: Sequence[Document], cut: set[tuple[int, int]], alone: set[tuple[int, int]]
 ) -> None:
+    """Names the sentences that reached the length limit, and those that lost their context."""
     if alone:
         log.warning(
             f"For {len(alone)} sentence(s), first at {locate(documents, *min(alone))}, the "
