@@ -46,7 +46,7 @@ def test_gradients(backbones, keys, tmp_path):
     results = []
     for change in {"backbone.dtype": "int8"}, {"backbone.name": str(tmp_path)}:
         run, state = set_up(load_config("base", keys | change), tmp_path)
-        batch = run.batch(1)
+        batch, _ = run.batch(1)
         compute = jax.jit(loss_and_gradients, static_argnums=0)
         results.append(compute(run.base.system, run.base.network, state.variables, batch))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-3, 1e-4), *results)
