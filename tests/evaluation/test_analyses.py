@@ -42,11 +42,12 @@ def test_every_systems_attention_reaches_context_only_where_it_has_some(system, 
     model = tiny_model(system, llama, keys)
     examples = examples_of(model)
     found = attention_statistics(model, examples)
-    assert ("cross" in found) == isinstance(model.system, Seq2SeqSystem)
+    encoder_decoder = isinstance(model.system, Seq2SeqSystem)
+    assert ("cross" in found) == encoder_decoder
     assert (found["source"]["context"] > 1e-3) != model.settings.context.empty
     if system in ("dempt", "mpt"):  # T never sees C.
         assert found["target"]["context"] == pytest.approx(0, abs=1e-6)
-    assert (found["all"]["prompt"] > 0) == (model.system.frozen and system != "mt_lora")
+    assert (found["all"]["prompt"] > 0) == (not encoder_decoder and system != "mt_lora")
     reordered = attention_statistics(model, examples[::-1])
     assert all(found[kind] == pytest.approx(reordered[kind], abs=1e-5) for kind in found)
 
