@@ -15,7 +15,7 @@ from benchmarks.speed.report import report
 from benchmarks.speed.workload import Workload
 
 
-def parse() -> argparse.Namespace:
+def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     add = parser.add_argument
     add(
@@ -33,7 +33,7 @@ def parse() -> argparse.Namespace:
     add("--peer-slots", type=int, help="in PyTorch's micro-batches (default: 2048, or 4096)")
     add("--other-llama-cpp", metavar="PROGRAM", help="llama-batched-bench of a second build")
     add("--json", type=Path, help="gets the figures of every round, as each measure ends")
-    return parser.parse_args()
+    return parser.parse_args(arguments)
 
 
 def compete(measure: Measure, workload: Workload, rounds: int) -> dict[str, Any]:
