@@ -14,19 +14,36 @@ SHAPES = {
     "random-7b": dict(zip(_KEYS, (32000, 4096, 11008, 32, 32), strict=True)),  # Llama-2-7B's
     "random-tiny": dict(zip(_KEYS, (1024, 64, 128, 2, 2), strict=True)),
 }
+#: The standard deviation of the matrices' entries, as Hugging Face initialises them.
+SCALE = 0.02
 
 
-def write_random_backbone(folder: Path, sizes: Mapping[str, int], texts: Sequence[Path]) -> None:
-    vocab, width, mlp, layers, _ = (sizes[key] for key in _KEYS)
+def write_weightless_backbone(
+    folder: Path, sizes: Mapping[str, int], texts: Sequence[Path]
+) -> None:
+    """Writes only the config and the tokeniser. Each library makes the weights on its device."""
+    _write_description(folder, {**sizes, "weightless": True}, texts)
+
+
+def _write_description(folder: Path, keys: Mapping[str, int], texts: Sequence[Path]) -> None:
+    """Writes a `config.json` with these keys, and a tokeniser learnt from the `texts`."""
     folder.mkdir()
-    config = {"model_type": "llama", "bos_token_id": 0, "eos_token_id": 1, **sizes}
+    vocab = keys["vocab_size"]
+    config = {"model_type": "llama", "bos_token_id": 0, "eos_token_id": 1, **keys}
     (folder / "config.json").write_text(json.dumps(config))
     tokenizer = tokenizers.ByteLevelBPETokenizer()
     tokenizer.train([*map(str, texts)], vocab, special_tokens=["<s>", "</s>"], show_progress=False)
     tokenizer.save(str(folder / "tokenizer.json"))
 
+
+def write_random_backbone(
+    folder: Path, sizes: Mapping[str, int], texts: Sequence[Path], scale: float = SCALE
+) -> None:
+    """Writes a whole backbone, whose matrices have the standard deviation `scale`."""
+    _write_description(folder, sizes, texts)
+    vocab, width, mlp, layers, _ = (sizes[key] for key in _KEYS)
     rng = np.random.default_rng(0)
-    pool = (0.02 * rng.standard_normal(2 * max(vocab, mlp) * width, np.float32)).astype(
+    pool = (scale * rng.standard_normal(2 * max(vocab, mlp) * width, np.float32)).astype(
         jnp.bfloat16
     )
 

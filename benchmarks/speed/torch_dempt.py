@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
-from transformers import AutoModelForCausalLM, DynamicCache
+from transformers import AutoConfig, AutoModelForCausalLM, DynamicCache
 from transformers.models.llama.modeling_llama import rotate_half
 
 from dempt_jax.data.examples import Example
@@ -33,15 +33,22 @@ class Encoded:
     means: Float[Tensor, "batch 2*width"]
 
 
+def _load_llm(backbone: Path, dtype: torch.dtype, device: str) -> nn.Module:
+    """Reads a backbone. One from `write_weightless_backbone` gets random weights on the device."""
+    config, options = AutoConfig.from_pretrained(backbone), {"attn_implementation": "sdpa"}
+    if not getattr(config, "weightless", False):
+        return AutoModelForCausalLM.from_pretrained(backbone, dtype=dtype, **options)
+    with torch.device(device):
+        return AutoModelForCausalLM.from_config(config, dtype=dtype, **options).eval()
+
+
 class TorchDempt(nn.Module):
     """DeMPT with a model folder's weights. The transfer layer and type embeddings start at 0."""
 
     def __init__(self, backbone: Path, folder: Path, device: str) -> None:
         super().__init__()
         self.device, self.dtype = device, torch.float32 if device == "cpu" else torch.bfloat16
-        self.llm = AutoModelForCausalLM.from_pretrained(
-            backbone, dtype=self.dtype, attn_implementation="sdpa"
-        ).requires_grad_(False)
+        self.llm = _load_llm(backbone, self.dtype, device).requires_grad_(False)
         tensors = safetensors.torch.load_file(folder / "model.safetensors")
         self.options = json.loads((folder / "model.json").read_text())["heads"]
         prompts = [[tensors[f"prompts.{r}.{n}"] for n in ("key", "value")] for r in PHASES]
