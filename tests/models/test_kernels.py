@@ -69,6 +69,24 @@ def test_outputs_and_gradients(name, alibi, dtype, tolerance):
         np.testing.assert_allclose(np.float32(a), b, 0, tolerance)
 
 
+@pytest.mark.parametrize("alibi", [False, True])
+def test_cudnn_gets_a_bias_only_for_alibi_and_a_key_for_every_query(monkeypatch, alibi):
+    (arrays, pattern), given = operands(alibi), {}
+    pattern.visible[:, -3:] = False
+
+    def record(query, key, value, **options):
+        given.update(options)
+        return query
+
+    monkeypatch.setattr(jax.nn, "dot_product_attention", record)
+    cudnn_attention(*arrays[:3], pattern)
+    assert (given["mask"] is None, given["bias"] is None) == (alibi, not alibi)
+    visible = np.asarray(given["bias"] > -1e4 if alibi else given["mask"])[:, 0]
+    assert visible.dtype == bool and visible.any(-1).all()
+    real = np.s_[:, : QUERIES - 3, : PREFIX + QUERIES]
+    np.testing.assert_array_equal(visible[real], pattern.visible[real])
+
+
 def test_a_kernel_that_fails_or_errs_is_replaced(backbones, caplog):
     architecture = find_backbone(str(backbones["bloom"][0])).architecture
 

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from dempt_jax.models.kernels.operands import AttentionPattern, Keys, Queries
 from dempt_jax.models.padding import pad_axes
@@ -17,15 +17,17 @@ def cudnn_attention(
     query: Queries, key: Keys, value: Keys, pattern: AttentionPattern, portable: bool = False
 ) -> Queries:
     """Runs cuDNN's kernel. With `portable`, the same operands go to JAX's XLA version of it."""
-    bias = jnp.zeros((1, 1, *pattern.visible.shape[1:]))
-    if pattern.slopes is not None:
-        bias = pattern.slopes[:, None, None] * pattern.distances()[:, None]
-    # The backward pass with a bias needs even lengths, and 16-byte rows are the fastest.
-    visible = pad_axes(pattern.visible[:, None], 8, 2, 3)
-    bias = jnp.where(visible, pad_axes(bias, 8, 2, 3), _MASK_BIAS).astype(query.dtype)
+    # The backward pass with a mask or a bias needs even lengths, and 16-byte rows are the fastest.
+    visible = _padded_mask(pattern, 8)[:, None]
+    if pattern.slopes is None:
+        # JAX turns a mask into a bias too, but its newer releases then skip that bias's gradient.
+        mask, bias = visible, None
+    else:
+        alibi = pad_axes(pattern.slopes[:, None, None] * pattern.distances()[:, None], 8, 2, 3)
+        mask, bias = None, jnp.where(visible, alibi, _MASK_BIAS).astype(query.dtype)
     q, k, v = (pad_axes(x, 8, 1, 3) for x in (query, key.swapaxes(1, 2), value.swapaxes(1, 2)))
     output = jax.nn.dot_product_attention(
-        q, k, v, bias, scale=1.0, implementation="xla" if portable else "cudnn"
+        q, k, v, bias=bias, mask=mask, scale=1.0, implementation="xla" if portable else "cudnn"
     )
     return checkpoint_name(output[:, : query.shape[1], :, : query.shape[3]], ATTENTION_OUTPUT)
 
@@ -48,12 +50,20 @@ def splash_attention(
     query = query.swapaxes(1, 2)
     if pattern.slopes is not None:
         query, key = _with_alibi(query, key, pattern)
-    visible = pad_axes(pattern.visible, _BLOCK, 1, 2)
-    # Every block of queries, padding too, needs a key, or its softmax divides by zero.
-    visible = visible.at[:, :, 0].set(visible[:, :, 0] | ~visible.any(-1))
+    visible = _padded_mask(pattern, _BLOCK)
     operands = (*(pad_axes(x, _BLOCK, 2, 3) for x in (query, key, value)), visible)
     output = jax.lax.map(lambda row: attend_row(*row), operands)
     return output[:, :, :queries, :head_dim].swapaxes(1, 2)
+
+
+def _padded_mask(pattern: AttentionPattern, multiple: int) -> Bool[Array, "batch queries keys"]:
+    """Pads the mask to a multiple of queries and keys, and shows key 0 to queries that see none.
+
+    Without a key, splash attention divides by zero. cuDNN would subtract two huge biases in its
+    backward pass, whose rounding error can overflow the exponential.
+    """
+    visible = pad_axes(pattern.visible, multiple, 1, 2)
+    return visible.at[:, :, 0].set(visible[:, :, 0] | ~visible.any(-1))
 
 
 def _with_alibi(
