@@ -15,7 +15,7 @@ from dempt_jax.cli.terminal import MessageHandler, show_progress, silence
 from dempt_jax.config.parsing import build
 from dempt_jax.errors import DemptError
 from dempt_jax.files import cache_folder, write_whole
-from dempt_jax.parallel.startup import join_job
+from dempt_jax.parallel.startup import join_job, may_span_machines
 from dempt_jax.reporting import DISPLAY, log
 
 T = TypeVar("T")
@@ -138,6 +138,10 @@ def _enable_compilation_cache() -> None:
 
     It has no effect once JAX is imported, or if there is no writable cache folder.
     """
+    # Only process 0 writes the cache, and XLA divides autotuning among a job's GPU processes. If
+    # process 0 found a program on its own disk, the others would wait for its share in vain.
+    if may_span_machines(os.environ):
+        return
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ and (folder := cache_folder("compiled")):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

@@ -16,6 +16,13 @@ from dempt_jax.errors import DemptError, first_line
 LOST = 75
 
 _LOST_SIGNS = re.compile("gloo|nccl|coordination|barrier|UNAVAILABLE|DEADLINE_EXCEEDED", re.I)
+_LOOPBACK = ("127.", "[::1]:")
+
+
+def may_span_machines(environment: Mapping[str, str]) -> bool:
+    """Whether this process belongs to a job that may have processes on other machines."""
+    address = environment.get("DEMPT_COORDINATOR", "")
+    return bool(address) and not address.startswith(_LOOPBACK)
 
 
 def read_job(environment: Mapping[str, str]) -> dict[str, Any] | None:
@@ -40,7 +47,7 @@ def read_job(environment: Mapping[str, str]) -> dict[str, Any] | None:
     count, index = number("DEMPT_PROCESSES"), number("DEMPT_PROCESS_ID")
     if index >= count:
         raise DemptError(f"DEMPT_PROCESS_ID is {index}; it must be below DEMPT_PROCESSES, {count}.")
-    if address.startswith(("127.", "[::1]:")):  # JAX would listen on every interface.
+    if address.startswith(_LOOPBACK):  # JAX would listen on every interface.
         options["coordinator_bind_address"] = address
     return options | {
         "coordinator_address": address,

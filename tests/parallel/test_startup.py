@@ -1,9 +1,12 @@
 """Tests how a process finds its job. Nothing here connects to anything."""
 
+import os
+
 import pytest
 from jax._src.clusters import ClusterEnv
 
 from dempt_jax import DemptError
+from dempt_jax.cli.command import run
 from dempt_jax.parallel.startup import read_job
 
 EXPLICIT = {"DEMPT_COORDINATOR": "127.0.0.1:9", "DEMPT_PROCESSES": "2", "DEMPT_PROCESS_ID": "1"}
@@ -40,6 +43,20 @@ def test_a_slurm_task_alone_on_its_node_takes_every_gpu(monkeypatch, tasks, devi
 def test_a_bad_variable_is_named(change):
     with pytest.raises(DemptError, match=f"^{next(iter(change))} is"):
         read_job(EXPLICIT | change)
+
+
+@pytest.mark.parametrize(
+    ("coordinator", "cached"),
+    [("", True), ("127.0.0.1:9", True), ("[::1]:9", True), ("auto", False), ("a.invalid:9", False)],
+)
+def test_only_processes_of_one_machine_get_the_default_cache(monkeypatch, coordinator, cached):
+    environment = {"DEMPT_CACHE": os.environ["DEMPT_CACHE"], "DEMPT_COORDINATOR": coordinator}
+    monkeypatch.setattr(os, "environ", environment)
+    run(lambda _: None, [])  # This command joins no job.
+    assert ("JAX_COMPILATION_CACHE_DIR" in environment) == cached
+    environment["JAX_COMPILATION_CACHE_DIR"] = "shared"
+    run(lambda _: None, [])
+    assert environment["JAX_COMPILATION_CACHE_DIR"] == "shared"
 
 
 def test_a_job_does_not_read_standard_input(dempt, monkeypatch):
