@@ -48,6 +48,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
     with explain_errors("write in", workdir):
         cells = experiment.cells(overrides)
     if flags.check:
+        experiment.check_backbones(cells)
         write_output("".join(f"{cell.pair.name}  {cell.name}\n" for cell in cells))
         return
     outcomes = experiment.run(cells)

@@ -19,6 +19,7 @@ from dempt_jax.experiments.steps import BusyError, Runner, Step, StepError, file
 from dempt_jax.files import write_whole
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.corpus import read_documents, read_parallel
+from dempt_jax.models.hub import check_convertible
 from dempt_jax.text.documents import Document, format_documents
 
 #: A source file and a target file.
@@ -80,6 +81,15 @@ class Experiment:
         for cell in cells:
             self._check(cell)
         return cells
+
+    def check_backbones(self, cells: Sequence[Cell]) -> None:
+        """Refuses a backbone that this installation cannot read, without fetching any weights."""
+        configs = (self.commands.config(cell.keys) for cell in cells)
+        # A model that a run continues from has already been through the conversion.
+        backbones = (config.backbone for config in configs if not config.train.init_from)
+        for name, revision in dict.fromkeys((b.chosen_name, b.revision) for b in backbones):
+            if name:
+                check_convertible(name, revision)
 
     def run(self, cells: Sequence[Cell]) -> list[Outcome]:
         """Runs all cells. One whose next step another process is running is tried again later."""

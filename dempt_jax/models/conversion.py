@@ -14,14 +14,13 @@ from dempt_jax.errors import DemptError
 from dempt_jax.files import cache_folder
 from dempt_jax.reporting import log
 
+#: PyTorch's default build on Linux brings its own NCCL, which overwrites that of JAX's CUDA build.
+_CPU_TORCH = "torch --index-url https://download.pytorch.org/whl/cpu"
+
 
 def converted(source: Path) -> Path:
     """Returns the safetensors copy of a `pytorch_model*.bin`, which it makes on first use."""
-    folder, stat = cache_folder("weights"), source.stat()
-    if folder is None:
-        raise DemptError(f"There is no place to convert {source}. Name a folder in DEMPT_CACHE.")
-    key = repr((str(source.resolve()), stat.st_size, stat.st_mtime_ns)).encode()
-    target = folder / f"{hashlib.sha256(key).hexdigest()[:32]}.safetensors"
+    target = converted_path(source)
     with filelock.FileLock(target.with_suffix(".lock")):
         if not target.is_file():
             require_torch(str(source))
@@ -38,12 +37,25 @@ def converted(source: Path) -> Path:
     return target
 
 
+def converted_path(source: Path) -> Path:
+    """Returns where the cache keeps the safetensors copy of `source`, which may not exist yet."""
+    folder, stat = cache_folder("weights"), source.stat()
+    if folder is None:
+        raise DemptError(f"There is no place to convert {source}. Name a folder in DEMPT_CACHE.")
+    key = repr((str(source.resolve()), stat.st_size, stat.st_mtime_ns)).encode()
+    return folder / f"{hashlib.sha256(key).hexdigest()[:32]}.safetensors"
+
+
+def has_torch() -> bool:
+    return importlib.util.find_spec("torch") is not None
+
+
 def require_torch(name: str) -> None:
     """Raises a `DemptError` about the checkpoint `name` if PyTorch is not installed."""
-    if importlib.util.find_spec("torch") is None:
+    if not has_torch():
         raise DemptError(
             f"{name} is in PyTorch's format, and converting it needs PyTorch. "
-            "Install the convert extra: pip install 'dempt-jax[convert]'."
+            f"Install its CPU build: {sys.executable} -m pip install {_CPU_TORCH}"
         )
 
 

@@ -12,8 +12,9 @@ from huggingface_hub import errors
 from huggingface_hub.utils import tqdm
 
 from dempt_jax.errors import DemptError, first_line
-from dempt_jax.models.conversion import converted, require_torch
+from dempt_jax.models.conversion import converted, converted_path, has_torch, require_torch
 from dempt_jax.models.shape import ModelShape
+from dempt_jax.reporting import log
 from dempt_jax.text.tokenizer import Tokenizer
 
 _SMALL_FILES = [
@@ -47,7 +48,7 @@ class Snapshot(Generic[A]):
             for name in _WEIGHT_FILES:
                 if download:
                     self._download(name)
-                if files := self._local_files(name):
+                if files := _local_files(self.folder, name):
                     return files if name.endswith("safetensors") else [*map(converted, files)]
         raise DemptError(
             f"{self.name} has no {' or '.join(_WEIGHT_FILES)}, or lacks a shard of it."
@@ -67,13 +68,50 @@ class Snapshot(Generic[A]):
         patterns = [name.replace(".", "*."), f"{name}.index.json"]
         _download(self.name, self.revision, patterns, bar=None)
 
-    def _local_files(self, name: str) -> list[Path]:
-        """Lists the weight file `name` or its shards, or nothing if any of them is missing."""
-        index, names = self.folder / f"{name}.index.json", [name]
-        if index.is_file() and not (self.folder / name).is_file():
-            names = sorted(set(_read_json(index).get("weight_map", {}).values()))
-        files = [self.folder / name for name in names]
-        return files if all(file.is_file() for file in files) else []
+
+def _local_files(folder: Path, name: str) -> list[Path]:
+    """Lists the weight file `name` or its shards, or nothing if any of them is missing."""
+    index, names = folder / f"{name}.index.json", [name]
+    if index.is_file() and not (folder / name).is_file():
+        names = sorted(set(_read_json(index).get("weight_map", {}).values()))
+    files = [folder / name for name in names]
+    return files if all(file.is_file() for file in files) else []
+
+
+def check_convertible(name: str, revision: str | None) -> None:
+    """Refuses a backbone whose weights need PyTorch, if that is missing. It downloads nothing."""
+    if has_torch():
+        return
+    safetensors, pickled = _WEIGHT_FILES
+    own = Path(name).expanduser()
+    folder = own if own.is_dir() else _cached_folder(name, revision)
+    if folder and _local_files(folder, safetensors):
+        return
+    if folder and (files := _local_files(folder, pickled)):
+        if not all(converted_path(file).is_file() for file in files):
+            require_torch(name)
+    elif not own.is_dir():
+        listed = {file.removesuffix(".index.json") for file in _hub_files(name, revision)}
+        if pickled in listed and safetensors not in listed:
+            require_torch(name)
+
+
+def _cached_folder(name: str, revision: str | None) -> Path | None:
+    """Returns the folder in which the Hub's cache has the model's `config.json`, if any."""
+    try:
+        config = huggingface_hub.try_to_load_from_cache(name, "config.json", revision=revision)
+    except errors.HFValidationError:
+        return None
+    return Path(config).parent if isinstance(config, str) else None
+
+
+def _hub_files(name: str, revision: str | None) -> list[str]:
+    """Lists a model's files on the Hub. If it cannot, it warns and returns none."""
+    try:
+        return huggingface_hub.list_repo_files(name, revision=revision)
+    except Exception as error:  # The HTTP client's own errors differ between releases.
+        log.warning(f"Cannot tell whether {name} needs PyTorch ({first_line(error)}).")
+        return []
 
 
 def find_snapshot(name: str, revision: str | None, read: ConfigReader[A]) -> Snapshot[A]:
