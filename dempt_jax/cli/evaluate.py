@@ -23,7 +23,7 @@ _BOOTSTRAP = {
 }
 _COMET = {
     "model": ("X", "an id or a checkpoint ({default})"),
-    "gpus": ("X", "how many COMET uses ({default})"),
+    "gpus": ("X", "how many COMET uses (1 if it can use one, else 0)"),
 }
 
 

@@ -1,6 +1,8 @@
 """Computes COMET (Rei et al. 2022) with the program `comet-score`."""
 
 import json
+import shutil
+import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +19,7 @@ from dempt_jax.text.documents import as_one_line
 
 #: The rough size in UTF-8, for most scripts, of the 512 tokens that COMET reads.
 _MAX_BYTES = 2000
+_USES_CUDA = "import sys, torch; sys.exit(not torch.cuda.is_available())"
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,8 @@ class Comet:
 
     #: A Hugging Face id, or a checkpoint file.
     model: str = "Unbabel/wmt22-comet-da"
-    gpus: Count = 0
+    #: `None` is one GPU if COMET's PyTorch can use any, else the CPU.
+    gpus: Count | None = None
 
     def measure(self, segments: Segments) -> Measured:
         """Scores the systems. With several references, a segment's score is the mean over them."""
@@ -49,16 +53,39 @@ class Comet:
 
     def _scores(self, triples: list[tuple[str, str, str]]) -> list[float]:
         """Runs `comet-score` once on all (source, translation, reference) triples."""
+        program = find_tool("comet")
+        gpus = _default_gpus(program) if self.gpus is None else self.gpus
         with tempfile.TemporaryDirectory() as name:
-            folder, command = Path(name), [find_tool("comet"), f"--model={self.model}"]
+            folder, command = Path(name), [program, f"--model={self.model}"]
             columns = zip(*triples, strict=True)
             for flag, texts in zip(("sources", "translations", "references"), columns, strict=True):
                 (folder / flag).write_text("".join(f"{as_one_line(t)}\n" for t in texts), "utf-8")
                 command += [f"--{flag}", str(folder / flag)]
-            command += [f"--gpus={self.gpus}", f"--to_json={folder / 'scores'}"]
+            command += [f"--gpus={gpus}", f"--to_json={folder / 'scores'}"]
             log.info(f"COMET is scoring {len(triples):,} translations ...")
             call("comet-score", [*command, "--quiet", "--only_system"])
             (records,) = json.loads((folder / "scores").read_bytes()).values()
         if len(records) != len(triples):
             raise DemptError(f"comet-score gave {len(records)} scores for {len(triples)} segments.")
         return [record["COMET"] for record in records]
+
+
+def _default_gpus(program: str) -> int:
+    """Returns 1 if this `comet-score` can use an NVIDIA GPU. It warns if one is there in vain."""
+    if not _succeeds("nvidia-smi", "-L"):
+        return 0
+    python = shutil.which("python", path=Path(program).resolve().parent)
+    if python and _succeeds(python, "-I", "-c", _USES_CUDA):
+        return 1
+    log.warning(
+        "COMET runs on the CPU, as no PyTorch that can use this machine's GPU was found beside "
+        f"{program}. Install a CUDA build that suits the driver there, or give --comet-gpus."
+    )
+    return 0
+
+
+def _succeeds(*command: str) -> bool:
+    try:
+        return subprocess.run(command, capture_output=True, check=False).returncode == 0
+    except OSError:
+        return False
