@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,7 @@ from dempt_jax.text.tokenizer import Tokenizer
 Tree = Any
 
 
+@runtime_checkable
 class Network(Protocol):
     """The model that a system runs: a pytree of the frozen weights, so that `jit` can take it."""
 
