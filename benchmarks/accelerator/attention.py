@@ -16,7 +16,7 @@ from dempt_jax.models.kernels.operands import MASKED, AttentionPattern, Kernel
 Queries = Float[np.ndarray, "batch queries heads head_dim"]
 Keys = Float[np.ndarray, "batch kv_heads keys head_dim"]
 
-#: Of the norm of the output and of each gradient. Rounding to bfloat16 alone gives a fifth of it.
+#: Of the norm of the output and of each gradient. Rounding to bfloat16 alone gives 0.002.
 _TOLERANCE = 0.02
 _ROWS, _PREFIX, _PADDING = 2, 67, 5
 

@@ -6,16 +6,17 @@ from pathlib import Path
 
 from dempt_jax.text.documents import Document, format_documents
 
-#: So few words that even a small tokeniser learns each as one token.
-_WORDS = 150
 _SENTENCES_IN_A_DOCUMENT = 40
-_MEAN_SOURCE_WORDS, _TARGET_TO_SOURCE = 42, 0.75
+_MEAN_SOURCE_WORDS, _TARGET_TO_SOURCE = 36, 0.85
 
 
-def write_corpus(folder: Path, documents: int) -> None:
-    """Writes `train` and `valid`, as `.fr` and `.en`, with this many documents in each."""
+def write_corpus(folder: Path, documents: int, vocabulary: int) -> None:
+    """Writes `train` and `valid`, as `.fr` and `.en`, with this many documents in each.
+
+    A tokeniser with three times the `vocabulary` learns each word as one token.
+    """
     rng = random.Random(0)
-    words = ["".join(rng.choices(string.ascii_lowercase, k=4)) for _ in range(_WORDS)]
+    words = ["".join(rng.choices(string.ascii_lowercase, k=4)) for _ in range(vocabulary)]
 
     def sentence(length: float) -> str:
         return " ".join(rng.choices(words, k=max(round(length), 1))) + "."

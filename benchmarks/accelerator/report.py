@@ -44,7 +44,7 @@ def unsuccessful(outcomes: Mapping[str, Outcome]) -> list[str]:
 
 
 def describe_part(name: str, outcome: Outcome) -> str:
-    """Describes an outcome in one line, and each of its warnings in another."""
+    """Describes an outcome in one line, followed by its warnings and its log's last line."""
     figures = outcome.get("figures", {})
     if "reason" in outcome:
         detail = outcome["reason"].partition("\n")[0]
@@ -57,7 +57,9 @@ def describe_part(name: str, outcome: Outcome) -> str:
     else:
         detail = figures.get("kind", "")
     line = f"{name:16}{outcome['status']:10}{outcome['seconds']:5.0f} s  {detail}".rstrip()
-    return "\n".join([line, *(f"  warning: {text}" for text in outcome.get("warnings", ()))])
+    notes = [f"warning: {text}" for text in outcome.get("warnings", ())]
+    notes += [f"log: {text}" for text in outcome.get("log", "").strip().splitlines()[-1:]]
+    return "\n  ".join([line, *notes])
 
 
 def summary(outcomes: Mapping[str, Outcome], tiny: bool) -> str:

@@ -11,6 +11,7 @@ from benchmarks.accelerator.job import Failed, Figures, Job, require_within
 from dempt_jax import read_documents
 from dempt_jax.config.presets import SAMPLE
 from dempt_jax.models.llm.source import FrozenLlm
+from dempt_jax.reporting import log
 from dempt_jax.systems import SYSTEMS
 from dempt_jax.training.metrics_log import MetricsLog
 
@@ -39,7 +40,8 @@ def check(job: Job, system: str) -> Figures:
     figures = require_within(errors, _TOLERANCE)
 
     source, output = SAMPLE / "valid.fr", job.folder / "valid.en"
-    tiny_runs.dempt("decode", f"--model={workdir}", f"--input={source}", f"--output={output}")
+    with mock.patch.object(log, "disabled", True):  # So weak a model draws a warning for each line.
+        tiny_runs.dempt("decode", f"--model={workdir}", f"--input={source}", f"--output={output}")
     translations = read_documents(output, format="lines", blank_lines="sentence")
     if [*map(len, translations)] != [*map(len, read_documents(source))]:
         raise Failed("The translation does not have one line for each sentence.", figures)
@@ -51,8 +53,8 @@ def _watching_steps(workdir: Path) -> Iterator[list[int]]:
     """Lists the steps that are run in the `workdir`, and sends SIGTERM after step `_STOP`."""
     steps, write = [], MetricsLog.write
 
-    def watched(log: MetricsLog, step: int, metrics: Mapping[str, float]) -> None:
-        write(log, step, metrics)
+    def watched(metrics_log: MetricsLog, step: int, metrics: Mapping[str, float]) -> None:
+        write(metrics_log, step, metrics)
         if (workdir / "metrics.jsonl").exists():  # An earlier stage has another folder.
             steps.append(step)
             if step == _STOP:

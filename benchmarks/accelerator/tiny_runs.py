@@ -32,7 +32,6 @@ ENCODER_DECODER = {
     "transformer.mlp_width": 128,
     "transformer.encoder_layers": 1,
     "transformer.decoder_layers": 1,
-    "transformer.global_layers": 1,
 }
 
 
@@ -48,7 +47,7 @@ def tiny_llm(folder: Path) -> dict[str, Any]:
 def dempt(*arguments: str) -> None:
     """Runs a command in this process."""
     if status := main(list(arguments)):
-        raise Failed(f"dempt {arguments[0]} ended with status {status}.")
+        raise Failed(f"dempt {arguments[0]} ended with status {status}; its log says why.")
 
 
 def train(keys: Mapping[str, Any], workdir: Path) -> list[dict[str, float]]:
