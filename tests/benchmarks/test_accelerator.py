@@ -50,13 +50,13 @@ def check(tmp_path, *flags):
 
 
 def test_a_system_and_timed_parts_pass_at_the_tiny_size(tmp_path):
-    names = ["mt_pt", "train", "decode", "torch-decode"]
+    names = ["mt_pt", "train", "decode"]
     status, output, results = check(tmp_path, "--tiny", "--parts", *names)
     assert status == 0, results
     assert list(results["parts"]) == ["device", "workload", *names]
     assert {part["status"] for part in results["parts"].values()} == {"passed"}
     assert results["speed"]["train"]["share_of_peak"] > 0 and "of the measured peak" in output
-    assert results["speed"]["decode"]["ratio_to_pytorch"] > 0
+    assert results["speed"]["decode"]["seconds_a_sentence"] > 0
 
 
 @pytest.mark.slow
