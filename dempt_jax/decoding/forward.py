@@ -10,6 +10,7 @@ from dempt_jax.data.batch import Placement, placements
 from dempt_jax.data.examples import Example, measure
 from dempt_jax.data.packing import Shape, pack
 from dempt_jax.data.shapes import inference_shape
+from dempt_jax.models.precision import in_network_precision
 from dempt_jax.models.source import Tree
 from dempt_jax.parallel.axes import parts
 from dempt_jax.parallel.transfer import place_rows
@@ -19,6 +20,7 @@ _ACCELERATOR_SLOTS = 4096
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
+@in_network_precision
 def _call(method: Callable[..., Tree], owner: object, *arguments: Tree) -> Tree:
     return method(owner, *arguments)
 

@@ -15,6 +15,7 @@ from dempt_jax.artifacts.model import Model
 from dempt_jax.decoding import beam
 from dempt_jax.decoding.beam import Hypothesis, SearchState, TokenRules
 from dempt_jax.models.attention import KV
+from dempt_jax.models.precision import in_network_precision
 from dempt_jax.models.source import Network, Tree
 from dempt_jax.parallel.axes import constrain, replicated
 from dempt_jax.parallel.transfer import place
@@ -91,6 +92,7 @@ class SearchTable:
         return self._sharded(_map_rows(put, search, self.start(rules, sentence)))
 
     @functools.partial(jax.jit, static_argnums=0, donate_argnames="search")
+    @in_network_precision
     def run(
         self,
         network: Network,

@@ -11,6 +11,7 @@ from dempt_jax.data.batch import Batch
 from dempt_jax.models.llm.architecture import Architecture
 from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.llm.source import FrozenLlm
+from dempt_jax.models.precision import in_network_precision
 from dempt_jax.models.source import Tree
 from dempt_jax.systems.common.llm import LlmStepper, State
 from dempt_jax.systems.common.prompts import text_prompt
@@ -77,7 +78,7 @@ class ManyToManyStepper(LlmStepper):
 
 def prompting_adapter(backbone: Backbone, text: Int[np.ndarray, " q"]) -> Tree:
     """Makes the adapter for few-shot prompting: CMT-PT with the backbone's KV for the `text`."""
-    return {"prompts": {PROMPT: jax.jit(text_prompt)(backbone, text)}}
+    return {"prompts": {PROMPT: jax.jit(in_network_precision(text_prompt))(backbone, text)}}
 
 
 def _build(config: SystemConfig, framing: Framing) -> MtPt:

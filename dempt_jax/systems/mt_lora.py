@@ -77,7 +77,7 @@ def _scaled(lora: dict[str, Update], factor: float) -> dict[str, Update]:
 
 
 def _sum(kernel: Array, update: Update) -> Array:
-    return (kernel + update["a"] @ update["b"]).astype(kernel.dtype)
+    return (kernel + jnp.matmul(update["a"], update["b"], precision="highest")).astype(kernel.dtype)
 
 
 def _edited(backbone: Backbone, adapter: Tree, edit: Callable[[Array, Update], Tree]) -> Backbone:

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 from dempt_jax.config.schema import Config
 from dempt_jax.data.batch import Batch
+from dempt_jax.models.precision import in_network_precision
 from dempt_jax.models.source import Network, Start, Tree
 from dempt_jax.parallel.axes import replicated, trainable_shardings
 from dempt_jax.systems.interface import System
@@ -33,6 +34,7 @@ Metrics = dict[str, Float[Array, ""]]
 TrainStep = Callable[[TrainState, Network, Batch], tuple[TrainState, Metrics]]
 
 
+@in_network_precision
 def fold(system: System[Any], network: Network, variables: Tree) -> Tree:
     """Folds the variables into the adapter, and shards it."""
     adapter, mesh = system.fold(network, variables), network.mesh
@@ -50,6 +52,7 @@ def first_state(
 ) -> Any:
     """Returns a jitted function of the network and the start that makes the first state."""
 
+    @in_network_precision
     def first(network: Network, start: Start) -> TrainState:
         variables = system.init(network, jax.random.key(seed), start)
         return TrainState(variables, optimizer.init(variables["params"]))
@@ -98,6 +101,7 @@ def make_train_step(
 ) -> TrainStep:
     """Returns the jitted step. The buffers of the state that it is given are donated."""
 
+    @in_network_precision
     def train_step(
         state: TrainState, network: Network, batches: Batch
     ) -> tuple[TrainState, Metrics]:
