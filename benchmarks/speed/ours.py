@@ -87,7 +87,7 @@ def _training(
     keep_step_memory()
     run, state = set_up(config, Path(tempfile.mkdtemp(dir=w.folder)))
     model, batches = run.base, run.batches
-    train_step = make_train_step(model.system, run.optimizer, config, model.mesh, state)
+    train_step = make_train_step(model.system, run.optimizer, config, model.mesh, state, run.trims())
     numbers = itertools.count(1)
 
     def step() -> None:

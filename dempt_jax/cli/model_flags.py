@@ -26,6 +26,7 @@ _OPTIONS = {
     "context": ("KIND", "none, source, target (with translations) or random (of other documents)"),
     "context_tokens": ("N", "the most tokens of context"),
     "context_sentences": ("N", "the most earlier sentences"),
+    "context_policy": ("NAME", "sliding, shared or disjoint (the fastest)"),
     "lambda_context": ("X", "the weight of DeMPT's context head"),
     "lambda_source": ("X", "the weight of DeMPT's source head"),
     "seed": ("N", "draws random context, and the examples of a prompt"),

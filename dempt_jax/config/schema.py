@@ -23,6 +23,7 @@ SystemName = Literal[
     "mr_transformer",
     "g_transformer",
 ]
+Policy = Literal["sliding", "shared", "disjoint"]
 Seed = Annotated[int, Bounds(0, 2**32 - 1)]
 
 
@@ -107,7 +108,7 @@ class ContextConfig:
     """Which earlier text a sentence gets as context, and how the model sees it."""
 
     tokens: Count = 256
-    policy: Literal["sliding", "shared"] = "sliding"
+    policy: Policy = "sliding"
     sentences: Count | None = None
     origin: Literal["document", "random", "sentence"] = "document"
     target: bool = False
@@ -132,6 +133,7 @@ class PromptConfig:
     transfer_width: Positive | None = None
     transfer: bool = True
     type_embedding: bool = True
+    context_gradient: bool = field(default=True, repr=False)  # Journals are keyed by the `repr`.
 
 
 @dataclass(frozen=True)
@@ -260,6 +262,7 @@ class Options:
     context: Literal["none", "source", "target", "random"] | None = None
     context_tokens: Count | None = None
     context_sentences: Count | None = None
+    context_policy: Policy | None = None
     lambda_context: Share | None = None
     lambda_source: Share | None = None
     seed: Seed | None = None

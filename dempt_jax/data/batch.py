@@ -50,6 +50,19 @@ class Batch(NamedTuple):
     #: In training, each row's dropout seed, so that dropout does not depend on where the row runs.
     noise: Int[Any, "rows 1"] | None = None
 
+    def fits(self, shape: Shape) -> Any:
+        """Whether no row uses a slot beyond `shape`. Rows are filled from the left."""
+        c, s, t = (phase.segments[:, n:].any() for phase, n in zip(self[:3], shape, strict=True))
+        return ~(c | s | t)
+
+    def trimmed(self, shape: Shape) -> "Batch":
+        """Cuts the rows to a shape that they fit, which changes no result."""
+        c, s, t = (
+            Phase(*(x[:, :n] for x in phase)) for phase, n in zip(self[:3], shape, strict=True)
+        )
+        labels, earlier = self.labels[:, : shape.target], self.earlier[:, : shape.target]
+        return Batch(c, s, t, labels, earlier, self.noise)
+
 
 class Placement(NamedTuple):
     """The slots that an example occupies in each phase of its row."""
@@ -127,3 +140,9 @@ def group_size(group: Group) -> Shape:
     """Returns the slots that a group needs. Its examples share the context slots."""
     sources, targets = sum(len(e.source) for e in group), sum(len(e.labels) for e in group)
     return Shape(max(e.context_length for e in group), sources, targets)
+
+
+def used_slots(rows: Sequence[Row]) -> Shape:
+    """Returns the smallest shape that holds each of the rows."""
+    sizes = [np.sum([group_size(group) for group in row], axis=0) for row in rows]
+    return Shape(*np.max(sizes, axis=0).tolist())

@@ -50,7 +50,16 @@ def _starts(ends: PerSentence, firsts: PerSentence, context: ContextConfig) -> P
             start = latest if start < limit else start
             yield start
 
-    return sliding if context.policy == "sliding" else np.fromiter(shared(), np.int64)
+    def disjoint() -> Iterator[int]:
+        """Keeps a start while the budget allows, and then starts anew at the previous sentence."""
+        start, previous = 0, np.maximum(np.r_[ends[:1], ends[:-1]], sliding)
+        for latest, limit in zip(previous.data, sliding.data, strict=True):
+            start = latest if start < limit else start
+            yield start
+
+    if context.policy == "sliding":
+        return sliding
+    return np.fromiter(shared() if context.policy == "shared" else disjoint(), np.int64)
 
 
 def _draw_donors(has_context: np.ndarray, documents: PerSentence, seed: int) -> PerSentence:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from dempt_jax.data.packing import Shape, arrange
 
 _SAMPLE = 192  # The number of groups that are packed to judge a shape.
 _WIDEST = 4096
+_MOST_TRIMS = 4
 _COMPILE_COST = 4000  # A compilation takes about as long as running this many slots.
 
 
@@ -74,6 +76,9 @@ def default_shape(context: ContextConfig, grouping: Grouping = "context") -> Sha
     if context.origin == "sentence":
         return Shape(256, 256, 192)
     source = max(window * 6 // 5 // 64 * 64 if context.policy == "shared" else 0, 256)
+    if context.policy == "disjoint":  # One context, and all the sentences that read it.
+        window = 16 * (context.tokens // 16 + 1)
+        source = max(window * 3 // 2 // 64 * 64, 256)
     return Shape(window, source, source * 3 // 4)
 
 
@@ -94,6 +99,49 @@ def inference_shape(
         return usual
     tuned = choose_shape(sizes, costs, grid=64)
     return tuned if _total_cost(sizes, tuned, costs) + _COMPILE_COST < cost else usual
+
+
+def standard_trims(shape: Shape) -> list[Shape]:
+    """Returns the shapes that rows of this shape are cut to in inference, itself included.
+
+    They are few and do not depend on the input, so that they can be compiled ahead of time. The
+    first two suit one sentence, without and with its context.
+    """
+    c, s, t = shape
+
+    def share(slots: int, fraction: float) -> int:
+        return min(math.ceil(slots * fraction / 16) * 16, slots)
+
+    parts = (0, 1 / 4), (1 / 2, 1 / 2), (9 / 10, 1 / 2), (9 / 10, 3 / 4), (1, 1)
+    trims = (Shape(share(c, x) or 1, share(s, y), share(t, y)) for x, y in parts)
+    return list(dict.fromkeys(trims))
+
+
+def all_trims(shape: Shape) -> list[Shape]:
+    """Returns a grid of the shapes that rows of this shape can be cut to, itself included."""
+    steps = (16 * math.ceil(n / 256) for n in shape)
+    sides = ([*range(step, n, step), n] for n, step in zip(shape, steps, strict=True))
+    return list(itertools.starmap(Shape, itertools.product(*sides)))
+
+
+def choose_trims(
+    used: Sequence[Shape], candidates: Sequence[Shape], costs: RowCosts, price: float
+) -> list[Shape]:
+    """Picks up to four of the `candidates` for batches that use these slots, cheapest first.
+
+    Rows must be as wide as the longest example, so most use much less. A further shape is taken if
+    it saves more than the `price` of compiling it, counted in slots.
+    """
+    cost = np.array([costs.of_row(shape) for shape in candidates])[:, None]
+    fits = (np.array(used) <= np.array(candidates)[:, None]).all(-1)  # [candidates, batches]
+    chosen = [int(np.where(fits.all(1), cost[:, 0], np.inf).argmin())]
+    while len(chosen) < _MOST_TRIMS:
+        paid = np.where(fits[chosen], cost[chosen], np.inf).min(0)
+        savings = (fits * np.maximum(paid - cost, 0)).sum(1)
+        if savings.max() <= price:
+            break
+        chosen.append(int(savings.argmax()))
+    return sorted((candidates[i] for i in chosen), key=costs.of_row)
 
 
 def _total_cost(sizes: ExampleSizes, shape: Shape, costs: RowCosts) -> float:

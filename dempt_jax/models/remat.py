@@ -4,8 +4,12 @@
 """
 
 from collections.abc import Callable
+from typing import Any, TypeVar
 
+import jax
 from jax import checkpoint_policies as policies
+
+T = TypeVar("T")
 
 #: The name under which attention kernels mark their results, so that a policy can keep them.
 ATTENTION_OUTPUT = "attention"
@@ -18,3 +22,12 @@ POLICIES: dict[str, Callable[..., bool]] = {
     "products": policies.save_only_these_names(ATTENTION_OUTPUT),
     "full": policies.nothing_saveable,
 }
+
+
+def recomputed(function: Callable[..., T], *arguments: Any) -> T:
+    """Calls a cheap elementwise function, and keeps only its arguments for the backward pass.
+
+    A policy for the whole layer would do the same, but it marks what it keeps with an operation
+    that XLA cannot vectorise on a CPU, which makes the loops that read it several times slower.
+    """
+    return jax.checkpoint(function, prevent_cse=False)(*arguments)

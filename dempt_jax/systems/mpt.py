@@ -19,7 +19,13 @@ from dempt_jax.systems.common.prompts import PhasePrompts, Prompts, prompt_segme
 from dempt_jax.systems.interface import Definition, RateGroup
 
 PHASES = ("context", "source", "target")
-PHASE_OPTIONS = ("context.origin", "context.target", "prompt.transfer", "prompt.type_embedding")
+PHASE_OPTIONS = (
+    "context.origin",
+    "context.target",
+    "prompt.transfer",
+    "prompt.type_embedding",
+    "prompt.context_gradient",
+)
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,8 @@ class Mpt(LlmSystem):
         c, s = batch.context, batch.source
         q = self.prompt.length
         first = prompt_segment(backbone, adapter, "source" if self.merged else "context")
+        if not self.prompt.context_gradient:  # Training then makes no backward pass over C.
+            first = jax.lax.stop_gradient(first)
         context, context_kv = backbone.run(c.tokens, q + c.offsets, causal(c), prefix=[first])
         context_segment = Segment(context_kv, View(q + c.offsets, own_context(s, c)))
         prefix = [prompt_segment(backbone, adapter, "source"), context_segment]

@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 from dempt_jax.config.schema import LoraConfig, SystemConfig
 from dempt_jax.models.llm.architecture import Architecture
 from dempt_jax.models.llm.backbone import Backbone
-from dempt_jax.models.llm.linear import UPDATE, Update
+from dempt_jax.models.llm.linear import KERNEL, UPDATE, Update
 from dempt_jax.models.llm.loading import FAMILIES
 from dempt_jax.models.llm.source import FrozenLlm
 from dempt_jax.models.source import Start, Tree
@@ -51,8 +51,9 @@ class MtLora(OneSequence):
         return _edited(backbone, adapter, lambda kernel, update: {UPDATE: update})
 
     def merge(self, backbone: Backbone, adapter: Tree) -> tuple[Backbone, Tree]:
-        def add(kernel: Array, update: Update) -> dict[str, Array]:
-            return {"kernel": jax.jit(_sum, out_shardings=kernel.sharding)(kernel, update)}
+        def add(kernel: Tree, update: Update) -> Tree:
+            shardings = jax.tree.map(lambda x: x.sharding, kernel)
+            return {KERNEL: jax.jit(_sum, out_shardings=shardings)(kernel, update)}
 
         if not adapter or not backbone.quantizable:  # int8 would round the update away.
             return backbone, adapter
@@ -76,16 +77,19 @@ def _scaled(lora: dict[str, Update], factor: float) -> dict[str, Update]:
     return {name: {"a": update["a"], "b": update["b"] * factor} for name, update in lora.items()}
 
 
-def _sum(kernel: Array, update: Update) -> Array:
-    return (kernel + jnp.matmul(update["a"], update["b"], precision="highest")).astype(kernel.dtype)
+def _sum(kernel: Array | tuple[Array, ...], update: Update) -> Tree:
+    """Adds the update to the layers' matrices, which are a stack or a tuple."""
+    change = jnp.matmul(update["a"], update["b"], precision="highest")
+    changes = tuple(change) if isinstance(kernel, tuple) else change
+    return jax.tree.map(lambda x, y: (x + y).astype(x.dtype), kernel, changes)
 
 
-def _edited(backbone: Backbone, adapter: Tree, edit: Callable[[Array, Update], Tree]) -> Backbone:
+def _edited(backbone: Backbone, adapter: Tree, edit: Callable[[Tree, Update], Tree]) -> Backbone:
     """Returns the backbone with the entries from `edit` set in each updated matrix's module."""
     decoder, weights = backbone.decoder, flatten_dict(backbone.weights)
     for path, update in decoder.place_updates(**adapter["lora"]).items():
         module = decoder.stack_name, *path
-        for name, value in edit(weights[*module, "kernel"], update).items():
+        for name, value in edit(weights[*module, KERNEL], update).items():
             weights[*module, name] = value
     return Backbone(decoder, unflatten_dict(weights))
 

@@ -9,11 +9,16 @@ import numpy as np
 from jaxtyping import Int
 
 from dempt_jax.config.schema import Config
+from dempt_jax.data.batch import used_slots
 from dempt_jax.data.cache import Arrays, cached
 from dempt_jax.data.examples import Example, Examples, ExampleSizes
 from dempt_jax.data.packing import Packing, Rows, Shape, arrange
-from dempt_jax.data.shapes import RowCosts, choose_shape
+from dempt_jax.data.shapes import RowCosts, all_trims, choose_shape, choose_trims
+from dempt_jax.models.shape import ModelShape
 from dempt_jax.reporting import log
+
+_SAMPLE = 256  # The number of rows by which trimmed shapes are chosen.
+_COMPILE_FLOPS = 1.5e12  # What a CPU computes while it compiles a step for one more shape.
 
 
 class Batches:
@@ -63,6 +68,15 @@ class Batches:
         epoch, index = divmod(step - 1, self.per_epoch)
         order = _order(self._seed, epoch, tuple(self._counts), tuple(self._quotas))
         return self.rows[order[index * self.rows_per_step :][: self.rows_per_step]]
+
+    def trims(self, architecture: ModelShape) -> list[Shape]:
+        """Chooses the shapes that this run's rows are cut to, from a sample of them."""
+        sample = self.rows[:: math.ceil(len(self.rows) / _SAMPLE)]
+        # The last entry makes one of the shapes hold every row, sampled or not.
+        used = [*(used_slots([row]) for row in sample), self.shape]
+        runs_of_each = max(self.steps, 1) * self.rows_per_step / len(sample)
+        price = _COMPILE_FLOPS / architecture.training_flops(Shape(0, 1, 0), 0) / runs_of_each
+        return choose_trims(used, all_trims(self.shape), architecture.row_costs, price)
 
 
 class _Joined(Sequence[Example]):

@@ -111,7 +111,9 @@ class _Trainer:
     def advance(self, state: TrainState, done: int) -> tuple[TrainState, int]:
         """Trains from step `done` to the end, and returns the last state and its step."""
         run, model, batches = self.run, self.run.base, self.run.batches
-        train_step = make_train_step(model.system, run.optimizer, run.config, model.mesh, state)
+        train_step = make_train_step(
+            model.system, run.optimizer, run.config, model.mesh, state, run.trims()
+        )
         with progress_bar("Training", batches.steps, done) as bar:
             for step in range(done + 1, batches.steps + 1):
                 if self._out_of_patience(step - 1):

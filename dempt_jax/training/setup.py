@@ -16,6 +16,7 @@ from dempt_jax.config.schema import BackboneIdentity, Config, SystemConfig
 from dempt_jax.data.batch import Batch
 from dempt_jax.data.corpora import Corpus, read_corpora
 from dempt_jax.data.examples import Examples
+from dempt_jax.data.packing import Shape
 from dempt_jax.files import as_path
 from dempt_jax.models.shape import ModelShape
 from dempt_jax.models.source import ModelSource, Start
@@ -52,6 +53,13 @@ class Run:
         rows = self.batches.rows_of(step)
         noise = np.random.default_rng([self.config.seed, step, 2]).integers(1 << 32)
         return self.layout.arrays(rows, int(noise)), rows.tokens
+
+    def trims(self) -> list[Shape]:
+        """Returns the narrower shapes that repay compiling, where each row runs alone on a CPU."""
+        alone = self.layout.own_rows == self.layout.mesh.size == 1
+        if not alone or jax.default_backend() != "cpu":
+            return []
+        return self.batches.trims(self.base.network.architecture)
 
     def model(self, state: TrainState) -> Model:
         adapter = _fold(self.base.system, self.base.network, state.variables)

@@ -1,6 +1,7 @@
 """One update of the trainable parameters."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ from jaxtyping import Array, Float
 
 from dempt_jax.config.schema import Config
 from dempt_jax.data.batch import Batch
+from dempt_jax.data.packing import Shape
 from dempt_jax.models.precision import in_network_precision
 from dempt_jax.models.source import Network, Start, Tree
 from dempt_jax.parallel.axes import replicated, trainable_shardings
@@ -69,10 +71,12 @@ def loss_and_gradients(
     batches: Batch,
     smoothing: float = 0.0,
     discount: float = 1.0,
+    trims: Sequence[Shape] = (),
 ) -> tuple[Float[Array, ""], Tree]:
     """Computes the mean loss over the labels of `[micro_batches, rows, slots]`, and its gradient.
 
     The labels of context sentences count `discount` times in the sum, and fully in the divisor.
+    Each micro-batch is cut to the first of the `trims` that it fits, which the last must be.
     """
     labels = jnp.maximum(jnp.count_nonzero(batches.target.segments), 1)
     # Folding is the same for every micro-batch, so it and its gradient run once.
@@ -84,8 +88,15 @@ def loss_and_gradients(
         weights = jnp.where(batch.earlier, discount, 1.0)
         return -(weights * system.logprobs(network, adapter, batch, smoothing)).sum() / labels
 
+    def differentiate(shape: Shape | None, batch: Batch) -> Tree:
+        return jax.value_and_grad(share_of_loss)(adapter, batch.trimmed(shape) if shape else batch)
+
     def accumulate(total: Tree, batch: Batch) -> tuple[Tree, None]:
-        return optax.tree.add(total, jax.value_and_grad(share_of_loss)(adapter, batch)), None
+        if not trims:
+            return optax.tree.add(total, differentiate(None, batch)), None
+        first = jnp.array([batch.fits(shape) for shape in trims]).argmax()
+        branches = [functools.partial(differentiate, shape) for shape in trims]
+        return optax.tree.add(total, jax.lax.switch(first, branches, batch)), None
 
     zero = jnp.zeros(()), optax.tree.zeros_like(adapter)
     (loss, gradients), _ = jax.lax.scan(accumulate, zero, batches)
@@ -98,6 +109,7 @@ def make_train_step(
     config: Config,
     mesh: Mesh,
     like: TrainState,
+    trims: Sequence[Shape] = (),
 ) -> TrainStep:
     """Returns the jitted step. The buffers of the state that it is given are donated."""
 
@@ -108,7 +120,7 @@ def make_train_step(
         params = state.variables["params"]
         smoothing, discount = config.train.label_smoothing, config.context.discount
         loss, gradients = loss_and_gradients(
-            system, network, state.variables, batches, smoothing, discount
+            system, network, state.variables, batches, smoothing, discount, trims
         )
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
         variables = {**state.variables, "params": optax.apply_updates(params, updates)}

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from flax import struct
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Int
 
@@ -14,7 +16,8 @@ from dempt_jax.models.kernels.chunked import chunked_attention
 from dempt_jax.models.kernels.operands import Kernel
 from dempt_jax.models.kernels.split import sharded_kernel
 from dempt_jax.models.llm.architecture import Architecture
-from dempt_jax.models.llm.linear import Embedding, EmbeddingTable, Update
+from dempt_jax.models.llm.linear import KERNEL, Embedding, EmbeddingTable, Update
+from dempt_jax.models.llm.products import Matrix
 from dempt_jax.models.remat import POLICIES
 from dempt_jax.parallel.axes import constrain
 
@@ -46,6 +49,8 @@ class Decoder(nn.Module):
     #: What the backward pass computes again: `none`, or a key of `remat.POLICIES`.
     remat: str = "none"
     mesh: Mesh | None = None
+    #: Whether products with int8 matrices round their inputs to 8 bits too.
+    rounds_inputs: bool = False
 
     #: Called as `block(hidden, prefix KVs, views, window)`. Returns the states and their KV.
     block: ClassVar[type[Layer]]
@@ -68,23 +73,38 @@ class Decoder(nn.Module):
         table = Embedding((a.vocab, a.width), self.mesh, name=self.embedding_name)()
         embedded = constrain(self.mesh, table.look_up(tokens).astype(self.dtype), "rows")
         hidden = self.embedding_norm(embedded)
-        block = self.block
-        if self.remat != "none":
-            block = nn.remat(block, prevent_cse=False, policy=POLICIES[self.remat])
-        stack = nn.scan(
-            block,
-            variable_axes={"params": 0},
-            split_rngs={"params": True},
-            in_axes=(0, nn.broadcast, 0),
-            length=a.layers,
-            check_constancy_invariants=False,  # It would trace the block twice.
-        )
         views = [*(segment.view for segment in prefix), View(positions, visible)]
-        layers = stack(a, sharded_kernel(self.kernel, self.mesh), self.mesh, name=self.stack_name)
         kvs = constrain(self.mesh, [s.kv for s in prefix], None, "rows", "heads")
-        hidden, kv = layers(hidden, kvs, views, jnp.array(a.windows) if a.windows else None)
+        hidden, kv = self._layers(hidden, kvs, views)
         hidden = constrain(self.mesh, self.final_norm(hidden.astype(jnp.float32)), "rows")
         return hidden, constrain(self.mesh, kv, None, "rows", "heads")
+
+    @nn.nowrap
+    def _layers(self, hidden: Hidden, kvs: list[KV], views: list[View]) -> tuple[Hidden, KV]:
+        """Scans over the layers, so that only one is compiled."""
+        a = self.architecture
+        block = self.block(a, sharded_kernel(self.kernel, self.mesh), self.mesh, parent=None)
+
+        def stacked_zeros() -> Any:
+            one = flatten_dict(block.init(jax.random.key(0), hidden, [], views, None)["params"])
+            shapes = {path: jax.tree.leaves(x)[0].shape for path, x in one.items()}
+            return unflatten_dict({path: jnp.zeros((a.layers, *s)) for path, s in shapes.items()})
+
+        weights = flatten_dict(self.variable("params", self.stack_name, stacked_zeros).value)
+        apart = {path: x for path, x in weights.items() if isinstance(x, tuple)}
+        stacked = {path: x for path, x in weights.items() if path not in apart}
+
+        def layer(hidden: Hidden, inputs: Any) -> Any:
+            number, own, prefix, window = inputs
+            matrices = {path: (x,) for path, x in own.items() if path[-1] == KERNEL} | apart
+            own |= {path: Matrix(x, number, self.rounds_inputs) for path, x in matrices.items()}
+            return block.apply({"params": unflatten_dict(own)}, hidden, prefix, views, window)
+
+        # The blocks compute their elementwise parts again by themselves, which is faster.
+        if self.remat not in ("none", "elementwise"):
+            layer = jax.checkpoint(layer, prevent_cse=False, policy=POLICIES[self.remat])
+        windows = jnp.array(a.windows) if a.windows else None
+        return jax.lax.scan(layer, hidden, (jnp.arange(a.layers), stacked, kvs, windows))
 
     def embedding_norm(self, embedded: Hidden) -> Hidden:
         """Normalises the embeddings, in a family that does so."""
@@ -106,7 +126,10 @@ class Decoder(nn.Module):
 
 @struct.dataclass
 class Backbone:
-    """A decoder with its frozen weights: a pytree, so that `jit` takes it as an argument."""
+    """A decoder with its frozen weights: a pytree, so that `jit` takes it as an argument.
+
+    The layers' weights are stacked. On a single CPU device, their matrices are tuples instead.
+    """
 
     decoder: Decoder = struct.field(pytree_node=False)
     weights: Any
@@ -131,7 +154,8 @@ class Backbone:
     def head(self) -> EmbeddingTable:
         """The LM head, which is the embedding if the two are tied."""
         name = self.decoder.embedding_name if self.architecture.tied else "lm_head"
-        return EmbeddingTable(**self.weights[name], mesh=self.decoder.mesh)
+        rounds_inputs = self.decoder.rounds_inputs
+        return EmbeddingTable(**self.weights[name], mesh=self.mesh, rounds_inputs=rounds_inputs)
 
     def configured(self, **options: Any) -> "Backbone":
         """Returns the same weights under a decoder with another `kernel`, `remat` or `dtype`."""

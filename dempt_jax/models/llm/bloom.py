@@ -12,6 +12,7 @@ from dempt_jax.models.attention import KV, Hidden, View, attend
 from dempt_jax.models.llm.architecture import Architecture
 from dempt_jax.models.llm.backbone import Decoder, Layer, Window
 from dempt_jax.models.llm.linear import Dense, Update
+from dempt_jax.models.remat import recomputed
 
 
 def alibi_slopes(heads: int) -> Float[Array, " heads"]:
@@ -50,7 +51,7 @@ class Mlp(nn.Module):
     @nn.compact
     def __call__(self, x: Hidden) -> Hidden:
         wide = Dense(self.architecture.mlp_width, name="dense_h_to_4h")(x)
-        return Dense(self.architecture.width, name="dense_4h_to_h")(nn.gelu(wide))
+        return Dense(self.architecture.width, name="dense_4h_to_h")(recomputed(nn.gelu, wide))
 
 
 class Block(Layer):

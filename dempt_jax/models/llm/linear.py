@@ -1,15 +1,17 @@
 """The frozen matrices, in floating point or as int8 with a multiplier for each output."""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int, Int8, Num
 
+from dempt_jax.models.llm.products import Matrix, product
 from dempt_jax.parallel.axes import constrain
 
+#: The name of the parameter that holds a matrix, `[inputs, outputs]`.
+KERNEL = "kernel"
 #: The name of the parameter that holds an int8 matrix's multipliers.
 MULTIPLIER = "multiplier"
 #: The name under which a matrix may have an `Update` beside it.
@@ -36,8 +38,9 @@ class Dense(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "*tokens inputs"]) -> Float[Array, "*tokens features"]:
-        kernel = self.param("kernel", nn.initializers.zeros, (x.shape[-1], self.features))
-        y = _product(x, kernel, 0, self.get_variable("params", MULTIPLIER), x.dtype)
+        shape = x.shape[-1], self.features
+        matrix = self.variable("params", KERNEL, lambda: Matrix((jnp.zeros(shape),))).value
+        y = _scaled(product(x, matrix, 0, x.dtype), self.get_variable("params", MULTIPLIER))
         update: Update | None = self.get_variable("params", UPDATE)
         if update:
             y += x @ update["a"].astype(x.dtype) @ update["b"].astype(x.dtype)
@@ -51,6 +54,7 @@ class EmbeddingTable:
     weight: Num[Array, "vocab width"]
     multiplier: Float[Array, " vocab"] | None = None
     mesh: Mesh | None = struct.field(pytree_node=False, default=None)
+    rounds_inputs: bool = struct.field(pytree_node=False, default=False)
 
     @property
     def dtype(self) -> jnp.dtype:
@@ -80,14 +84,10 @@ def project(
 ) -> Float[Array, "*tokens vocab"]:
     """Computes the logits of the states, in float32."""
     states = constrain(head.mesh, states.astype(head.dtype), "vocab_rows")
-    logits = _product(states, head.weight, 1, head.multiplier, jnp.dtype("float32"))
+    matrix = Matrix((head.weight,), rounds_inputs=head.rounds_inputs)
+    logits = _scaled(product(states, matrix, 1, jnp.float32), head.multiplier)
     return constrain(head.mesh, logits, "vocab_rows", *[None] * (states.ndim - 2), "vocab")
 
 
-def _product(
-    x: Array, matrix: Array, axis: int, multiplier: Array | None, dtype: jnp.dtype
-) -> Array:
-    # The product takes int8 as it is, so the backward pass keeps no floating-point copy.
-    contracting = (x.ndim - 1,), (axis,)
-    y = jax.lax.dot_general(x, matrix, (contracting, ((), ())), preferred_element_type=dtype)
+def _scaled(y: Array, multiplier: Array | None) -> Array:
     return y if multiplier is None else y * multiplier

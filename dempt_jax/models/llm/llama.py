@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
@@ -15,6 +16,7 @@ from dempt_jax.models.attention import KV, Hidden, View, attend, sliding_window
 from dempt_jax.models.llm.architecture import Architecture, Rope
 from dempt_jax.models.llm.backbone import Decoder, Layer, Window
 from dempt_jax.models.llm.linear import Dense, Update
+from dempt_jax.models.remat import recomputed
 
 
 def frequencies(rope: Rope, head_dim: int) -> Float[np.ndarray, " half"]:
@@ -38,6 +40,21 @@ def rotate(
     return jnp.concatenate([low * cos - high * sin, high * cos + low * sin], -1).astype(x.dtype)
 
 
+class RmsNorm(nn.Module):
+    """Scales each vector to a root mean square of 1, in float32, and then by a weight."""
+
+    epsilon: float
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*axes n"]) -> Float[Array, "*axes n"]:
+        def norm(x: Array, scale: Array) -> Array:
+            wide = x.astype(jnp.float32)
+            factor = jax.lax.rsqrt(jnp.square(wide).mean(-1, keepdims=True) + self.epsilon)
+            return (wide * (factor * scale)).astype(x.dtype)
+
+        return recomputed(norm, x, self.param("scale", nn.initializers.ones, x.shape[-1:]))
+
+
 class Attention(Layer):
     """Grouped-query self-attention with rotary positions."""
 
@@ -51,8 +68,8 @@ class Attention(Layer):
 
         query, key = heads("q_proj", a.heads), heads("k_proj", a.kv_heads)
         if a.qk_norm:
-            query = nn.RMSNorm(a.norm_epsilon, name="q_norm")(query)
-            key = nn.RMSNorm(a.norm_epsilon, name="k_norm")(key)
+            query = RmsNorm(a.norm_epsilon, name="q_norm")(query)
+            key = RmsNorm(a.norm_epsilon, name="k_norm")(key)
         query, key = (rotate(y, views[-1].positions[..., None], a.rope) for y in (query, key))
         kv = KV(key.swapaxes(1, 2), heads("v_proj", a.kv_heads).swapaxes(1, 2))
         mixed = attend(query, [*prefix, kv], views, self.kernel)
@@ -69,7 +86,8 @@ class Mlp(nn.Module):
         a = self.architecture
         gate = Dense(a.mlp_width, a.mlp_bias, name="gate_proj")(x)
         up = Dense(a.mlp_width, a.mlp_bias, name="up_proj")(x)
-        return Dense(a.width, a.mlp_bias, name="down_proj")(nn.silu(gate) * up)
+        gated = recomputed(lambda gate, up: nn.silu(gate) * up, gate, up)
+        return Dense(a.width, a.mlp_bias, name="down_proj")(gated)
 
 
 class Block(Layer):
@@ -81,10 +99,10 @@ class Block(Layer):
     ) -> tuple[Hidden, KV]:
         a = self.architecture
         views = views if window is None else sliding_window(window, views)
-        normed = self.by_rows(nn.RMSNorm(a.norm_epsilon, name="input_layernorm")(x))
+        normed = self.by_rows(RmsNorm(a.norm_epsilon, name="input_layernorm")(x))
         update, kv = Attention(a, self.kernel, name="self_attn")(normed, prefix, views)
         x += self.by_rows(update)
-        normed = self.by_rows(nn.RMSNorm(a.norm_epsilon, name="post_attention_layernorm")(x))
+        normed = self.by_rows(RmsNorm(a.norm_epsilon, name="post_attention_layernorm")(x))
         return x + self.by_rows(Mlp(a, name="mlp")(normed)), kv
 
 
@@ -103,7 +121,7 @@ class Llama(Decoder):
     }
 
     def final_norm(self, hidden: Hidden) -> Hidden:
-        return nn.RMSNorm(self.architecture.norm_epsilon, name="norm")(hidden)
+        return RmsNorm(self.architecture.norm_epsilon, name="norm")(hidden)
 
     @nn.nowrap
     def move(self, kv: KV, shift: Int[Array, "batch keys"]) -> KV:

@@ -1,8 +1,9 @@
-"""Reads Hugging Face checkpoints into a backbone's stacked, sharded weights."""
+"""Reads Hugging Face checkpoints into a backbone's sharded weights."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +17,7 @@ from dempt_jax.models.kernels.choice import choose_kernel
 from dempt_jax.models.llm.architecture import Architecture, read_architecture
 from dempt_jax.models.llm.backbone import Backbone, Decoder
 from dempt_jax.models.llm.bloom import Bloom
-from dempt_jax.models.llm.linear import MULTIPLIER, quantize
+from dempt_jax.models.llm.linear import KERNEL, MULTIPLIER, quantize
 from dempt_jax.models.llm.llama import Llama
 from dempt_jax.models.source import compute_dtype
 from dempt_jax.models.tensors import StoredTensor, list_tensors
@@ -42,6 +43,22 @@ def abstract_backbone(
 
     The dtype `auto` is float32 on a CPU, else bfloat16. `int8` is `auto` with int8 matrices.
     """
+    stacked = _stacked_backbone(architecture, dtype, mesh, platform)
+    return _unstacked(stacked, platform, lambda x: [x.update(shape=x.shape[1:])] * x.shape[0])
+
+
+def _unstacked(backbone: Backbone, platform: str | None, split: Callable[[Any], Any]) -> Backbone:
+    """On a single CPU device, `split`s each stack of matrices. `products.Matrix` says why."""
+    if (platform or jax.default_backend()) != "cpu" or (backbone.mesh and backbone.mesh.size > 1):
+        return backbone
+    weights = flatten_dict(backbone.weights)
+    weights |= {path: tuple(split(x)) for path, x in weights.items() if path[-1] == KERNEL}
+    return Backbone(backbone.decoder, unflatten_dict(weights))
+
+
+def _stacked_backbone(
+    architecture: Architecture, dtype: str, mesh: Mesh | None, platform: str | None = None
+) -> Backbone:
     quantized, dtype = dtype == "int8", compute_dtype(dtype, platform).name
     decoder = FAMILIES[architecture.family](architecture)
     one = np.zeros((1, 1), np.int32)
@@ -73,7 +90,7 @@ def load_backbone(
     A host reads the slices that its devices hold, one at a time. The fingerprint samples every
     tensor, and is the same however the checkpoint is sharded or prefixed and whatever `dtype` is.
     """
-    abstract = abstract_backbone(snapshot.architecture, dtype, mesh)
+    abstract = _stacked_backbone(snapshot.architecture, dtype, mesh)
     decoder, leaves = abstract.decoder, flatten_dict(abstract.weights)
     if mesh:
         device = mesh.local_devices[0]
@@ -88,7 +105,12 @@ def load_backbone(
         paths = [path, (*path[:-1], MULTIPLIER)][: 1 + (leaves[path].dtype == np.int8)]
         arrays = _load(tensors, path[-1], [leaves[p] for p in paths])
         weights.update(zip(paths, arrays, strict=True))
-    return Backbone(decoder, unflatten_dict(weights)), fingerprint.hexdigest()
+
+    def views(stack: jax.Array) -> list[jax.Array]:
+        return jax.device_put(list(np.asarray(stack)), stack.sharding, may_alias=True)
+
+    backbone = _unstacked(Backbone(decoder, unflatten_dict(weights)), None, views)
+    return backbone, fingerprint.hexdigest()
 
 
 def _locate(
