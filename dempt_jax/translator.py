@@ -9,6 +9,7 @@ from dempt_jax.artifacts.folder import load_model
 from dempt_jax.artifacts.model import Model
 from dempt_jax.artifacts.prompting import draw_shots, prompted_model
 from dempt_jax.artifacts.settings import locate_model
+from dempt_jax.config.fast import FAST_SEARCH
 from dempt_jax.config.parsing import build
 from dempt_jax.config.schema import (
     BackboneConfig,
@@ -17,6 +18,7 @@ from dempt_jax.config.schema import (
     MeshConfig,
     Options,
 )
+from dempt_jax.decoding.engine import Engine
 from dempt_jax.decoding.scoring import SentenceScore, score_documents
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path
@@ -111,7 +113,9 @@ class Translator:
         A string is a sentence or running prose, unless `format` is another, such as `markdown`.
         `glossary` maps terms to their translations, or names a file of them. `options` are `beam`,
         `batch_size`, `length_penalty`, `length_ratio` and `length_margin`, and those of `score`;
-        the model folder holds their defaults. `progress` is told how many more sentences are done.
+        the model folder holds their defaults. `fast=True` makes the safe approximations, which
+        `prune`, `shortlist` and `int8_inputs` set one by one. `progress` is told how many more
+        sentences are done.
         """
         model, config = self._configured(options)
         translator = DocumentTranslator(model, config, _glossary(model, glossary), progress)
@@ -125,6 +129,16 @@ class Translator:
             result = restore(translator.translate(documents))
         translator.report()
         return result
+
+    def warm_up(self, sentences: int = 1, **options: Any) -> None:
+        """Compiles now what `translate` needs for up to `sentences` at once, with these `options`.
+
+        Later calls then wait for no compilation, unless they have a glossary or a sentence of over
+        128 tokens.
+        """
+        if not isinstance(sentences, int) or sentences < 1:
+            raise DemptError(f"sentences is {sentences!r}; it must be a whole number, at least 1.")
+        Engine(*self._configured(options)).warm_up(sentences)
 
     def translate_file(
         self,
@@ -160,7 +174,7 @@ class Translator:
         """Returns the log-probability of each target sentence, given its source and context.
 
         `options` are `source_lang`, `target_lang`, `context`, `context_tokens`,
-        `context_sentences`, `lambda_context`, `lambda_source` and `seed`.
+        `context_sentences`, `context_policy`, `lambda_context`, `lambda_source` and `seed`.
         """
         model = self._model.with_options(build(Options, options))
         sides = _as_documents(source)[0], _as_documents(target)[0]
@@ -170,6 +184,7 @@ class Translator:
     def _configured(self, options: Mapping[str, Any]) -> tuple[Model, DecodeConfig]:
         """Applies the options of `score` to the model, and the others to its search."""
         given = {name: value for name, value in options.items() if value is not None}
+        given = (FAST_SEARCH if given.pop("fast", False) else {}) | given
         general = {f.name: given.pop(f.name) for f in fields(Options) if f.name in given}
         model = self._model.with_options(build(Options, general))
         return model, build(DecodeConfig, asdict(model.settings.decode) | given)

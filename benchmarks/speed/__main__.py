@@ -6,13 +6,14 @@ import json
 import os
 import sys
 import tempfile
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
 from benchmarks.speed.measures import MEASURES, Measure
 from benchmarks.speed.processes import call, new_process, next_round
-from benchmarks.speed.report import report
-from benchmarks.speed.workload import Workload
+from benchmarks.speed.report import machine, report
+from benchmarks.speed.workload import BATCH_TOKENS, Workload
 
 
 def parse(arguments: list[str] | None = None) -> argparse.Namespace:
@@ -31,33 +32,52 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--sequences", type=int, default=64, help="in greedy generation")
     add("--peer-batch", type=int, help="PyTorch's sentences in a search (default: 16, or 32)")
     add("--peer-slots", type=int, help="in PyTorch's micro-batches (default: 2048, or 4096)")
-    add("--other-llama-cpp", metavar="PROGRAM", help="llama-batched-bench of a second build")
+    add("--batch-tokens", type=int, default=BATCH_TOKENS, help="in a training step")
+    add("--llama-cpp", default="llama-batched-bench", metavar="PROGRAM", help="llama.cpp's timer")
+    add("--skip", nargs="+", default=[], metavar="CONTESTANT", help="leaves these out")
+    add("--in-turn", action="store_true", help="holds one contestant in memory at a time")
     add("--json", type=Path, help="gets the figures of every round, as each measure ends")
     return parser.parse_args(arguments)
 
 
-def compete(measure: Measure, workload: Workload, rounds: int) -> dict[str, Any]:
+def compete(
+    measure: Measure, workload: Workload, rounds: int, in_turn: bool
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """Runs a measure, and returns each contestant's rounds, or the reason why it cannot run.
 
-    On a CPU the contestants alternate, so that a slow spell of the machine hits them alike. An
-    accelerator holds only one of them at a time, so there each runs all its rounds in turn.
+    The contestants alternate, so that a slow spell of the machine hits them alike, unless they
+    must run `in_turn`. For the same reason, a CPU's matrix rates are measured before every round
+    of a measure against PyTorch. They are the second result.
     """
     results: dict[str, Any] = {name: [] for name in measure.contestants}
-    for heat in [list(results)] if workload.platform == "cpu" else [[name] for name in results]:
-        with contextlib.ExitStack() as stack:
-            processes = {name: stack.enter_context(new_process()) for name in heat}
-            for name in heat * rounds:
-                if isinstance(results[name], str):
-                    continue
-                entry, options = measure.contestants[name]
-                try:
-                    figures = processes[name].submit(next_round, entry, workload, options).result()
-                except (ModuleNotFoundError, NotImplementedError) as error:
-                    results[name] = str(error)
-                    continue
-                results[name].append(figures)
-                print(f"{measure.title}: {name}: {figures['value']:.3g}", file=sys.stderr)
-    return results
+    gauged = measure.against_pytorch and workload.platform == "cpu"
+    rates: dict[str, Any] = {name: [] for name in MEASURES["limits"].contestants if gauged}
+    with contextlib.ExitStack() as outer:
+        gauges = {name: outer.enter_context(new_process()) for name in rates}
+        for heat in [[name] for name in results] if in_turn else [list(results)]:
+            with contextlib.ExitStack() as stack:
+                processes = {name: stack.enter_context(new_process()) for name in heat}
+                for name in heat * rounds:
+                    for library, process in gauges.items():
+                        _run_round(MEASURES["limits"], library, process, workload, rates)
+                    _run_round(measure, name, processes[name], workload, results)
+    return results, rates
+
+
+def _run_round(
+    measure: Measure, name: str, process: Executor, workload: Workload, results: dict[str, Any]
+) -> None:
+    """Adds a round to the contestant's `results`, or replaces them by why it cannot run."""
+    if isinstance(results[name], str):
+        return
+    entry, options = measure.contestants[name]
+    try:
+        figures = process.submit(next_round, entry, workload, options).result()
+    except (ModuleNotFoundError, NotImplementedError) as error:
+        results[name] = str(error)
+        return
+    results[name].append(figures)
+    print(f"{measure.title}: {name}: {figures['value']:.3g}", file=sys.stderr)
 
 
 def main() -> None:
@@ -65,7 +85,7 @@ def main() -> None:
     if not os.environ.get("DEMPT_DATA"):
         print("DEMPT_DATA is not set, so the short sample documents are used.", file=sys.stderr)
     os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)  # A cache would hide the compile times.
-    results, workloads = {}, {}
+    results, rates, workloads = {}, {}, {}
     with tempfile.TemporaryDirectory(prefix="dempt-speed-") as folder:
         for name in args.measures:
             entry = MEASURES[name].preparation
@@ -76,10 +96,13 @@ def main() -> None:
                         call, entry, args, Path(folder, entry)
                     ).result()
             rounds = 1 if name == "scaling" else args.rounds
-            results[name] = compete(MEASURES[name], workloads[entry], rounds)
+            in_turn = args.in_turn or workloads[entry].platform != "cpu"
+            kept = {k: v for k, v in MEASURES[name].contestants.items() if k not in args.skip}
+            measure = MEASURES[name]._replace(contestants=kept)
+            results[name], rates[name] = compete(measure, workloads[entry], rounds, in_turn)
             if args.json:
-                args.json.write_text(json.dumps(results))
-    print(report(results))
+                args.json.write_text(json.dumps({"results": results, "rates": rates}))
+    print(f"{machine()}\n\n{report(results, rates)}")
 
 
 if __name__ == "__main__":

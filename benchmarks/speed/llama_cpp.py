@@ -11,18 +11,15 @@ import safetensors.torch
 from benchmarks.speed.processes import run_program
 from benchmarks.speed.workload import GREEDY_OUTPUT, GREEDY_SOURCE, Rounds, Workload
 
-_PROGRAM = "llama-batched-bench"
 #: Flash attention on and off. Which is faster depends on the build's instruction set.
 _SETTINGS = ["-fa", "on"], ["-fa", "off", "-ctk", "f32", "-ctv", "f32"]
 
 
-def greedy(w: Workload, quantized: bool = False, other_build: bool = False) -> Rounds:
+def greedy(w: Workload, quantized: bool = False, sequences: int | None = None) -> Rounds:
     """Measures generated tokens per second, with the faster of the attention settings."""
-    program = w.other_llama_cpp if other_build else _PROGRAM
-    if not program:
-        raise NotImplementedError("--other-llama-cpp is not given")
+    program, sequences = w.llama_cpp, sequences or w.sequences
     if not shutil.which(program):
-        raise NotImplementedError(f"{program} is not on the PATH (conda-forge's llama.cpp has it)")
+        raise NotImplementedError(f"there is no {program}; name it with --llama-cpp")
     kind = "Q8_0" if quantized else "F32" if w.platform == "cpu" else "BF16"
     path = w.folder / f"{kind}.gguf"
     write_gguf(w.backbone, path, gguf.GGMLQuantizationType[kind])
@@ -30,10 +27,10 @@ def greedy(w: Workload, quantized: bool = False, other_build: bool = False) -> R
     options = {
         "--model": path,
         "--threads": len(os.sched_getaffinity(0)),
-        "--ctx-size": w.sequences * (prompt + GREEDY_OUTPUT + 1),
+        "--ctx-size": sequences * (prompt + GREEDY_OUTPUT + 1),
         "-npp": prompt,
         "-ntg": GREEDY_OUTPUT,
-        "-npl": w.sequences,
+        "-npl": sequences,
         "--output-format": "jsonl",
     }
 

@@ -11,6 +11,19 @@ class Measure(NamedTuple):
     contestants: dict[str, tuple[str, dict[str, Any]]]
     #: The `module.function` that makes the contestants' workload.
     preparation: str = "preparation.prepare"
+    #: Whether the first contestant is PyTorch, so that ratios are corrected for the matrix rates.
+    against_pytorch: bool = False
+    #: Whether the values are times, so that less is better.
+    in_seconds: bool = False
+
+
+def _eight_bit(sequences: int | None) -> dict[str, tuple[str, dict[str, Any]]]:
+    ours = {"system": "mpt", "dtype": "int8", "sequences": sequences}
+    return {
+        "llama.cpp, Q8_0": ("llama_cpp.greedy", {"quantized": True, "sequences": sequences}),
+        "MPT, int8 weights": ("ours.greedy", ours),
+        "MPT, int8 inputs too": ("ours.greedy", ours | {"int8_inputs": True}),
+    }
 
 
 MEASURES = {
@@ -21,52 +34,60 @@ MEASURES = {
     "train": Measure(
         "Training, sentences/s",
         {
-            "PyTorch, sliding": ("torch_peer.train", {}),
-            "dempt_jax, sliding": ("ours.train", {"policy": "sliding"}),
-            "dempt_jax, shared": ("ours.train", {"policy": "shared"}),
+            "PyTorch": ("torch_peer.train", {}),
+            "sliding": ("ours.train", {"policy": "sliding"}),
+            "shared": ("ours.train", {"policy": "shared"}),
+            "fast": ("ours.train", {"policy": "disjoint", "fast": True}),
         },
+        against_pytorch=True,
     ),
     "decode": Measure(
-        "Beam search, sentences/s",
+        "Beam 4, sentences/s",
         {
-            "PyTorch, sliding": ("torch_peer.decode", {}),
-            "dempt_jax, sliding": ("ours.decode", {"policy": "sliding"}),
-            "dempt_jax, shared": ("ours.decode", {"policy": "shared"}),
+            "PyTorch": ("torch_peer.decode", {}),
+            "sliding": ("ours.decode", {"policy": "sliding"}),
+            "shared": ("ours.decode", {"policy": "shared"}),
+            "int8": ("ours.decode", {"policy": "sliding", "dtype": "int8"}),
+            "fast": ("ours.decode", {"policy": "disjoint", "fast": True}),
         },
+        against_pytorch=True,
+    ),
+    "latency": Measure(
+        "One sentence, greedy, s",
+        {
+            "PyTorch": ("torch_peer.latency", {}),
+            "float32": ("ours.latency", {}),
+            "int8": ("ours.latency", {"dtype": "int8"}),
+        },
+        against_pytorch=True,
+        in_seconds=True,
     ),
     "greedy": Measure(
-        "Greedy generation, tokens/s",
+        "Greedy, many sequences, tokens/s",
         {
             "llama.cpp": ("llama_cpp.greedy", {}),
-            "llama.cpp, other build": ("llama_cpp.greedy", {"other_build": True}),
-            "dempt_jax, MPT": ("ours.greedy", {"system": "mpt"}),
-            "dempt_jax, DeMPT": ("ours.greedy", {"system": "dempt"}),
+            "MPT": ("ours.greedy", {"system": "mpt"}),
+            "DeMPT": ("ours.greedy", {"system": "dempt"}),
         },
     ),
-    "int8": Measure(
-        "The same with 8-bit weights",
-        {
-            "llama.cpp, Q8_0": ("llama_cpp.greedy", {"quantized": True}),
-            "llama.cpp, Q8_0, other build": (
-                "llama_cpp.greedy",
-                {"quantized": True, "other_build": True},
-            ),
-            "dempt_jax, MPT": ("ours.greedy", {"system": "mpt", "dtype": "int8"}),
-        },
-    ),
+    "int8": Measure("Greedy, 8-bit, many sequences, tokens/s", _eight_bit(None)),
+    "int8-one": Measure("Greedy, 8-bit, one sequence, tokens/s", _eight_bit(1)),
     "transformer-train": Measure(
         "Transformer-base training, sentences/s",
-        {"PyTorch": ("transformer_peers.train", {}), "dempt_jax": ("ours.train_transformer", {})},
+        {"PyTorch": ("transformer_peers.train", {}), "exact": ("ours.train_transformer", {})},
         "preparation.prepare_transformer",
+        against_pytorch=True,
     ),
     "transformer-decode": Measure(
         "Transformer-base, beam 4, sentences/s",
         {
             "PyTorch": ("transformer_peers.decode", {}),
             "CTranslate2": ("transformer_peers.ctranslate", {}),
-            "dempt_jax": ("ours.decode_transformer", {}),
+            "exact": ("ours.decode_transformer", {}),
+            "fast": ("ours.decode_transformer", {"fast": True}),
         },
         "preparation.prepare_transformer",
+        against_pytorch=True,
     ),
     "start": Measure(
         "Ten sentences, start to exit, s",

@@ -1,5 +1,6 @@
 """The entries that time this package, and the device's peak rates under JAX."""
 
+import functools
 import itertools
 import statistics
 import tempfile
@@ -16,18 +17,23 @@ import numpy as np
 from benchmarks.speed.workload import (
     GREEDY_OUTPUT,
     GREEDY_SOURCE,
+    MATRIX_SHAPES,
     TRANSFORMER_OUTPUT,
     Rounds,
     TransformerWorkload,
     Workload,
 )
+from dempt_jax import Translator
 from dempt_jax.artifacts.folder import load_model
 from dempt_jax.artifacts.model import Model
+from dempt_jax.config.fast import FAST_SEARCH, FAST_TRAINING
 from dempt_jax.config.schema import Config, ContextConfig, DecodeConfig
-from dempt_jax.data.batch import group_size
+from dempt_jax.data.batch import group_size, used_slots
 from dempt_jax.data.examples import Example
-from dempt_jax.data.packing import Rows
-from dempt_jax.decoding.engine import Engine, Request, Scheduler
+from dempt_jax.data.packing import Rows, Shape
+from dempt_jax.data.shapes import first_fit
+from dempt_jax.decoding.engine import Engine
+from dempt_jax.decoding.scheduler import Request, Scheduler
 from dempt_jax.decoding.table import token_rules
 from dempt_jax.models.shape import ModelShape
 from dempt_jax.systems.rules import resolve_system
@@ -41,13 +47,14 @@ def limits(w: Workload) -> Rounds:
     """Measures the best rate of large matrix products, and memory bandwidth (reads plus writes)."""
     on_cpu = w.platform == "cpu"
     dtype = jnp.float32 if on_cpu else jnp.bfloat16
-    shapes = [(2048, 576, 1536), (2048, 2048, 2048)] if on_cpu else [(8192, 8192, 8192)]
+    shapes = MATRIX_SHAPES["cpu" if on_cpu else "other"]
     add_one = jax.jit(lambda x: x + 1, donate_argnums=0)
 
     def rate(m: int, k: int, n: int) -> float:
         a, b = (jax.random.normal(jax.random.key(0), s, dtype) for s in ((m, k), (k, n)))
-        return 2 * m * k * n / statistics.median(_seconds(lambda: a @ b) for _ in range(21))
+        return 2 * m * k * n / statistics.median(_seconds(lambda: a @ b) for _ in range(7))
 
+    keep_step_memory()  # Or each product would be timed with the page faults of its result.
     buffers = [jnp.zeros(1 << 27)]
     while True:
         copy = min(
@@ -60,8 +67,11 @@ def limits(w: Workload) -> Rounds:
         }
 
 
-def train(w: Workload, policy: str, dtype: str = "auto") -> Rounds:
-    config = load_config("base", w.keys | {"context.policy": policy, "backbone.dtype": dtype})
+def train(w: Workload, policy: str, fast: bool = False) -> Rounds:
+    keys = (FAST_TRAINING if fast else {}) | {"context.policy": policy}
+    config = load_config("base", w.keys | keys)
+    if fast:  # It leaves work out, so the count of FLOPs does not hold.
+        return _training(w, config, None)
     return _training(w, config, lambda a, rows: useful_flops(a, rows, w))
 
 
@@ -81,29 +91,42 @@ def train_transformer(w: TransformerWorkload) -> Rounds:
 
 
 def _training(
-    w: Workload | TransformerWorkload, config: Config, flops: Callable[[ModelShape, Rows], float]
+    w: Workload | TransformerWorkload,
+    config: Config,
+    flops: Callable[[ModelShape, Rows], float] | None,
 ) -> Rounds:
     """Measures training in sentences per second. `flops` counts the useful FLOPs of an epoch."""
     keep_step_memory()
     run, state = set_up(config, Path(tempfile.mkdtemp(dir=w.folder)))
     model, batches = run.base, run.batches
-    train_step = make_train_step(model.system, run.optimizer, config, model.mesh, state, run.trims())
+    trims, architecture = run.trims(), model.network.architecture
+    train_step = make_train_step(model.system, run.optimizer, config, model.mesh, state, trims)
     numbers = itertools.count(1)
 
-    def step() -> None:
+    def shapes(rows: Rows) -> list[Shape]:
+        return [first_fit(used_slots([row]), trims or [batches.shape]) for row in rows]
+
+    def cost(rows: Rows) -> float:
+        return sum(map(architecture.row_costs.of_row, shapes(rows)))
+
+    def step(number: int) -> None:
         nonlocal state
-        state, metrics = train_step(state, model.network, run.batch(next(numbers))[0])
+        state, metrics = train_step(state, model.network, run.batch(number)[0])
         jax.device_get(metrics)
 
-    compiling = _compile_seconds(step)
+    compiling = _compile_seconds(lambda: step(next(numbers)))
+    epoch_cost, slots = cost(batches.rows), sum(map(sum, shapes(batches.rows)))
+    epoch_flops = flops and flops(architecture, batches.rows)
     while True:
-        # All steps have the same shape, so a few of them predict the time of an epoch.
-        epoch = batches.per_epoch * statistics.mean(_seconds(step) for _ in range(w.steps))
+        # Rows are cut to several shapes, so an epoch's time is estimated from the time per cost.
+        timed = [next(numbers) for _ in range(w.steps)]
+        seconds = sum(_seconds(functools.partial(step, number)) for number in timed)
+        epoch = seconds * epoch_cost / sum(cost(batches.rows_of(number)) for number in timed)
         yield {
             "value": len(w.train_examples) / epoch,
             "compile": compiling,
-            "flops": flops(model.network.architecture, batches.rows) / epoch / 1e9,
-            "useful": batches.rows.tokens / len(batches.rows) / sum(batches.shape),
+            "useful": batches.rows.tokens / slots,
+            **({"flops": epoch_flops / epoch / 1e9} if epoch_flops else {}),
             **_device_peak(),
         }
 
@@ -130,15 +153,18 @@ def useful_flops(a: ModelShape, rows: Rows, w: Workload) -> float:
     )
 
 
-def decode(w: Workload, policy: str) -> Rounds:
-    model = load_model(w.model)
+def decode(w: Workload, policy: str, dtype: str = "auto", fast: bool = False) -> Rounds:
+    model = load_model(w.model, dtype=dtype)
     context = ContextConfig(model.settings.context.tokens, policy)
     model = replace(model, settings=replace(model.settings, context=context))
-    return _decoding(model, w.test_examples[policy], w.decode)
+    return _decoding(
+        model, w.test_examples[policy], replace(w.decode, **FAST_SEARCH if fast else {})
+    )
 
 
-def decode_transformer(w: TransformerWorkload) -> Rounds:
-    config = DecodeConfig(length_ratio=0, length_margin=TRANSFORMER_OUTPUT)
+def decode_transformer(w: TransformerWorkload, fast: bool = False) -> Rounds:
+    approximations = FAST_SEARCH if fast else {}
+    config = DecodeConfig(length_ratio=0, length_margin=TRANSFORMER_OUTPUT, **approximations)
     return _decoding(load_model(w.model).merged(), w.test_examples, config)
 
 
@@ -166,9 +192,21 @@ def _decoding(model: Model, examples: list[Example], config: DecodeConfig) -> Ro
         }
 
 
-def greedy(w: Workload, system: str, dtype: str = "auto") -> Rounds:
+def latency(w: Workload, dtype: str = "auto") -> Rounds:
+    """Measures the mean seconds for one sentence through the API, and counts late compilations."""
+    translator = Translator.load(w.model, dtype=dtype)
+    compiling, late = _compile_seconds(lambda: translator.warm_up(beam=1)), _compilations()
+    while True:
+        seconds = _seconds(lambda: [translator.translate(s, beam=1) for s in w.lone_examples])
+        mean = seconds / len(w.lone_examples)
+        yield {"value": mean, "compile": compiling, "late": len(late), **_device_peak()}
+
+
+def greedy(
+    w: Workload, system: str, dtype: str = "auto", sequences: int | None = None, **search: Any
+) -> Rounds:
     """Times generation alone, as llama.cpp does. No token ends a sequence."""
-    model = load_model(w.model, dtype=dtype)
+    model, w = load_model(w.model, dtype=dtype), replace(w, sequences=sequences or w.sequences)
     model = replace(model, settings=replace(model.settings, system=system))
     text = itertools.cycle([token for e in w.train_examples for token in e.source])
     examples = [
@@ -178,14 +216,14 @@ def greedy(w: Workload, system: str, dtype: str = "auto") -> Rounds:
     config = replace(
         w.decode, beam=1, batch_size=w.sequences, length_ratio=0, length_margin=GREEDY_OUTPUT
     )
-    requests, tokens = [*map(Request, examples)], []
-    sentences = list(Scheduler(model, config).encode(requests))
+    config, requests, tokens = replace(config, **search), [*map(Request, examples)], []
     # Only the start token may end a sequence. If one does end early, its idle steps do not count.
     rules = token_rules(model).replace(ends=np.int32([model.tokenizer.bos]))
+    sentences = list(Scheduler(model, config, rules).encode(requests))
 
     def generate() -> None:
-        scheduler = Scheduler(model, config)
-        scheduler.rules, scheduler.encode = rules, lambda _: iter(sentences)
+        scheduler = Scheduler(model, config, rules)
+        scheduler.encode = lambda _: iter(sentences)
         for request in requests:
             scheduler.submit(request)
         while scheduler.pending:
@@ -206,6 +244,13 @@ def _seconds(work: Callable[[], Any]) -> float:
 
 def _compile_seconds(work: Callable[[], Any]) -> float:
     """Does the work once, and returns the seconds spent on lowering and compiling."""
+    durations = _compilations()
+    work()
+    return sum(durations)
+
+
+def _compilations() -> list[float]:
+    """Returns a list that gets the seconds of each lowering and compilation from now on."""
     durations = []
 
     def listen(event: str, seconds: float, **_: Any) -> None:
@@ -213,8 +258,7 @@ def _compile_seconds(work: Callable[[], Any]) -> float:
             durations.append(seconds)
 
     jax.monitoring.register_event_duration_secs_listener(listen)
-    work()
-    return sum(durations)
+    return durations
 
 
 def _device_peak() -> dict[str, int]:

@@ -29,6 +29,8 @@ from dempt_jax.systems.rules import resolve_system
 from dempt_jax.training.config import load_config
 from dempt_jax.training.setup import set_up
 
+_LONE_SENTENCES = 8
+
 
 def data_folder() -> Path:
     """Returns the News-Commentary folder in `DEMPT_DATA` or, if that is unset, the sample's."""
@@ -47,6 +49,7 @@ def prepare(args: argparse.Namespace, folder: Path) -> Workload:
         **_data_keys(),
         "context.tokens": CONTEXT_TOKENS,
         "context.policy": "sliding",
+        "train.batch_tokens": args.batch_tokens,
     }
     config = load_config("base", keys)
     if args.model:
@@ -67,6 +70,8 @@ def prepare(args: argparse.Namespace, folder: Path) -> Workload:
     tokens, framing = [*map(model.tokenizer.encode_sentences, documents)], settings.text.framing
     corpus = StoredPair.read("data.train", config.data.train)
     vocabulary = token_rules(model)
+    sentences = itertools.chain(*read_documents(data / "valid.fr"))
+    lone = sorted(sentences, key=lambda sentence: abs(len(sentence.split()) - 20))[:_LONE_SENTENCES]
     return Workload(
         folder=folder,
         backbone=find_backbone(name, settings.backbone.revision).folder,
@@ -85,6 +90,10 @@ def prepare(args: argparse.Namespace, folder: Path) -> Workload:
             )
             for policy in POLICIES
         },
+        lone_examples={
+            sentence: ExampleBuilder(config.context, framing).from_documents([[own]])[0]
+            for sentence, own in zip(lone, model.tokenizer.encode_sentences(lone), strict=True)
+        },
         decode=decode,
         prompt_length=settings.prompt.length,
         start_token=framing.target_start,
@@ -93,8 +102,9 @@ def prepare(args: argparse.Namespace, folder: Path) -> Workload:
         steps=args.steps or (1 if platform == "cpu" else 20),
         sequences=args.sequences,
         peer_batch=args.peer_batch or (16 if platform == "cpu" else 32),
-        other_llama_cpp=args.other_llama_cpp,
-        peer_slots=args.peer_slots or (2048 if platform == "cpu" else BATCH_TOKENS),
+        llama_cpp=args.llama_cpp,
+        peer_slots=args.peer_slots or min(2048 if platform == "cpu" else 4096, args.batch_tokens),
+        batch_tokens=args.batch_tokens,
     )
 
 

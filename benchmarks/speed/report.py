@@ -1,51 +1,91 @@
 """Formats the results as a Markdown table."""
 
+import os
+import platform
+import re
 import statistics
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from benchmarks.speed.measures import MEASURES
+from benchmarks.speed.measures import MEASURES, Measure
 
 Figures = Sequence[Mapping[str, Any]]
 #: For each measure and contestant: the figures of each round, or why there are none.
 Results = Mapping[str, Mapping[str, Figures | str]]
 
-_COLUMNS = "Measure", "Contestant", "Median", "Range", "Ratio", "Peak GiB", "Compile s", "Notes"
+_FLAGS = "avx2", "avx512f", "avx512_vnni", "avx_vnni", "amx_tile"
+_COLUMNS = (
+    *("Measure", "Contestant", "Median", "Range", "Ratio", "Corrected"),
+    *("Peak GiB", "Compile s", "Notes"),
+)
 
 
-def report(results: Results) -> str:
-    limits = results.get("limits", {}).get("JAX")
+def machine() -> str:
+    """Names the CPU, and the number of cores that this process may use."""
+    path, name = Path("/proc/cpuinfo"), platform.processor() or platform.machine()
+    if not path.exists():
+        return f"{name}, {os.cpu_count()} cores"
+    facts = dict(re.findall(r"(?m)^(.+?)\s*: (.*)$", path.read_text()))
+    # A virtual machine's name often hides the generation, which the numbers and flags still tell.
+    details = [f"{key} {facts[key]}" for key in ("cpu family", "model") if key in facts]
+    details += [flag for flag in _FLAGS if flag in facts.get("flags", "").split()]
+    cores = len(os.sched_getaffinity(0))
+    return f"{facts.get('model name', name)} ({', '.join(details)}), {cores} cores"
+
+
+def report(results: Results, rates: Results) -> str:
+    """`rates` has, for each measure, the two libraries' matrix rates while it ran, if any.
+
+    A ratio is a speed over the first contestant's. The corrected one is divided by the ratio of
+    JAX's matrix rate to PyTorch's.
+    """
     rows = [_COLUMNS, ["---"] * len(_COLUMNS)]
-    for measure, contestants in results.items():
-        title, first = MEASURES[measure].title, next(iter(contestants.values()))
-        peer = None if isinstance(first, str) else first
+    for key, contestants in results.items():
+        measure, first = MEASURES[key], next(iter(contestants.values()))
+        has_peer = next(iter(measure.contestants)) in contestants and not isinstance(first, str)
+        title, peer = measure.title, first if has_peer else None
+        gauged = rates.get(key) or results.get("limits", {})
+        limits = {name: _median(x) for name, x in gauged.items() if not isinstance(x, str)}
         for name, rounds in contestants.items():
             if isinstance(rounds, str):
-                rows.append([title, name, *[""] * 5, f"not run: {rounds}"])
+                rows.append([title, name, *[""] * 6, f"not run: {rounds}"])
             else:
-                rows.append([title, name, *_cells(rounds, peer, limits)])
+                rows.append([title, name, *_cells(measure, name, rounds, peer, limits)])
             title = ""
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def _cells(rounds: Figures, peer: Figures | None, limits: Figures | None) -> list[str]:
+def _cells(
+    measure: Measure, name: str, rounds: Figures, peer: Figures | None, limits: Mapping[str, float]
+) -> list[str]:
     values, last, notes = [r["value"] for r in rounds], rounds[-1], []
+    if rounds is peer and measure.against_pytorch and len(limits) == 2:
+        notes.append(f"matrix rates {limits['PyTorch']:,.0f} (PyTorch), {limits['JAX']:,.0f} (JAX)")
     if "bandwidth" in last:
         notes.append(f"memory {_median(rounds, 'bandwidth'):.0f} GB/s")
     if "useful" in last:
         notes.append(f"{last['useful']:.0%} full")
     if "flops" in last:
         flops = _median(rounds, "flops")
-        share = f", {flops / _median(limits):.0%} of the limit" if limits else ""
+        share = f", {flops / limits['JAX']:.0%} of the matrix rate" if "JAX" in limits else ""
         notes.append(f"{flops:,.0f} useful GFLOP/s{share}")
-    compared = peer is not None and peer is not rounds
+    if "late" in last:
+        notes.append(f"{last['late']} compilations after warming")
+    compared, ratios = peer is not None and peer is not rounds, ["", ""]
+    if compared:
+        ratio = (_median(rounds) / _median(peer)) ** (-1 if measure.in_seconds else 1)
+        ratios[0] = f"{ratio:.2f}"
+        ours = measure.contestants[name][0].startswith("ours.")
+        if measure.against_pytorch and ours and len(limits) == 2:
+            ratios[1] = f"{ratio * limits['PyTorch'] / limits['JAX']:.2f}"
     if compared and "outputs" in last:
         same = sum(a == b for a, b in zip(last["outputs"], peer[-1]["outputs"], strict=True))
         notes.append(f"{same} of {len(last['outputs'])} outputs as the peer's")
     return [
         _number(_median(rounds)),
         f"{_number(min(values))} to {_number(max(values))}" if len(values) > 1 else "one round",
-        f"{_median(rounds) / _median(peer):.2f}" if compared else "",
+        *ratios,
         f"{max(r['peak'] for r in rounds) / 2**30:.1f}",
         f"{_median(rounds, 'compile'):.0f}" if "compile" in last else "",
         "; ".join(notes),

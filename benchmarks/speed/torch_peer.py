@@ -5,6 +5,7 @@ import random
 import statistics
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch.nn.functional import pad
@@ -16,7 +17,7 @@ from benchmarks.speed.torch_batches import (
     torch_device,
 )
 from benchmarks.speed.torch_dempt import Encoded, Prompts, TorchDempt, limit_of
-from benchmarks.speed.workload import BATCH_TOKENS, Rounds, Workload
+from benchmarks.speed.workload import BATCH_TOKENS, MATRIX_SHAPES, Rounds, Workload
 from dempt_jax.data.examples import Example
 from dempt_jax.training.allocation import keep_freed_memory
 
@@ -24,15 +25,20 @@ from dempt_jax.training.allocation import keep_freed_memory
 def limits(w: Workload) -> Rounds:
     """Measures the rate of a large matrix product in PyTorch, which may differ from JAX's."""
     device = torch_device(w)
-    size, dtype = (2048, torch.float32) if device == "cpu" else (8192, torch.bfloat16)
-    a = torch.randn(size, size, dtype=dtype, device=device)
-    while True:
-        times = []
-        for _ in range(11):
+    dtype = torch.float32 if device == "cpu" else torch.bfloat16
+
+    def rate(m: int, k: int, n: int) -> float:
+        a, b = (torch.randn(shape, dtype=dtype, device=device) for shape in ((m, k), (n, k)))
+        result, times = a @ b.T, []
+        for _ in range(7):
             started = time.perf_counter()
-            (a @ a.T)[0, 0].item()
+            torch.matmul(a, b.T, out=result)[0, 0].item()
             times.append(time.perf_counter() - started)
-        yield {"value": 2 * size**3 / statistics.median(times) / 1e9}
+        return 2 * m * k * n / statistics.median(times)
+
+    shapes = MATRIX_SHAPES["cpu" if device == "cpu" else "other"]
+    while True:
+        yield {"value": max(itertools.starmap(rate, shapes)) / 1e9}
 
 
 def train(w: Workload) -> Rounds:
@@ -40,7 +46,7 @@ def train(w: Workload) -> Rounds:
     model = TorchDempt(w.backbone, w.model, torch_device(w))
     optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 1e-5)
     batches = list(sorted_batches(w.train_examples, w.peer_slots))
-    together = max(BATCH_TOKENS // w.peer_slots, 1)
+    together = max(w.batch_tokens // w.peer_slots, 1)
     order = itertools.cycle(random.Random(0).sample(batches, len(batches)))
 
     def step() -> int:
@@ -68,9 +74,24 @@ def decode(w: Workload) -> Rounds:
         yield {"value": rate, "outputs": outputs, **_device_peak(model)}
 
 
+def latency(w: Workload) -> Rounds:
+    """Measures the mean seconds for one tokenised sentence, with prompts computed beforehand."""
+    model = TorchDempt(w.backbone, w.model, torch_device(w))
+    w, examples = replace(w, decode=replace(w.decode, beam=1)), list(w.lone_examples.values())
+    prompts = model.prompts().detach()
+    translate(model, examples[:1], w, prompts)
+    while True:
+        started = time.perf_counter()
+        for example in examples:
+            translate(model, [example], w, prompts)
+        yield {"value": (time.perf_counter() - started) / len(examples), **_device_peak(model)}
+
+
 @torch.inference_mode()
-def translate(model: TorchDempt, examples: Sequence[Example], w: Workload) -> list[list[int]]:
-    prompts, outputs = model.prompts(), {}
+def translate(
+    model: TorchDempt, examples: Sequence[Example], w: Workload, prompts: Prompts | None = None
+) -> list[list[int]]:
+    prompts, outputs = model.prompts() if prompts is None else prompts, {}
     by_length = sorted(examples, key=lambda e: len(e.source))
     for first in range(0, len(examples), w.peer_batch):
         # Encodes the batch in groups of similar context length, which need little padding.

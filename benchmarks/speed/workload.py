@@ -11,11 +11,13 @@ from dempt_jax.data.examples import Example
 #: A contestant yields the figures of a round each time it is asked. `value` is the main one.
 Rounds = Iterator[dict[str, Any]]
 
-POLICIES = ("sliding", "shared")
+POLICIES = ("sliding", "shared", "disjoint")
 CONTEXT_TOKENS = 256
 BATCH_TOKENS = 4096
 #: The lengths in greedy generation: of each source, not counting the prompt, and of each output.
 GREEDY_SOURCE, GREEDY_OUTPUT = 64, 32
+#: The matrix products by which a library's rate is judged, as (rows, inner, columns).
+MATRIX_SHAPES = {"cpu": [(2048, 576, 1536), (2048, 2048, 2048)], "other": [(8192, 8192, 8192)]}
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Workload:
     #: The sentences to translate, and their examples under each context policy.
     documents: list[list[str]]
     test_examples: dict[str, list[Example]]
+    #: Sentences of about 20 words, each with its example, to be translated one at a time.
+    lone_examples: dict[str, Example]
     decode: DecodeConfig
     prompt_length: int
     start_token: int
@@ -44,7 +48,8 @@ class Workload:
     #: How many sentences PyTorch searches at once, and the padded tokens in its micro-batches.
     peer_batch: int
     peer_slots: int
-    other_llama_cpp: str | None
+    batch_tokens: int
+    llama_cpp: str
 
 
 #: Untrained weights never end a translation, so every contestant writes this many tokens.

@@ -7,6 +7,7 @@ from pathlib import Path
 from dempt_jax.cli.command import Parser, add_field_flags, given_fields, in_job
 from dempt_jax.cli.file_flags import add_file_flags
 from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
+from dempt_jax.config.fast import FAST_SEARCH
 from dempt_jax.config.parsing import build
 from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.errors import DemptError
@@ -24,6 +25,11 @@ _SEARCH = {
     "length_ratio": ("N", "a translation has at most this many tokens for each source token"),
     "length_margin": ("N", "and this many more"),
 }
+_APPROXIMATIONS = {
+    "prune": ("NATS", "drop a hypothesis that falls this far behind the best"),
+    "shortlist": ("N", "DeMPT's heads score only the backbone's N likeliest tokens"),
+    "int8_inputs": ("BOOL", "with --dtype int8 on a CPU, round the search's activations too"),
+}
 
 
 def main(parser: Parser, arguments: list[str]) -> None:
@@ -35,8 +41,12 @@ def main(parser: Parser, arguments: list[str]) -> None:
     add_file_flags(parser)
     search = parser.add_argument_group("search (the model folder holds the defaults)")
     add_field_flags(search, DecodeConfig, _SEARCH)
+    inexact = parser.add_argument_group("approximations (none by default)")
+    meaning = " ".join(f"--{key} {value}" for key, value in FAST_SEARCH.items())
+    inexact.add_argument("--fast", action="store_true", help=f"the safe ones: {meaning}")
+    add_field_flags(inexact, DecodeConfig, _APPROXIMATIONS)
     flags = parser.parse_args(arguments)
-    overrides = given_fields(DecodeConfig, flags)
+    overrides = (FAST_SEARCH if flags.fast else {}) | given_fields(DecodeConfig, flags)
     build(DecodeConfig, overrides)  # Refuses a bad value before the model loads.
     if flags.input == STANDARD_INPUT and read_job(os.environ):
         raise DemptError("Several processes cannot share standard input. Name a file in --input.")

@@ -237,6 +237,16 @@ class DecodeConfig:
     length_penalty: Amount = 1.0
     length_ratio: Amount | None = None
     length_margin: Positive = 16
+    # The approximations. Journals are keyed by the `repr`, so it stays as it is without them.
+    prune: Amount | None = field(default=None, repr=False)
+    shortlist: Positive | None = field(default=None, repr=False)
+    int8_inputs: bool | None = field(default=None, repr=False)
+
+    @property
+    def approximations(self) -> dict[str, float]:
+        """The keys that make the search inexact, as far as they are set."""
+        values = {name: getattr(self, name) for name in ("prune", "shortlist", "int8_inputs")}
+        return {name: value for name, value in values.items() if value is not None}
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,12 @@ from dempt_jax.text.tokenizer import Tokens
 class ExampleBuilder(ExampleSettings):
     """Builds a system's examples from tokenised text."""
 
+    @property
+    def longest_context(self) -> int:
+        """The most tokens in a C of earlier sentences, its cue included."""
+        budgets = 2 if self.context.policy == "shared" else 1
+        return budgets * self.context.tokens + len(self.framing.context_before)
+
     def examples(
         self,
         sources: TokenText,

@@ -144,6 +144,11 @@ def choose_trims(
     return sorted((candidates[i] for i in chosen), key=costs.of_row)
 
 
+def first_fit(used: Shape, trims: Sequence[Shape]) -> Shape:
+    """Returns the first of the `trims` that has room for the `used` slots."""
+    return next(trim for trim in trims if all(np.less_equal(used, trim)))
+
+
 def _total_cost(sizes: ExampleSizes, shape: Shape, costs: RowCosts) -> float:
     return len(arrange(sizes, shape).tokens) * costs.of_row(shape)
 

@@ -12,16 +12,18 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-PerBeam = Int[Array, "batch beam"]
-#: `step(state, tokens, parents)` extends hypothesis `parents[b, k]` by `tokens[b, k]`. It returns
-#: the new state and next-token probabilities: taking the log of the top k alone is cheaper.
-Step = Callable[[Any, PerBeam, PerBeam], tuple[Float[Array, "batch beam vocab"], Any]]
+from dempt_jax.models.attention import KV
+from dempt_jax.models.lanes import Lanes
+from dempt_jax.models.top_k import top_k
+from dempt_jax.systems.interface import Move, PerBeam
+
+#: `step(state, move)` extends the hypotheses, as `Stepper.step` does. It returns the new state and
+#: next-token probabilities: taking the log of the top k alone is cheaper.
+Step = Callable[[Any, Move], tuple[Float[Array, "batch beam vocab"], Any]]
 
 #: Steps in one `lax.scan`. The loop asks whether to go on only between scans, because an
 #: accelerator has to wait for each answer.
 STRIDE = 2
-
-_BLOCK = 128
 
 
 @struct.dataclass
@@ -43,6 +45,15 @@ class Hypothesis:
     logprob: Float[Array, " batch"]
     #: Whether the length limit ended it, rather than the model.
     cut: Bool[Array, " batch"]
+
+
+class Pruning(NamedTuple):
+    """How a search drops hopeless hypotheses, which is not exact."""
+
+    #: How far, in nats, a hypothesis may fall behind the best of its row.
+    margin: float
+    #: The hypotheses of all rows that one step runs, or `None` for all. Rows that do not fit wait.
+    lanes: int | None = None
 
 
 class Candidates(NamedTuple):
@@ -156,6 +167,7 @@ def advance(
     rules: TokenRules,
     length_penalty: float | Array = 0.0,
     pause: Callable[[SearchState], Array | bool] = lambda _: False,
+    pruning: Pruning | None = None,
 ) -> tuple[SearchState, Int[Array, ""]]:
     """Searches for the hypotheses with the greatest `logprob / ((5 + t) / 6) ** length_penalty`.
 
@@ -163,7 +175,10 @@ def advance(
     """
 
     def one(s: SearchState, _: None) -> tuple[SearchState, None]:
-        return _extend(step, s, rules, length_penalty), None
+        if pruning and pruning.lanes:
+            moving, lanes = _assign_lanes(s, pruning.lanes)
+            return _where(moving, _extend(step, s, rules, length_penalty, pruning, lanes), s), None
+        return _extend(step, s, rules, length_penalty, pruning), None
 
     return jax.lax.while_loop(
         lambda carry: carry[0].running.any() & jnp.logical_not(pause(carry[0])),
@@ -172,11 +187,27 @@ def advance(
     )
 
 
-def _extend(step: Step, s: SearchState, rules: TokenRules, exponent: float | Array) -> SearchState:
+def _assign_lanes(s: SearchState, count: int) -> tuple[Bool[Array, " batch"], Lanes]:
+    """Picks the rows that step now, those with the most steps left first, and gives them lanes."""
+    alive = s.running[:, None] & jnp.isfinite(s.live_logprobs)
+    order = jnp.argsort(s.time - s.limits)
+    fitting = alive.sum(1)[order].cumsum() <= count
+    moving = s.running & fitting[jnp.argsort(order)]
+    return moving, Lanes.of(alive & moving[:, None], count)
+
+
+def _extend(
+    step: Step,
+    s: SearchState,
+    rules: TokenRules,
+    exponent: float | Array,
+    pruning: Pruning | None,
+    lanes: Lanes | None = None,
+) -> SearchState:
     """Takes one step in every row, and stops those whose best hypothesis cannot be beaten."""
     batch, beam, steps = s.live.shape
     rows = jnp.arange(batch)
-    probabilities, state = step(s.state, s.last, s.parents)
+    probabilities, state = step(s.state, Move(s.last, s.parents, lanes))
     length = s.time + s.running
 
     def penalty(length: Array) -> Array:
@@ -186,8 +217,9 @@ def _extend(step: Step, s: SearchState, rules: TokenRules, exponent: float | Arr
     ends = probabilities[..., rules.ends]
     allowed = jnp.where(rules.banned.at[rules.ends].set(True), 0, probabilities)
     allowed = s.guide.permitted(allowed)
-    found = _top_k(allowed.reshape(batch * beam, -1), min(beam, allowed.shape[2]))
-    top, tokens = (x.reshape(batch, beam, -1) for x in found)
+    top, tokens = top_k(allowed, min(beam, allowed.shape[2]))
+    if lanes:  # Only the plain guide runs with lanes, and it reads no other probabilities.
+        top, tokens, ends = map(lanes.unpack, (top, tokens, ends))
     candidates = Candidates(s.live_logprobs, allowed, tokens, top, ends.max(-1), s.limits - length)
     parents, last, live_logprobs, ending, guide = s.guide.choose(candidates)
     now = jnp.arange(steps) == s.time[:, None, None]
@@ -208,6 +240,10 @@ def _extend(step: Step, s: SearchState, rules: TokenRules, exponent: float | Arr
     leader = live_logprobs[:, 0]
     hopeless = leader / penalty(s.limits) <= best_score
     enough = (ended >= beam) & (leader / penalty(length) <= best_score)
+    if pruning:
+        hopeless |= (leader + pruning.margin) / penalty(length) <= best_score
+        behind = live_logprobs < leader[:, None] - pruning.margin
+        live_logprobs = jnp.where(behind, -jnp.inf, live_logprobs)
     running = s.running & ~(at_limit | hopeless | enough)
     return SearchState(
         running=running,
@@ -225,19 +261,12 @@ def _extend(step: Step, s: SearchState, rules: TokenRules, exponent: float | Arr
     )
 
 
-def _top_k(x: Float[Array, "batch n"], k: int) -> tuple[Float[Array, "batch k"], PerBeam]:
-    """`lax.top_k`, but faster: the k greatest lie in the k blocks with the greatest maxima."""
-    batch, n = x.shape
-    if n < 2 * k * _BLOCK:
-        return jax.lax.top_k(x, k)
-    blocks = jnp.pad(x, [(0, 0), (0, -n % _BLOCK)], constant_values=-jnp.inf)
-    blocks = blocks.reshape(batch, -1, _BLOCK)
-    _, best = jax.lax.top_k(blocks.max(-1), k)
-    values, places = jax.lax.top_k(blocks[jnp.arange(batch)[:, None], best].reshape(batch, -1), k)
-    return values, jnp.take_along_axis(best, places // _BLOCK, 1) * _BLOCK + places % _BLOCK
-
-
 def _where(condition: Bool[Array, " batch"], new: Any, old: Any) -> Any:
-    return jax.tree.map(
-        lambda a, b: jnp.where(condition.reshape(-1, *[1] * (a.ndim - 1)), a, b), new, old
-    )
+    """Takes each row from `new` or from `old`. Keys and values all come from `new`."""
+
+    def choose(a: Any, b: Any) -> Any:
+        if isinstance(a, KV):
+            return a
+        return jnp.where(condition.reshape(-1, *[1] * (a.ndim - 1)), a, b)
+
+    return jax.tree.map(choose, new, old, is_leaf=lambda node: isinstance(node, KV))

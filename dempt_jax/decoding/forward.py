@@ -6,17 +6,23 @@ from collections.abc import Callable, Iterator, Sequence
 import jax
 
 from dempt_jax.artifacts.model import Model
-from dempt_jax.data.batch import Placement, placements
+from dempt_jax.data.batch import Placement, placements, used_slots
 from dempt_jax.data.examples import Example, measure
 from dempt_jax.data.packing import Shape, pack
-from dempt_jax.data.shapes import inference_shape
+from dempt_jax.data.shapes import (
+    choose_trims,
+    default_shape,
+    first_fit,
+    inference_shape,
+    standard_trims,
+)
 from dempt_jax.models.precision import in_network_precision
 from dempt_jax.models.source import Tree
 from dempt_jax.parallel.axes import parts
 from dempt_jax.parallel.transfer import place_rows
 
-_CPU_SLOTS = 1024
 _ACCELERATOR_SLOTS = 4096
+_TRIM_PRICE = 1000  # Loading a compiled program takes about as long as running this many slots.
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -30,16 +36,33 @@ def run_batches(
 ) -> Iterator[tuple[Tree, Shape, list[tuple[int, Placement]]]]:
     """Packs the examples, and calls `method(owner, network, adapter, batch)` on each batch.
 
-    It yields each result with the rows' shape, and with the row and slots of each example. The
+    It yields each result with the batch's shape, and with the row and slots of each example. The
     method comes unbound, because equal owners then share one compiled program.
     """
     costs, builder = model.network.architecture.row_costs, model.example_builder
     shape = inference_shape(measure(examples), costs, builder.context, builder.grouping)
     rows = pack(examples, shape)
-    slots = _CPU_SLOTS if jax.default_backend() == "cpu" else _ACCELERATOR_SLOTS
-    count = parts(model.mesh.shape, "rows") * max(1, slots // sum(shape))
-    for start in range(0, len(rows), count):
-        members = rows[start : start + count]
-        batch = place_rows(model.mesh, members, shape, count)
+    count = _rows_in_a_batch(model, shape)
+    batches = [list(rows[start : start + count]) for start in range(0, len(rows), count)]
+    used = [*map(used_slots, batches)]
+    trims = choose_trims(used, standard_trims(shape), costs, _TRIM_PRICE / count)
+    for members, needed in zip(batches, used, strict=True):
+        trim = first_fit(needed, trims)
+        batch = place_rows(model.mesh, members, trim, count)
         places = [(r, place) for r, row in enumerate(members) for place in placements(row)]
-        yield _call(method, owner, model.network, model.adapter, batch), shape, places
+        yield _call(method, owner, model.network, model.adapter, batch), trim, places
+
+
+def run_empty_batches(model: Model, method: Callable[..., Tree], owner: object) -> Iterator[Tree]:
+    """Compiles `method` for each shape that `run_batches` uses on usual text without targets."""
+    builder = model.example_builder
+    shape = default_shape(builder.context, builder.grouping)._replace(target=0)
+    for trim in standard_trims(shape):
+        batch = place_rows(model.mesh, [], trim, _rows_in_a_batch(model, shape))
+        yield _call(method, owner, model.network, model.adapter, batch)
+
+
+def _rows_in_a_batch(model: Model, shape: Shape) -> int:
+    """One row keeps a CPU busy. An accelerator needs several."""
+    each = 1 if jax.default_backend() == "cpu" else max(1, _ACCELERATOR_SLOTS // sum(shape))
+    return parts(model.mesh.shape, "rows") * each

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import jax
 import numpy as np
 
 from dempt_jax.artifacts.model import Model
@@ -15,9 +16,11 @@ from dempt_jax.parallel.mesh import round_up
 
 #: KV slots come in multiples of this.
 SLOTS = 128
-_FEWEST_HYPOTHESES = 16  # A step takes no less time with fewer.
+_FEWEST_HYPOTHESES = 16  # Shrinking further saves less time than compiling takes.
 _CPU_HYPOTHESES = 128
 _ACCELERATOR_HYPOTHESES = 512
+#: An accelerator stands still while the host refills rows, so it lets several end first.
+_ACCELERATOR_IDLE_SHARE = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Sizing:
     #: The devices share the rows equally, so their number is a multiple of this.
     shards: int
     fewest_slots: int
+    #: The share of the rows that must end before the search returns to the host.
+    idle_share: float
 
     @classmethod
     def suited_to(cls, model: Model, config: DecodeConfig, examples: Sequence[Example]) -> "Sizing":
@@ -41,12 +46,25 @@ class Sizing:
         slots = round_up(context + min(slots, 2 * source + 16 * config.beam), SLOTS)
         if len(examples) * config.beam <= _CPU_HYPOTHESES // 2:
             slots = max(slots, 2 * SLOTS)  # Short inputs then share their compiled programs.
-        most_rows = config.batch_size or _default_rows(model, config.beam, slots)
+        # Pruned rows run about half of their beams.
+        halved = config.prune is not None and model.stepper.uses_lanes and config.beam > 1
+        beam = config.beam * 2 / 3 if halved else config.beam
+        most_rows = config.batch_size or _default_rows(model, beam, slots)
         fewest_rows = math.ceil(_FEWEST_HYPOTHESES / config.beam)
-        return cls(fewest_rows, most_rows, parts(model.mesh.shape, "rows"), slots)
+        idle_share = 0.0 if jax.default_backend() == "cpu" else _ACCELERATOR_IDLE_SHARE
+        return cls(fewest_rows, most_rows, parts(model.mesh.shape, "rows"), slots, idle_share)
 
-    def rows_for(self, sentences: int, now: int) -> int:
-        """Rounds up to a power of two. A new table, with no rows `now`, may get 3/4 of one."""
+    def endings(self, rows: int) -> int:
+        """Returns how many sentences must end before their rows are refilled."""
+        return max(int(rows * self.idle_share), 1)
+
+    def rows_for(self, sentences: int, now: int, idle: bool = False) -> int:
+        """Rounds up to a power of two. A new table, with no rows `now`, may get 3/4 of one.
+
+        One sentence that finds the table `idle` runs alone, for the shortest wait.
+        """
+        if sentences == 1 and idle:
+            return self.shards
         count = max(sentences, self.fewest_rows)
         rows = 1 << (count - 1).bit_length()
         rows = rows * 3 // 4 if not now and count <= rows * 3 // 4 else rows
@@ -65,7 +83,7 @@ def length_limit(config: DecodeConfig, source_length: int) -> int:
     return math.ceil(ratio * source_length) + config.length_margin
 
 
-def _default_rows(model: Model, beam: int, slots: int) -> int:
+def _default_rows(model: Model, beam: float, slots: int) -> int:
     """Picks enough rows to keep the devices busy, while leaving room to copy the table."""
     a, memory, sizes = model.network.architecture, device_of(model.mesh).memory, model.mesh.shape
     hypotheses, room = _CPU_HYPOTHESES, 2 << 30
@@ -74,4 +92,4 @@ def _default_rows(model: Model, beam: int, slots: int) -> int:
         hypotheses, room = _ACCELERATOR_HYPOTHESES, (memory - held) // 5
     heads = a.kv_heads // parts(sizes, "heads")
     row = slots * 2 * a.layers * heads * a.head_dim * model.network.dtype.itemsize
-    return max(min(hypotheses // beam, room // row), 1) * parts(sizes, "rows")
+    return max(min(round(hypotheses / beam), room // row), 1) * parts(sizes, "rows")

@@ -21,6 +21,8 @@ from dempt_jax.parallel.axes import constrain, replicated
 from dempt_jax.parallel.transfer import place
 from dempt_jax.systems.interface import Stepper
 
+_FEWEST_LANES = 16
+
 
 class Sentence(NamedTuple):
     """A source as `Stepper.encode` gave it, `[1, slots, ...]`, its length and its token limit."""
@@ -29,6 +31,20 @@ class Sentence(NamedTuple):
     length: int
     limit: int
     guide: beam.Guide = beam.Guide()
+
+
+class Arrivals(NamedTuple):
+    """The sentences of one encoded batch that start together. Only the first `count` are real."""
+
+    count: Int[Any, ""]
+    #: The row of the table that each takes, and its row and slots in the batch.
+    rows: Int[Any, " n"]
+    batch_rows: Int[Any, " n"]
+    batch_slots: Int[Any, "n slots"]
+    lengths: Int[Any, " n"]
+    limits: Int[Any, " n"]
+    #: The guide, which they share.
+    guide: beam.Guide
 
 
 class Status(NamedTuple):
@@ -56,6 +72,18 @@ class SearchTable:
     #: The most glossary terms in a sentence, and the most tokens in one.
     terms: int = 0
     term_length: int = 0
+    #: The margin of `beam.Pruning`, if the search prunes.
+    margin: float | None = None
+
+    @property
+    def pruning(self) -> beam.Pruning | None:
+        """With lanes for half of the hypotheses, unless they are too few for that to save time."""
+        if self.margin is None or self.beams == 1:
+            return None
+        lanes = max(self.rows * self.beams // 2, self.beams)
+        # Packing would move states between devices.
+        packs = self.stepper.uses_lanes and self.mesh.size == 1 and lanes >= _FEWEST_LANES
+        return beam.Pruning(self.margin, lanes if packs else None)
 
     def start(self, rules: TokenRules, sentence: Sentence) -> SearchState:
         """Begins the search of one sentence, as a table of one row."""
@@ -83,13 +111,23 @@ class SearchTable:
         return self._sharded(resized.replace(running=resized.running & (kept >= 0)))
 
     @functools.partial(jax.jit, static_argnums=0, donate_argnames="search")
-    def admit(self, rules: TokenRules, sentence: Sentence, search: SearchState, row: Array) -> Any:
-        """Starts the sentence in an empty row."""
+    def admit(
+        self, rules: TokenRules, encoded: Tree, arrivals: Arrivals, search: SearchState
+    ) -> Any:
+        """Cuts the sentences out of their `encoded` batch, and starts each in an empty row."""
 
-        def put(axis: int, old: Array, new: Array) -> Array:
-            return jax.lax.dynamic_update_slice_in_dim(old, new, row, axis)
+        def admit_one(n: Array, search: SearchState) -> SearchState:
+            def take(x: Array) -> Array:
+                return x.at[arrivals.batch_rows[n], arrivals.batch_slots[n]].get(mode="clip")[None]
 
-        return self._sharded(_map_rows(put, search, self.start(rules, sentence)))
+            def put(axis: int, old: Array, new: Array) -> Array:
+                return jax.lax.dynamic_update_slice_in_dim(old, new, arrivals.rows[n], axis)
+
+            own = jax.tree.map(take, encoded)
+            sentence = Sentence(own, arrivals.lengths[n], arrivals.limits[n], arrivals.guide)
+            return self._sharded(_map_rows(put, search, self.start(rules, sentence)))
+
+        return jax.lax.fori_loop(0, arrivals.count, admit_one, self._sharded(search))
 
     @functools.partial(jax.jit, static_argnums=0, donate_argnames="search")
     @in_network_precision
@@ -100,17 +138,18 @@ class SearchTable:
         rules: TokenRules,
         search: SearchState,
         length_penalty: Array,
+        endings: Array,
     ) -> tuple[SearchState, Status]:
-        """Searches until a sentence ends, or until a row needs more slots."""
+        """Searches until `endings` sentences have ended, or until a row needs more slots."""
 
         def slots_needed(s: SearchState) -> Int[Array, ""]:
             return (s.running * self.stepper.slots_needed(s.state, beam.STRIDE * self.beams)).max()
 
         def pause(s: SearchState) -> Array:
-            return (s.running != search.running).any() | (slots_needed(s) > self.slots)
+            return ((s.running != search.running).sum() >= endings) | (slots_needed(s) > self.slots)
 
         step = functools.partial(self.stepper.step, network, adapter)
-        s, steps = beam.advance(step, search, rules, length_penalty, pause)
+        s, steps = beam.advance(step, search, rules, length_penalty, pause, self.pruning)
         status = Status(s.running, s.time, s.best, slots_needed(s), steps)
         return self._sharded(s), constrain(self.mesh, status)  # Every host schedules alike.
 

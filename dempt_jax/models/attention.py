@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
 from dempt_jax.models.kernels.operands import MASKED, AttentionPattern, Kernel, Queries, Slopes
+from dempt_jax.models.lanes import Lanes
 
 Hidden = Float[Array, "batch tokens width"]
 Listener = Callable[[Float[Array, "batch queries keys"]], None]
@@ -39,6 +41,15 @@ class View:
 
     positions: Int[Array, "#batch keys"]
     visible: Bool[Array, "#batch #queries keys"] | None = None
+    #: In the view of the queries' own keys: how the layers' states are packed, if they are.
+    lanes: Lanes | None = None
+
+    def packed(self, x: Array) -> Array:
+        """Turns `[batch, queries, ...]`, as attention has it, into the layout of the states."""
+        return self.lanes.pack(x) if self.lanes else x
+
+    def unpacked(self, x: Array) -> Array:
+        return self.lanes.unpack(x) if self.lanes else x
 
 
 @struct.dataclass
@@ -55,7 +66,7 @@ def sliding_window(window: Int[Array, ""], views: Sequence[View]) -> list[View]:
     def narrowed(view: View) -> View:
         distances = views[-1].positions[:, :, None] - view.positions[:, None, :]
         near = (distances < window) | (window == 0)
-        return View(view.positions, near if view.visible is None else near & view.visible)
+        return replace(view, visible=near if view.visible is None else near & view.visible)
 
     return [*map(narrowed, views)]
 

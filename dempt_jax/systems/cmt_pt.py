@@ -17,7 +17,7 @@ from dempt_jax.systems.common.llm import LlmStepper, State
 from dempt_jax.systems.common.prompts import text_prompt
 from dempt_jax.systems.common.separators import WINDOW_OPTIONS, Separators
 from dempt_jax.systems.common.sequence import Positions
-from dempt_jax.systems.interface import Definition, Peft, PerBeam, PerRow, Probabilities, Stepper
+from dempt_jax.systems.interface import Definition, Move, Peft, PerRow, Probabilities, Stepper
 from dempt_jax.systems.mt_pt import PROMPT, MtPt
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.templates import with_separator
@@ -60,6 +60,10 @@ class ManyToManyStepper(LlmStepper):
 
     separators: Separators
 
+    @property
+    def uses_lanes(self) -> bool:
+        return False  # Closing a sentence changes the probabilities by hypothesis.
+
     def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
         summary = self.separators.summary(batch.source)
         return super().encode(backbone, adapter, batch) | {"summary": summary}
@@ -69,10 +73,10 @@ class ManyToManyStepper(LlmStepper):
         return State(state.cache, self.separators.start(state.summary, beam))
 
     def step(
-        self, backbone: Backbone, adapter: Tree, state: State, tokens: PerBeam, parents: PerBeam
+        self, backbone: Backbone, adapter: Tree, state: State, move: Move
     ) -> tuple[Probabilities, State]:
-        probabilities, state = super().step(backbone, adapter, state, tokens, parents)
-        count, jumps = self.separators.advance(state.summary, tokens, parents)
+        probabilities, state = super().step(backbone, adapter, state, move)
+        count, jumps = self.separators.advance(state.summary, move.tokens, move.parents)
         return self.separators.close(probabilities, count), State(state.cache.skip(jumps), count)
 
 

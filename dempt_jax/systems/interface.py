@@ -8,15 +8,16 @@ causes no compilation.
 import abc
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from dempt_jax.config.schema import Config, SystemConfig
+from dempt_jax.config.schema import Config, DecodeConfig, SystemConfig
 from dempt_jax.data.batch import Batch
 from dempt_jax.data.builder import ExampleBuilder
 from dempt_jax.data.examples import Example, Grouping
+from dempt_jax.models.lanes import Lanes
 from dempt_jax.models.llm.architecture import Architecture
 from dempt_jax.models.source import ModelSource, Network, Start, Tree
 from dempt_jax.parallel.axes import trainable_shardings
@@ -36,6 +37,14 @@ class RateGroup(NamedTuple):
     includes: Callable[[list[str]], bool]
 
 
+class Move(NamedTuple):
+    """One step of a search: hypothesis `parents[b, k]` is extended by `tokens[b, k]`."""
+
+    tokens: PerBeam
+    parents: PerBeam
+    lanes: Lanes | None = None
+
+
 class Stepper(abc.ABC, Generic[N]):
     """How a system searches: it encodes a source, starts a state, and steps it token by token."""
 
@@ -43,6 +52,15 @@ class Stepper(abc.ABC, Generic[N]):
     def keeps_context(self) -> bool:
         """Whether T attends to C, whose keys and values the search must then keep."""
         return False
+
+    @property
+    def uses_lanes(self) -> bool:
+        """Whether `step` saves the work of hypotheses without a lane."""
+        return False
+
+    def approximated(self, config: DecodeConfig) -> Self:
+        """Returns a stepper that makes those approximations of `config` which apply to it."""
+        return self
 
     @abc.abstractmethod
     def encode(self, network: N, adapter: Tree, batch: Batch, /) -> Tree:
@@ -61,9 +79,13 @@ class Stepper(abc.ABC, Generic[N]):
 
     @abc.abstractmethod
     def step(
-        self, network: N, adapter: Tree, state: Tree, tokens: PerBeam, parents: PerBeam, /
+        self, network: N, adapter: Tree, state: Tree, move: Move, /
     ) -> tuple[Probabilities, Tree]:
-        """Extends hypothesis `parents[b, k]` by `tokens[b, k]`, and predicts the next token."""
+        """Extends the hypotheses by a token each, and predicts the next.
+
+        If the move has lanes, the probabilities come packed. The step may then write only to KV
+        slots that no parent sees, so that putting back the state's other arrays undoes it.
+        """
 
     @abc.abstractmethod
     def slots_needed(self, state: Tree, tokens: int) -> PerRow:

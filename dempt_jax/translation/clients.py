@@ -10,7 +10,8 @@ from dempt_jax.artifacts.model import Model
 from dempt_jax.data.builder import GrowingDocument
 from dempt_jax.data.examples import Example, TokenDocuments
 from dempt_jax.decoding.beam import Hypothesis
-from dempt_jax.decoding.engine import Engine, Request
+from dempt_jax.decoding.engine import Engine
+from dempt_jax.decoding.scheduler import Request
 from dempt_jax.decoding.terms import Term
 from dempt_jax.text.documents import as_one_line, clean
 from dempt_jax.text.glossary import Glossary, capitalised

@@ -49,4 +49,5 @@ def _job_key(model: Model, config: DecodeConfig, glossary: Glossary | None) -> s
     terms = sorted(glossary.entries.items()) if glossary else None
     dtypes = sorted({str(leaf.dtype) for leaf in jax.tree.leaves(model.network)})
     search = replace(config, batch_size=None)
-    return key_of(model.digest(), model.settings, model.network.dtype, dtypes, search, terms)
+    parts = model.digest(), model.settings, model.network.dtype, dtypes, search, terms
+    return key_of(*parts, *config.approximations.items())

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from dempt_jax.decoding.beam import TokenRules, advance, begin
+from dempt_jax.decoding.beam import Pruning, TokenRules, advance, begin
 
 START, END, WORDS, VOCAB, STATES, STEPS = 0, 1, (2, 3, 4), 5, 997, 6
 VOCABULARY = TokenRules(np.int32(START), np.array([END]), np.arange(VOCAB) == START)
@@ -22,18 +22,18 @@ def after(state, token):
     return (state * 31 + token + 1) % STATES
 
 
-def search(logprobs, starts, limits, beam, penalty=0.0, steps=STEPS, on_step=None):
-    def step(state, tokens, parents):
+def search(logprobs, starts, limits, beam, penalty=0.0, steps=STEPS, on_step=None, pruning=None):
+    def step(state, move):
         if on_step:
             jax.debug.callback(on_step)
-        state = after(jnp.take_along_axis(state, parents, axis=1), tokens)
-        return jnp.exp(logprobs)[state], state
+        state = after(jnp.take_along_axis(state, move.parents, axis=1), move.tokens)
+        return jnp.exp(logprobs)[move.lanes.pack(state) if move.lanes else state], state
 
     state = np.repeat(np.array(starts)[:, None], beam, axis=1)
 
     def run(state, vocabulary, limits):
         first = begin(state, vocabulary, limits, beam, steps)
-        return advance(step, first, vocabulary, penalty)[0].best
+        return advance(step, first, vocabulary, penalty, pruning=pruning)[0].best
 
     r = jax.device_get(jax.jit(run)(state, VOCABULARY, np.array(limits)))
     return [tuple(t[:n]) for t, n in zip(r.tokens.tolist(), r.length, strict=True)], r
@@ -93,7 +93,7 @@ def test_a_large_vocabulary_gives_the_beams_of_a_full_sort():
     logprobs = np.asarray(jax.nn.log_softmax(np.random.default_rng(0).normal(size=(5, vocab))))
     vocabulary = TokenRules(np.int32(START), np.array([END]), np.arange(vocab) == START)
 
-    def step(state, tokens, parents):
+    def step(state, move):
         return jnp.exp(logprobs)[:, None].repeat(beam, 1), state
 
     first = begin((), vocabulary, np.ones(5, np.int32), beam, 2)
@@ -102,3 +102,25 @@ def test_a_large_vocabulary_gives_the_beams_of_a_full_sort():
     best = -np.sort(-logprobs[:, 2:])[:, :beam]
     pairs = (best[:, :, None] + best[:, None]).reshape(5, -1)
     np.testing.assert_allclose(found.live_logprobs, -np.sort(-pairs)[:, :beam], 1e-5)
+
+
+def test_pruning_lies_between_greedy_and_exact_search():
+    def found(beam, pruning=None):
+        return search(table(4), range(40), [STEPS] * 40, beam, pruning=pruning)[0]
+
+    assert found(4, Pruning(100.0)) == found(4) != found(1)
+    # Without a margin one hypothesis lives, though it may end where greedy search goes on.
+    narrowest = found(4, Pruning(0.0))
+    assert narrowest != found(4)
+    assert all(a == b[: len(a)] for a, b in zip(narrowest, found(1), strict=True))
+
+
+@pytest.mark.parametrize("lanes", [4, 30])
+def test_waiting_for_a_lane_changes_no_result(lanes):
+    limits = [STEPS, 3, 5, 2] * 5
+    waited, free = (
+        search(table(5, end_bias=-2), range(20), limits, 4, 1.0, pruning=Pruning(1.5, n))
+        for n in (lanes, None)
+    )
+    assert waited[0] == free[0]
+    np.testing.assert_allclose(waited[1].logprob, free[1].logprob, 1e-6)

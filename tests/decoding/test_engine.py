@@ -1,16 +1,19 @@
+import collections
 from dataclasses import replace
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
 
 from dempt_jax.data.examples import Example
-from dempt_jax.decoding import engine as engines
-from dempt_jax.decoding import sizes
-from dempt_jax.decoding.engine import Engine, Scheduler
+from dempt_jax.decoding import forward, sizes, table
+from dempt_jax.decoding.engine import Engine
+from dempt_jax.decoding.scheduler import Scheduler
 from dempt_jax.decoding.terms import Term
 from tests.support.engine import search_examples
 from tests.support.systems import tiny_model
+from tests.support.tiny import adapted
 
 
 def examples_of_lengths(lengths, context=0):
@@ -35,10 +38,10 @@ def table_sizes(monkeypatch):
     """The table's rows, slots and steps each time that it runs."""
     seen, run = [], Scheduler._run
 
-    def watched(scheduler):
+    def watched(scheduler, endings):
         table = scheduler._table
         seen.append((table.rows, table.slots, table.steps))
-        return run(scheduler)
+        return run(scheduler, endings)
 
     monkeypatch.setattr(Scheduler, "_run", watched)
     return seen
@@ -57,8 +60,8 @@ def test_refilling_and_resizing_change_no_translation(model, monkeypatch, table_
 
 
 def test_rows_stay_full_and_encoding_stays_just_ahead(model, monkeypatch):
-    taken, take = [], engines._take
-    monkeypatch.setattr(engines, "_take", lambda *x: taken.append(1) or take(*x))
+    taken, encode = [], Scheduler.encode
+    monkeypatch.setattr(Scheduler, "encode", lambda *x: (taken.append(1) or e for e in encode(*x)))
     engine, steps = Engine(model, replace(model.settings.decode, batch_size=4)), 0
     for example in examples_of_lengths(np.random.default_rng(1).integers(2, 40, 120)):
         engine.submit(example)
@@ -113,4 +116,36 @@ def test_a_warm_engine_compiles_nothing(llama, keys, system, caplog, table_sizes
             for example in examples_of_lengths(lengths, min(model.settings.context.tokens, 7)):
                 engine.submit(example)
             assert len([*engine.results()]) == len(lengths)
-    assert "Compiling" not in caplog.text and {size[0] for size in table_sizes} == {4, 8}
+    assert "Compiling" not in caplog.text and {size[0] for size in table_sizes} == {1, 4, 8}
+
+
+def test_an_accelerator_refills_rows_with_few_calls(model, monkeypatch):
+    calls = collections.Counter()
+    for owner, name in (Scheduler, "_run"), (Scheduler, "_admit"), (forward, "_call"):
+        monkeypatch.setattr(owner, name, counted(calls, name, getattr(owner, name)))
+    examples = examples_of_lengths(np.random.default_rng(2).integers(20, 70, 200))
+    expected = search(model, examples, beam=1, batch_size=64)
+    on_cpu = calls.copy()
+    calls.clear()
+    monkeypatch.setattr(forward, "jax", SimpleNamespace(default_backend=lambda: "gpu"))
+    monkeypatch.setattr(sizes, "jax", forward.jax)
+    assert search(model, examples, beam=1, batch_size=64) == expected
+    assert all(calls[name] < 0.6 * count for name, count in on_cpu.items())
+    assert calls.total() < 0.4 * len(examples)
+
+
+def counted(calls, name, function):
+    return lambda *arguments: calls.update([name]) or function(*arguments)
+
+
+@pytest.mark.parametrize("family", ["llama", pytest.param("bloom", marks=pytest.mark.slow)])
+def test_pruned_sentences_do_not_depend_on_their_lanes(backbones, family, monkeypatch):
+    model = adapted(backbones[family][0])[0]
+    examples = examples_of_lengths([3, 9, 5, 30, 4, 8, 2, 6, 11, 3, 7, 5], context=4)
+    options = {"beam": 4, "prune": 0.3, "shortlist": 8}
+    monkeypatch.setattr(table, "_FEWEST_LANES", 4)
+    alone = search(model, examples, batch_size=1, **options)  # Its lanes hold all of its beams.
+    assert search(model, examples, batch_size=4, **options) == alone
+    assert alone != search(model, examples, beam=4, batch_size=1)
+    wide = search(model, examples, beam=4, batch_size=4, prune=1e3, shortlist=10**6)
+    assert wide == search(model, examples, beam=4, batch_size=1)

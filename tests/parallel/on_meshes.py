@@ -12,7 +12,7 @@ import numpy as np
 
 from dempt_jax import Translator, read_documents
 from dempt_jax.config.schema import MeshConfig
-from dempt_jax.decoding.engine import Scheduler
+from dempt_jax.decoding.scheduler import Scheduler
 from dempt_jax.models.llm.loading import find_backbone, load_backbone
 from dempt_jax.parallel.devices import bytes_on_a_device
 from dempt_jax.parallel.mesh import make_mesh
@@ -53,9 +53,9 @@ def train(name, workdir, stop=None):
 def on_mesh(name):
     result = train(name, folder / name)
 
-    def watched(scheduler):
+    def watched(scheduler, endings):
         result["shares"]["cache"] = share(scheduler._search.state.cache.kv)
-        return advance(scheduler)
+        return advance(scheduler, endings)
 
     translator = Translator.load(folder / name, mesh=sizes_of(name))
     with mock.patch.object(Scheduler, "_run", watched):
@@ -70,5 +70,6 @@ results["moved"] = train(sys.argv[-1], folder / "moved")
 snapshot = find_backbone(str(folder / "backbone"))
 meshes = None, make_mesh(MeshConfig(2, 2, 2))
 int8 = [load_backbone(snapshot, "int8", mesh)[0].weights for mesh in meshes]
+int8[0] = jax.tree.map(np.array, int8[0], is_leaf=lambda x: isinstance(x, tuple))  # Stacks it.
 results["int8"] = jax.tree.all(jax.tree.map(np.array_equal, *int8))
 print(json.dumps(results))

@@ -62,4 +62,4 @@ def test_training_encoding_and_search(platform, family, remat):
     portable = backbone.configured(kernel=chunked_attention)
     sentence = Sentence(jax.eval_shape(system.encode, portable, adapter, batch), rows, rows)
     search = jax.eval_shape(table.start, rules, sentence)
-    assert "stablehlo.while" in lower(jax.jit(table.run), backbone, adapter, rules, search, 1.0)
+    assert "stablehlo.while" in lower(jax.jit(table.run), backbone, adapter, rules, search, 1.0, 1)

@@ -1,6 +1,7 @@
 """The engine, run to its end or replaced by a script."""
 
-from dempt_jax.decoding.engine import Engine, Request
+from dempt_jax.decoding.engine import Engine
+from dempt_jax.decoding.scheduler import Request
 from dempt_jax.translation import document_translator
 
 

@@ -15,6 +15,7 @@ from dempt_jax.models.attention import KV, Hidden, Segment, View
 from dempt_jax.models.kernels.chunked import chunked_attention
 from dempt_jax.models.kernels.operands import Kernel
 from dempt_jax.models.kernels.split import sharded_kernel
+from dempt_jax.models.lanes import Lanes
 from dempt_jax.models.llm.architecture import Architecture
 from dempt_jax.models.llm.linear import KERNEL, Embedding, EmbeddingTable, Update
 from dempt_jax.models.llm.products import Matrix
@@ -64,16 +65,18 @@ class Decoder(nn.Module):
 
     @nn.compact
     def __call__(
-        self, tokens: PerToken, positions: PerToken, visible: Mask, prefix: Sequence[Segment] = ()
+        self, tokens: PerToken, own: View, prefix: Sequence[Segment] = ()
     ) -> tuple[Hidden, KV]:
         """Returns the float32 states after the final norm, and the tokens' own KV."""
         a = self.architecture
         if not a.tied:
             Embedding((a.vocab, a.width), name="lm_head")()
         table = Embedding((a.vocab, a.width), self.mesh, name=self.embedding_name)()
-        embedded = constrain(self.mesh, table.look_up(tokens).astype(self.dtype), "rows")
+        embedded = constrain(
+            self.mesh, table.look_up(own.packed(tokens)).astype(self.dtype), "rows"
+        )
         hidden = self.embedding_norm(embedded)
-        views = [*(segment.view for segment in prefix), View(positions, visible)]
+        views = [*(segment.view for segment in prefix), own]
         kvs = constrain(self.mesh, [s.kv for s in prefix], None, "rows", "heads")
         hidden, kv = self._layers(hidden, kvs, views)
         hidden = constrain(self.mesh, self.final_norm(hidden.astype(jnp.float32)), "rows")
@@ -162,11 +165,19 @@ class Backbone:
         return Backbone(self.decoder.clone(**options), self.weights)
 
     def run(
-        self, tokens: PerToken, positions: PerToken, visible: Mask, prefix: Sequence[Segment] = ()
+        self,
+        tokens: PerToken,
+        positions: PerToken,
+        visible: Mask,
+        prefix: Sequence[Segment] = (),
+        lanes: Lanes | None = None,
     ) -> tuple[Hidden, KV]:
-        """Runs the tokens after the `prefix`, and returns their final states and their KV."""
-        variables = {"params": self.weights}
-        return self.decoder.apply(variables, tokens, positions, visible, prefix)  # type: ignore
+        """Runs the tokens after the `prefix`, and returns their final states and their KV.
+
+        With `lanes`, only the tokens that have one are run, and the states come back packed.
+        """
+        own = View(positions, visible, lanes)
+        return self.decoder.apply({"params": self.weights}, tokens, own, prefix)  # type: ignore
 
     def run_text(self, tokens: PerToken) -> tuple[Hidden, KV]:
         """Runs each row as a text of its own, from position 0."""

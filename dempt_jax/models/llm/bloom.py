@@ -36,11 +36,11 @@ class Attention(Layer):
     @nn.compact
     def __call__(self, x: Hidden, prefix: Sequence[KV], views: Sequence[View]) -> tuple[Hidden, KV]:
         a = self.architecture
-        fused = Dense(3 * a.width, name="query_key_value")(x)
-        query, key, value = jnp.unstack(fused.reshape(*x.shape[:2], a.heads, 3, -1), axis=3)
+        fused = views[-1].unpacked(Dense(3 * a.width, name="query_key_value")(x))
+        query, key, value = jnp.unstack(fused.reshape(*fused.shape[:2], a.heads, 3, -1), axis=3)
         kv = KV(key.swapaxes(1, 2), value.swapaxes(1, 2))
         mixed = attend(query, [*prefix, kv], views, self.kernel, alibi_slopes(a.heads))
-        return Dense(a.width, name="dense")(mixed), kv
+        return Dense(a.width, name="dense")(views[-1].packed(mixed)), kv
 
 
 class Mlp(nn.Module):

@@ -60,19 +60,19 @@ class Attention(Layer):
 
     @nn.compact
     def __call__(self, x: Hidden, prefix: Sequence[KV], views: Sequence[View]) -> tuple[Hidden, KV]:
-        a = self.architecture
+        a, own = self.architecture, views[-1]
 
         def heads(name: str, count: int) -> Float[Array, "batch tokens count head_dim"]:
             projected = Dense(count * a.head_dim, a.attention_bias, name=name)(x)
-            return projected.reshape(*x.shape[:2], count, a.head_dim)
+            return own.unpacked(projected.reshape(*x.shape[:2], count, a.head_dim))
 
         query, key = heads("q_proj", a.heads), heads("k_proj", a.kv_heads)
         if a.qk_norm:
             query = RmsNorm(a.norm_epsilon, name="q_norm")(query)
             key = RmsNorm(a.norm_epsilon, name="k_norm")(key)
-        query, key = (rotate(y, views[-1].positions[..., None], a.rope) for y in (query, key))
+        query, key = (rotate(y, own.positions[..., None], a.rope) for y in (query, key))
         kv = KV(key.swapaxes(1, 2), heads("v_proj", a.kv_heads).swapaxes(1, 2))
-        mixed = attend(query, [*prefix, kv], views, self.kernel)
+        mixed = own.packed(attend(query, [*prefix, kv], views, self.kernel))
         return Dense(a.width, a.output_bias, name="o_proj")(mixed), kv
 
 

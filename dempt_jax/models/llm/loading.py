@@ -12,6 +12,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jax.sharding import Mesh
 
 from dempt_jax.errors import DemptError
+from dempt_jax.models.attention import View
 from dempt_jax.models.hub import Snapshot, find_snapshot
 from dempt_jax.models.kernels.choice import choose_kernel
 from dempt_jax.models.llm.architecture import Architecture, read_architecture
@@ -62,7 +63,7 @@ def _stacked_backbone(
     quantized, dtype = dtype == "int8", compute_dtype(dtype, platform).name
     decoder = FAMILIES[architecture.family](architecture)
     one = np.zeros((1, 1), np.int32)
-    shapes = jax.eval_shape(lambda: decoder.init(jax.random.key(0), one, one, one[None] == 0))
+    shapes = jax.eval_shape(lambda: decoder.init(jax.random.key(0), one, View(one, one[None] == 0)))
 
     def leaf(axes: Sequence[tuple[int, Axis]], dtype: str) -> jax.ShapeDtypeStruct:
         shape, names = zip(*axes, strict=True)

@@ -1,7 +1,8 @@
 """What all systems on a language model share: T's tokens run after a prefix and a cache."""
 
 import abc
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -9,14 +10,20 @@ from flax import struct
 from jax.sharding import Mesh
 from jaxtyping import Array, Int
 
+from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.data.batch import Batch
 from dempt_jax.models.attention import KV, Hidden, Segment
 from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.source import Tree
 from dempt_jax.parallel.axes import sharding
 from dempt_jax.systems.common.beam_cache import BeamCache
-from dempt_jax.systems.common.mixture import Mixture, label_logprobs, probabilities
-from dempt_jax.systems.interface import Logprobs, PerBeam, PerRow, Probabilities, Stepper, System
+from dempt_jax.systems.common.mixture import (
+    Mixture,
+    label_logprobs,
+    probabilities,
+    shortlisted_probabilities,
+)
+from dempt_jax.systems.interface import Logprobs, Move, PerRow, Probabilities, Stepper, System
 
 
 @struct.dataclass
@@ -85,6 +92,16 @@ class LlmStepper(Stepper[Backbone]):
     """Runs T one token at a time, after the system's prefix and the cache of S."""
 
     system: LlmSystem
+    #: The approximations of `DecodeConfig`.
+    shortlist: int | None = field(default=None, kw_only=True)
+    rounds_inputs: bool = field(default=False, kw_only=True)
+
+    @property
+    def uses_lanes(self) -> bool:
+        return True
+
+    def approximated(self, config: DecodeConfig) -> Self:
+        return replace(self, shortlist=config.shortlist, rounds_inputs=bool(config.int8_inputs))
 
     @property
     def keeps_context(self) -> bool:
@@ -101,15 +118,26 @@ class LlmStepper(Stepper[Backbone]):
         return state.cache.extent() + tokens
 
     def step(
-        self, backbone: Backbone, adapter: Tree, state: State, tokens: PerBeam, parents: PerBeam
+        self, backbone: Backbone, adapter: Tree, state: State, move: Move
     ) -> tuple[Probabilities, State]:
         # A sentence's beams run as the tokens of one row, none of which sees another.
-        cache = state.cache.follow(parents)
-        target, kv = self.system.adapt(backbone, adapter).run(
-            tokens,
+        cache, (batch, beam) = state.cache.follow(move.parents), move.tokens.shape
+        backbone = self.system.adapt(backbone, adapter).configured(rounds_inputs=self.rounds_inputs)
+        target, kv = backbone.run(
+            move.tokens,
             cache.next_position,
-            jnp.eye(tokens.shape[1], dtype=bool)[None],
+            jnp.eye(beam, dtype=bool)[None],
             prefix=[*self.system.prefix(backbone, adapter), cache.segment()],
+            lanes=move.lanes,
         )
-        mixture = self.system.predict(backbone, adapter, state.summary, target)
-        return probabilities(mixture, backbone.head), State(cache.append(kv), state.summary)
+        summary = state.summary
+        if lanes := move.lanes:
+            summary = jax.tree.map(
+                lambda x: lanes.pack(jnp.broadcast_to(x, (batch, beam, *x.shape[2:]))), summary
+            )
+        mixture = self.system.predict(backbone, adapter, summary, target)
+        if self.shortlist and len(mixture.weights) > 1:
+            predicted = shortlisted_probabilities(mixture, backbone.head, self.shortlist)
+        else:
+            predicted = probabilities(mixture, backbone.head)
+        return predicted, State(cache.append(kv), state.summary)

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from dempt_jax.models.llm.linear import EmbeddingTable, project
 from dempt_jax.models.padding import map_chunks
+from dempt_jax.models.top_k import top_k
 from dempt_jax.parallel.axes import constrain, parts
 
 Labels = Int[Array, "rows slots"]
@@ -49,6 +50,22 @@ def probabilities(mixture: Mixture, head: EmbeddingTable) -> Float[Array, "rows 
     factors *= jnp.array(weights)[:, None] / (factors * sums).sum(0)
     mixed = sum(factors[..., i, :] * masses[..., i, :] for i in range(len(weights)))
     return jnp.moveaxis(jnp.asarray(mixed), 0, 2).reshape(*states.shape[:2], vocab)
+
+
+def shortlisted_probabilities(
+    mixture: Mixture, head: EmbeddingTable, size: int
+) -> Float[Array, "rows slots vocab"]:
+    """Approximates `probabilities` with one pass of the LM head, for the mixture's last part.
+
+    The other parts score only that part's `size` likeliest tokens, and share out the probability
+    that it gives to these. All other tokens keep the last part's probability.
+    """
+    last = probabilities(Mixture(mixture.states[:, :, -1:], (1.0,)), head)
+    top, tokens = top_k(last, min(size, last.shape[-1]))
+    states, vectors = mixture.states.astype(head.dtype), head.look_up(tokens)
+    logits = jnp.einsum("rspw,rskw->rspk", states, vectors, preferred_element_type=jnp.float32)
+    shares = (jax.nn.softmax(logits) * jnp.array(mixture.weights)[:, None]).sum(2)
+    return jnp.put_along_axis(last, tokens, shares * top.sum(-1, keepdims=True), -1, inplace=False)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(3,))

@@ -19,7 +19,15 @@ from dempt_jax.models.source import Start, Tree
 from dempt_jax.systems.common.beam_cache import BeamCache
 from dempt_jax.systems.common.masks import Mask, causal, same_example
 from dempt_jax.systems.common.separators import SeparatorCount, Separators
-from dempt_jax.systems.interface import Logprobs, PerBeam, PerRow, Probabilities, Stepper, System
+from dempt_jax.systems.interface import (
+    Logprobs,
+    Move,
+    PerBeam,
+    PerRow,
+    Probabilities,
+    Stepper,
+    System,
+)
 from dempt_jax.text.framing import Framing
 
 
@@ -172,13 +180,9 @@ class Seq2SeqStepper(Stepper[EncoderDecoder]):
         return 2 * length
 
     def step(
-        self,
-        network: EncoderDecoder,
-        adapter: Tree,
-        state: State,
-        tokens: PerBeam,
-        parents: PerBeam,
+        self, network: EncoderDecoder, adapter: Tree, state: State, move: Move
     ) -> tuple[Probabilities, State]:
+        tokens, parents, _ = move
         system, f, cache = self.system, self.system.framing, state.cache.follow(parents)
         model = system.bind(network, adapter)
         counters = state.count.left, state.index, state.written
