@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import huggingface_hub
+import jax
 import pytest
 
 from dempt_jax import DemptError, Translator
@@ -60,3 +61,16 @@ def test_the_model_card(model_folder, llama):
     card = huggingface_hub.ModelCard.load(model_folder / "README.md")
     assert (card.data.pipeline_tag, card.data.language) == ("translation", ["en", "fr"])
     assert "dempt: fr to en" in card.text and str(llama) not in card.content
+
+
+def test_after_warming_no_sentence_compiles_anything(model, caplog):
+    translator, options = Translator(model), {"beam": 3, "fast": True}  # No other test has these.
+    with pytest.raises(DemptError, match="at least 1"):
+        translator.warm_up(0)
+    with jax.log_compiles():
+        translator.warm_up(**options)
+        assert "Compiling" in caplog.text
+        caplog.clear()
+        for words in (1, 9, 30, 55):
+            assert translator.translate("chat " * words, **options)
+    assert "Compiling" not in caplog.text

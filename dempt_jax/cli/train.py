@@ -4,11 +4,12 @@ from pathlib import Path
 
 from dempt_jax.cli.command import Parser, given_fields, in_job, section, write_output
 from dempt_jax.cli.file_flags import add_file_flags
+from dempt_jax.config.fast import FAST_TRAINING
 from dempt_jax.config.loading import config_name
 from dempt_jax.config.schema import FileOptions
 from dempt_jax.files import as_path
 from dempt_jax.training.allocation import keep_step_memory
-from dempt_jax.training.config import load_config
+from dempt_jax.training.config import fast_keys, load_config
 
 
 def main(parser: Parser, arguments: list[str]) -> None:
@@ -16,11 +17,16 @@ def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument(
         "--workdir", type=as_path, metavar="DIR", help="for all results (default: runs/CONFIG_NAME)"
     )
+    meaning = ", ".join(f"{key}={value}" for key, value in FAST_TRAINING.items())
+    parser.add_argument("--fast", action="store_true", help=f"approximate: sets {meaning}")
     add_file_flags(parser)
     flags = parser.parse_args(arguments)
     file_keys = {f"data.{key}": value for key, value in given_fields(FileOptions, flags).items()}
     file_keys |= {"data.train.document_ids": flags.document_ids} if flags.document_ids else {}
-    config = load_config(flags.config, section(flags, "config") | file_keys)
+    overrides = section(flags, "config") | file_keys
+    config = load_config(flags.config, overrides)
+    if flags.fast:
+        config = load_config(flags.config, fast_keys(config) | overrides)
     workdir = flags.workdir or Path("runs", config_name(flags.config))
 
     with in_job() as leader:

@@ -133,7 +133,8 @@ def choose_trims(
     it saves more than the `price` of compiling it, counted in slots.
     """
     cost = np.array([costs.of_row(shape) for shape in candidates])[:, None]
-    fits = (np.array(used) <= np.array(candidates)[:, None]).all(-1)  # [candidates, batches]
+    # Its axes are the candidates and the batches.
+    fits: np.ndarray = np.all(np.array(used) <= np.array(candidates)[:, None], axis=-1)
     chosen = [int(np.where(fits.all(1), cost[:, 0], np.inf).argmin())]
     while len(chosen) < _MOST_TRIMS:
         paid = np.where(fits[chosen], cost[chosen], np.inf).min(0)

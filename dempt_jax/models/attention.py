@@ -36,6 +36,14 @@ class KV:
 
 
 @struct.dataclass
+class ColumnKV(KV):
+    """A `KV` whose `key` has its last two axes swapped, so that each key is a column.
+
+    A search keeps its cache so. A CPU would otherwise transpose every key again at every step.
+    """
+
+
+@struct.dataclass
 class View:
     """The positions of a segment's keys, and which of them each query sees (all, if `None`)."""
 
@@ -92,7 +100,8 @@ def attend(
 
     visible, positions = join([*map(mask, views)], 2), join([v.positions for v in views], 1)
     pattern = AttentionPattern(visible, positions, slopes)
-    key, value = join([kv.key for kv in kvs], 2), join([kv.value for kv in kvs], 2)
+    keys = [kv.key.mT if isinstance(kv, ColumnKV) else kv.key for kv in kvs]
+    key, value = join(keys, 2), join([kv.value for kv in kvs], 2)
     return kernel(query, key, value, pattern).reshape(batch, queries, -1)
 
 
@@ -111,7 +120,8 @@ def attend_apart(
 
     all_scores = []
     for kv, view in zip(kvs, views, strict=True):
-        scores = _product("hqd", "hkd", "hqk", query, kv.key).reshape(*grouped, -1)
+        key_axes = "hdk" if isinstance(kv, ColumnKV) else "hkd"
+        scores = _product("hqd", key_axes, "hqk", query, kv.key).reshape(*grouped, -1)
         if slopes is not None:
             distance = view.positions[:, None, :] - views[-1].positions[:, :, None]
             scores += slopes.reshape(kv_heads, -1, 1, 1) * distance[:, None, None]

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from dempt_jax.artifacts.settings import Settings, find_model, read_settings
+from dempt_jax.config.fast import FAST_TRAINING
 from dempt_jax.config.loading import read_config
 from dempt_jax.config.parsing import build, flatten
 from dempt_jax.config.schema import Config
@@ -61,3 +62,21 @@ def _inherited(
     if "backbone.name" in chosen and values["backbone.name"] != settings.backbone.name:
         del offer["backbone.revision"]
     return {key: value for key, value in offer.items() if key not in chosen}
+
+
+def fast_keys(config: Config) -> dict[str, Any]:
+    """Returns those keys of `train --fast` that the config's system has."""
+    from dempt_jax.systems import SYSTEMS  # It imports JAX.
+    from dempt_jax.systems.rules import resolve_system
+
+    definition, resolved = SYSTEMS[config.system], resolve_system(config)
+    reads_context = definition.grouping(resolved, True) == "context" and not resolved.context.empty
+    suits = {
+        "context.policy": reads_context and resolved.context.origin != "sentence",
+        "prompt.context_gradient": "prompt.context_gradient" in definition.options
+        and not resolved.context.merged,
+        "heads.mixture": "heads" in definition.sections,
+    }
+    if not any(suits.values()):
+        raise DemptError(f"--fast has no approximation for this {config.system} run. Leave it out.")
+    return {key: value for key, value in FAST_TRAINING.items() if suits[key]}

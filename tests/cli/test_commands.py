@@ -1,7 +1,12 @@
+from dataclasses import asdict
+from unittest import mock
+
 import pytest
 
 from dempt_jax import Translator
 from dempt_jax.cli.main import COMMANDS
+from dempt_jax.config.fast import FAST_SEARCH, FAST_TRAINING
+from dempt_jax.config.parsing import flatten
 from dempt_jax.models.llm.source import FrozenLlm
 from tests.support.commands import assert_refused, flags, in_subprocess, json_lines
 from tests.support.tiny import SOURCES
@@ -71,3 +76,33 @@ def test_score(dempt, model_folder, corpus):
         assert line["logprob"] == pytest.approx(sum(line["token_logprobs"]))
         assert line["tokens"] == len(line["label_ids"]) == len(line["target_input_ids"])
         assert line["source_ids"] and bool(line["context_ids"]) == (line["sentence"] > 0)
+
+
+def test_decode_fast_sets_the_approximations_that_no_flag_does(dempt, model_folder, corpus):
+    with mock.patch("dempt_jax.translation.pipeline.translate_job") as job:
+        for extra in [], ["--fast", "--prune=9", "--context-policy=disjoint"]:
+            assert dempt("decode", "--model", model_folder, "--input", corpus[0], *extra)[0] == 0
+    (_, _, exact, *_), (_, model, fast, *_) = (call.args for call in job.call_args_list)
+    assert not exact.approximations and fast.approximations == FAST_SEARCH | {"prune": 9}
+    assert model.settings.context.policy == "disjoint"
+
+
+@pytest.mark.parametrize(
+    ("changes", "kept"),
+    [
+        ({}, set(FAST_TRAINING)),
+        ({"context.policy": "shared"}, set(FAST_TRAINING) - {"context.policy"}),
+        ({"system": "cmt_pt"}, {"context.policy"}),
+        ({"system": "mt_lora"}, set()),
+    ],
+)
+def test_train_fast_sets_the_keys_that_the_system_has(dempt, keys, changes, kept):
+    with (
+        mock.patch("dempt_jax.training.loop.train", return_value=None) as train,
+        mock.patch("dempt_jax.cli.train.keep_step_memory"),
+    ):
+        result = dempt("train", *flags(keys | changes), "--fast")
+    if not kept:
+        return assert_refused(result, "no approximation for this mt_lora run")
+    values = flatten(asdict(train.call_args.args[0]))
+    assert {key for key, value in FAST_TRAINING.items() if values[key] == value} == kept

@@ -1,4 +1,5 @@
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -9,8 +10,15 @@ from dempt_jax.config.schema import ContextConfig
 from dempt_jax.data.batch import placements, to_batch
 from dempt_jax.data.builder import ExampleBuilder
 from dempt_jax.data.examples import measure
-from dempt_jax.data.packing import pack
-from dempt_jax.data.shapes import RowCosts, choose_shape, inference_shape
+from dempt_jax.data.packing import Shape, pack
+from dempt_jax.data.shapes import (
+    RowCosts,
+    all_trims,
+    choose_shape,
+    choose_trims,
+    first_fit,
+    inference_shape,
+)
 from dempt_jax.text.framing import Framing
 
 BARE = Framing(1, 2)
@@ -54,7 +62,34 @@ def test_shared_context_holds_the_sliding_one_and_at_most_twice_the_budget(lengt
         assert e.context == before[len(before) - len(e.context) :]
 
 
-@pytest.mark.parametrize("policy", ["sliding", "shared"])
+@given(LENGTHS, BUDGET)
+def test_disjoint_context_holds_the_previous_sentence_and_encodes_no_token_twice(lengths, budget):
+    documents = documents_of(lengths)
+    sliding, disjoint = (
+        make_examples(documents, None, ContextConfig(budget, p), BARE)
+        for p in ("sliding", "disjoint")
+    )
+    for most, e in zip(sliding, disjoint, strict=True):
+        previous = documents[e.document][e.sentence - 1] if e.sentence else ()
+        assert min(len(previous), budget) <= len(e.context) <= len(most.context)
+        assert e.context == most.context[len(most.context) - len(e.context) :]
+    encoded = [token for window in {e.window for e in disjoint} for token in window]
+    assert len(encoded) == len(set(encoded))
+
+
+@given(st.lists(st.tuples(*[st.integers(1, 64)] * 3), min_size=1, max_size=30), st.floats(0, 300))
+def test_trims_hold_every_batch_and_each_repays_its_price(used, price):
+    def total(trims):
+        return sum(COSTS.of_row(first_fit(Shape(*slots), trims)) for slots in used)
+
+    candidates = all_trims(Shape(64, 64, 64))
+    trims = choose_trims(used, candidates, COSTS, price)
+    (single,) = choose_trims(used, candidates, COSTS, math.inf)
+    assert single == tuple(-(-np.max(used, 0) // 16) * 16) and len(trims) <= 4
+    assert total([single]) - total(trims) >= price * (len(trims) - 1) - 1e-6
+
+
+@pytest.mark.parametrize("policy", ["sliding", "shared", "disjoint"])
 @given(LENGTHS, BUDGET)
 def test_a_batch_holds_every_example_once_and_whole(policy, lengths, budget):
     documents = documents_of(lengths)

@@ -9,6 +9,7 @@ import torch
 
 from dempt_jax import Translator
 from dempt_jax.models.llm.loading import find_backbone, load_backbone
+from dempt_jax.models.llm.products import FEW_TOKENS, Matrix, product
 from dempt_jax.training.config import load_config
 from dempt_jax.training.setup import set_up
 from dempt_jax.training.step import loss_and_gradients
@@ -57,3 +58,19 @@ def test_a_model_trained_in_float32_runs_on_int8(model_folder):
     scores = [[s.logprob / s.tokens for s in t.score(SOURCES, TARGETS)] for t in (small, whole)]
     assert scores[0] != scores[1] and scores[0] == pytest.approx(scores[1], abs=0.1)
     assert all(small.translate(list(SOURCES[0])))
+
+
+@pytest.mark.parametrize("tokens", [1, FEW_TOKENS, FEW_TOKENS + 1])
+def test_only_rounding_the_inputs_loses_small_channels_beside_a_large_one(tokens):
+    rng = np.random.default_rng(0)
+    matrices = tuple(rng.integers(-127, 128, (3, 64, 32), np.int8))
+    x = np.float32(rng.normal(size=(tokens, 64)))
+    x[:, 0], matrices[1][0] = 300, 0
+    expected = np.float64(x) @ matrices[1]
+
+    def error(rounds_inputs):
+        found = product(x, Matrix(matrices, np.int32(1), rounds_inputs), 0, np.float32)
+        return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+    assert error(False) < 0.005
+    assert error(True) < 0.005 if tokens == 1 else 0.3 < error(True) < 0.9

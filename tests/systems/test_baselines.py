@@ -74,7 +74,7 @@ def test_peft_loads_the_export_and_scores_alike(dempt, backbones, tmp_path, fami
 def test_lora_leaves_the_keys_of_blooms_fused_matrix_alone(backbones):
     model, _ = adapted(backbones["bloom"][0], {"system": "mt_lora"})
     before, after = (
-        m.network.weights["h"]["self_attention"]["query_key_value"]["kernel"]
+        np.array(m.network.weights["h"]["self_attention"]["query_key_value"]["kernel"])
         for m in (model, model.merged())
     )
     changes = np.abs(after - before).reshape(2, 36, 6, 3, 6).max((0, 1, 2, 4))

@@ -1,10 +1,15 @@
+import functools
+
 import jax
 import numpy as np
 import optax
 import pytest
 
 from dempt_jax.config.schema import TrainConfig
-from dempt_jax.data.batch import placements
+from dempt_jax.data.batch import placements, used_slots
+from dempt_jax.data.packing import Shape
+from dempt_jax.data.shapes import first_fit
+from dempt_jax.parallel.transfer import place_rows
 from dempt_jax.training.config import load_config
 from dempt_jax.training.optimizer import make_schedule
 from dempt_jax.training.setup import set_up
@@ -43,6 +48,35 @@ def test_accumulation_and_remat_change_no_gradient(keys, tmp_path):
         results.append(compute(run.base.system, run.base.network, state.variables, batch))
     for result in results[1:]:
         jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-5), result, results[0])
+
+
+def test_trimming_rows_changes_no_gradient(keys, tmp_path):
+    run, state = set_up(load_config("base", keys | {"train.batch_tokens": 1000}), tmp_path)
+    rows, full = [[row[0][:n]] for row in run.batches.rows[:1] for n in (1, 9)], run.batches.shape
+    rows += run.batches.rows[:1]
+    narrow = Shape(*np.maximum(used_slots(rows[:1]), 1).tolist())
+    assert first_fit(used_slots(rows[-1:]), [narrow, full]) == full  # Both shapes are used.
+    batch = place_rows(run.base.mesh, rows, full, len(rows), 1)
+    arguments = run.base.network, state.variables, batch
+    whole, trimmed = (
+        jax.jit(functools.partial(loss_and_gradients, run.base.system, trims=trims))(*arguments)
+        for trims in ([], [narrow, full])
+    )
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-5), trimmed, whole)
+
+
+def test_without_the_context_gradient_only_the_context_prompt_loses_its_own(keys, tmp_path):
+    results = []
+    for change in ({}, {"prompt.context_gradient": False}):
+        run, state = set_up(
+            load_config("base", keys | change | {"train.batch_tokens": 1000}), tmp_path
+        )
+        compute = jax.jit(loss_and_gradients, static_argnums=0)
+        loss, to = compute(run.base.system, run.base.network, state.variables, run.batch(1)[0])
+        results.append((loss, np.asarray(to["prompts"]["prompts"])))
+    (loss, exact), (same_loss, cheap) = results
+    assert np.isclose(same_loss, loss) and exact[0].any() and not cheap[0].any()
+    np.testing.assert_allclose(cheap[1:], exact[1:], 1e-4, 1e-6)
 
 
 @pytest.mark.parametrize("init", ["random", "text"])

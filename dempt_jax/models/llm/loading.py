@@ -62,8 +62,9 @@ def _stacked_backbone(
 ) -> Backbone:
     quantized, dtype = dtype == "int8", compute_dtype(dtype, platform).name
     decoder = FAMILIES[architecture.family](architecture)
-    one = np.zeros((1, 1), np.int32)
-    shapes = jax.eval_shape(lambda: decoder.init(jax.random.key(0), one, View(one, one[None] == 0)))
+    shapes = jax.eval_shape(
+        lambda one: decoder.init(jax.random.key(0), one, View(one)), np.zeros((1, 1), np.int32)
+    )
 
     def leaf(axes: Sequence[tuple[int, Axis]], dtype: str) -> jax.ShapeDtypeStruct:
         shape, names = zip(*axes, strict=True)

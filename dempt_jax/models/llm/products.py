@@ -11,7 +11,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int, Num
 
 #: With up to this many tokens, an int8 product is faster if the inputs become int8 too.
-_FEW_TOKENS = 8
+FEW_TOKENS = 16
 
 
 @struct.dataclass
@@ -37,7 +37,7 @@ def product(
     rows = x.reshape(-1, x.shape[-1]) if len(matrix.choices) > 1 else x
     if matrix.choices[0].dtype != jnp.int8 or jax.default_backend() != "cpu":
         y = _dot(rows, matrix, axis, dtype)
-    elif matrix.rounds_inputs or math.prod(x.shape[:-1]) <= _FEW_TOKENS:
+    elif matrix.rounds_inputs or math.prod(x.shape[:-1]) <= FEW_TOKENS:
         y = _integer_product(rows, matrix, axis).astype(dtype)
     else:  # Widening is several times as fast in a loop of its own as inside the product.
         wide = jax.lax.optimization_barrier(_chosen(matrix).astype(x.dtype))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Int
 
-from dempt_jax.models.attention import Segment, View
+from dempt_jax.models.attention import KV, ColumnKV, Segment, View
 from dempt_jax.systems.interface import PerBeam, PerRow
 
 PerSlot = Int[Array, "batch slots"]
@@ -22,7 +22,7 @@ class BeamCache:
     agree on their past, so the pool needs little more than greedy search does.
     """
 
-    #: A `KV`, or a tree of them.
+    #: A `ColumnKV`, or a tree of them.
     kv: Any
     positions: PerSlot
     seen: Bool[Array, "batch beam slots"]
@@ -39,10 +39,14 @@ class BeamCache:
             widths = [(0, slots - n if i == axis else 0, 0) for i, n in enumerate(x.shape)]
             return jax.lax.pad(x, jnp.zeros((), x.dtype), widths)
 
+        def cached(kv: KV) -> ColumnKV:
+            key, value = jnp.einsum("rslhd->lrhds", kv.key), jnp.einsum("rslhd->lrhsd", kv.value)
+            return ColumnKV(widen(key, 4), widen(value, 3))
+
         seen = jnp.arange(slots) < lengths[:, None]
         last = jnp.take_along_axis(positions, lengths[:, None] - 1, axis=1)
         return cls(
-            jax.tree.map(lambda x: widen(jnp.einsum("rslhd->lrhsd", x), 3), kv),
+            jax.tree.map(cached, kv, is_leaf=_is_kv),
             widen(positions, 1),
             jnp.repeat(seen[:, None], beam, axis=1),
             jnp.repeat(last + 1, beam, axis=1),
@@ -72,13 +76,20 @@ class BeamCache:
         assigned = rank[:, None] == 1 + jnp.arange(self.seen.shape[1])[:, None]
         chosen = assigned.argmax(2)
 
-        def write(old: Array, x: Array) -> Array:
+        def write(old: ColumnKV, x: KV) -> ColumnKV:
             # With an index for every leading axis, XLA writes in place.
-            layers, rows, heads, _, _ = jnp.indices(x.shape, sparse=True)
-            where = layers[..., 0], rows[..., 0], heads[..., 0], chosen[None, :, None]
-            return old.at[where].set(x, mode="promise_in_bounds")
+            layers, rows, heads, _, channels = jnp.indices(x.key.shape, sparse=True)
+            slots = chosen[None, :, None, :, None]
+            key = old.key.at[layers, rows, heads, channels, slots]
+            value = old.value.at[layers[..., 0], rows[..., 0], heads[..., 0], slots[..., 0]]
+            mode = "promise_in_bounds"
+            return ColumnKV(key.set(x.key, mode=mode), value.set(x.value, mode=mode))
 
         written = (assigned * self.next_position[..., None]).sum(1)
         positions = jnp.where(assigned.any(1), written, self.positions)
-        kv = jax.tree.map(write, self.kv, new)
+        kv = jax.tree.map(write, self.kv, new, is_leaf=_is_kv)
         return BeamCache(kv, positions, self.seen | assigned, self.next_position + 1)
+
+
+def _is_kv(node: Any) -> bool:
+    return isinstance(node, KV)

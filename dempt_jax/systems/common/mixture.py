@@ -1,6 +1,7 @@
 """Log-probabilities under a weighted mixture of predictions from the frozen LM head."""
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int
 
 from dempt_jax.models.llm.linear import EmbeddingTable, project
+from dempt_jax.models.llm.products import FEW_TOKENS
 from dempt_jax.models.padding import map_chunks
 from dempt_jax.models.top_k import top_k
 from dempt_jax.parallel.axes import constrain, parts
@@ -30,11 +32,13 @@ class Mixture:
 def probabilities(mixture: Mixture, head: EmbeddingTable) -> Float[Array, "rows slots vocab"]:
     """Computes the mixture's distribution over the whole vocabulary.
 
-    It takes a piece of the vocabulary at a time, which keeps the logits in a CPU's cache.
+    For many states on a CPU, it takes a piece of the vocabulary at a time, which keeps the logits
+    in the cache.
     """
     states, weights, vocab = mixture.states, mixture.weights, len(head.weight)
     count = next((n for n in range(vocab // _PIECE, 1, -1) if vocab % n == 0), 1)
-    if head.mesh and parts(head.mesh.shape, "vocab") > 1:  # Each device has a piece already.
+    split = head.mesh and parts(head.mesh.shape, "vocab") > 1  # Each device has a piece already.
+    if split or jax.default_backend() != "cpu" or math.prod(states.shape[:3]) <= FEW_TOKENS:
         weighted = jax.nn.softmax(project(states, head)) * jnp.array(weights)[:, None]
         return constrain(head.mesh, weighted.sum(2), "rows")
 
