@@ -17,6 +17,7 @@ from dempt_jax.parallel.mesh import round_up
 #: KV slots come in multiples of this.
 SLOTS = 128
 _FEWEST_HYPOTHESES = 16  # Shrinking further saves less time than compiling takes.
+_SHORT_INPUT = 16  # In sentences.
 _CPU_HYPOTHESES = 128
 _ACCELERATOR_HYPOTHESES = 512
 #: An accelerator stands still while the host refills rows, so it lets several end first.
@@ -44,7 +45,7 @@ class Sizing:
         # Estimates the slots a sentence needs: its source, a typical output, and diverging beams.
         slots = source + length_limit(config, source) // 2 + 12 * (config.beam - 1)
         slots = round_up(context + min(slots, 2 * source + 16 * config.beam), SLOTS)
-        if len(examples) * config.beam <= _CPU_HYPOTHESES // 2:
+        if len(examples) <= _SHORT_INPUT:
             slots = max(slots, 2 * SLOTS)  # Short inputs then share their compiled programs.
         # Pruned rows run about half of their beams.
         halved = config.prune is not None and model.stepper.uses_lanes and config.beam > 1

@@ -148,7 +148,7 @@ class SearchTable:
         def pause(s: SearchState) -> Array:
             return ((s.running != search.running).sum() >= endings) | (slots_needed(s) > self.slots)
 
-        step = functools.partial(self.stepper.step, network, adapter)
+        step = functools.partial(self.stepper.step, network, self.stepper.prepare(network, adapter))
         s, steps = beam.advance(step, search, rules, length_penalty, pause, self.pruning)
         status = Status(s.running, s.time, s.best, slots_needed(s), steps)
         return self._sharded(s), constrain(self.mesh, status)  # Every host schedules alike.

@@ -73,9 +73,9 @@ class ManyToManyStepper(LlmStepper):
         return State(state.cache, self.separators.start(state.summary, beam))
 
     def step(
-        self, backbone: Backbone, adapter: Tree, state: State, move: Move
+        self, backbone: Backbone, prepared: Tree, state: State, move: Move
     ) -> tuple[Probabilities, State]:
-        probabilities, state = super().step(backbone, adapter, state, move)
+        probabilities, state = super().step(backbone, prepared, state, move)
         count, jumps = self.separators.advance(state.summary, move.tokens, move.parents)
         return self.separators.close(probabilities, count), State(state.cache.skip(jumps), count)
 

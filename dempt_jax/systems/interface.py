@@ -77,6 +77,10 @@ class Stepper(abc.ABC, Generic[N]):
         shapes of more `slots` must change no result, and nor must cutting them to `slots_needed`.
         """
 
+    def prepare(self, network: N, adapter: Tree, /) -> Tree:
+        """Returns the adapter as `step` takes it. This runs once for many steps."""
+        return adapter
+
     @abc.abstractmethod
     def step(
         self, network: N, adapter: Tree, state: Tree, move: Move, /

@@ -78,10 +78,12 @@ class BeamCache:
 
         def write(old: ColumnKV, x: KV) -> ColumnKV:
             # With an index for every leading axis, XLA writes in place.
-            layers, rows, heads, _, channels = jnp.indices(x.key.shape, sparse=True)
-            slots = chosen[None, :, None, :, None]
-            key = old.key.at[layers, rows, heads, channels, slots]
-            value = old.value.at[layers[..., 0], rows[..., 0], heads[..., 0], slots[..., 0]]
+            layers, rows, heads, _ = jnp.indices(x.key.shape[:4], sparse=True)
+            slots = chosen[None, :, None]
+            key, value = (
+                old.key.at[layers, rows, heads, :, slots],
+                old.value.at[layers, rows, heads, slots],
+            )
             mode = "promise_in_bounds"
             return ColumnKV(key.set(x.key, mode=mode), value.set(x.value, mode=mode))
 

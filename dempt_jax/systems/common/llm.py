@@ -12,7 +12,7 @@ from jaxtyping import Array, Int
 
 from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.data.batch import Batch
-from dempt_jax.models.attention import KV, Hidden, Segment
+from dempt_jax.models.attention import KV, ColumnKV, Hidden, Segment
 from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.source import Tree
 from dempt_jax.parallel.axes import sharding
@@ -117,9 +117,15 @@ class LlmStepper(Stepper[Backbone]):
     def slots_needed(self, state: State, tokens: int) -> PerRow:
         return state.cache.extent() + tokens
 
+    def prepare(self, backbone: Backbone, adapter: Tree) -> tuple[Tree, list[Segment]]:
+        """Adds the prefix, which XLA would otherwise lay out anew at every step."""
+        prefix = self.system.prefix(backbone, adapter)
+        return adapter, [Segment(ColumnKV(s.kv.key.mT, s.kv.value), s.view) for s in prefix]
+
     def step(
-        self, backbone: Backbone, adapter: Tree, state: State, move: Move
+        self, backbone: Backbone, prepared: Tree, state: State, move: Move
     ) -> tuple[Probabilities, State]:
+        adapter, prefix = prepared
         # A sentence's beams run as the tokens of one row, none of which sees another.
         cache, (batch, beam) = state.cache.follow(move.parents), move.tokens.shape
         backbone = self.system.adapt(backbone, adapter).configured(rounds_inputs=self.rounds_inputs)
@@ -127,7 +133,7 @@ class LlmStepper(Stepper[Backbone]):
             move.tokens,
             cache.next_position,
             jnp.eye(beam, dtype=bool)[None],
-            prefix=[*self.system.prefix(backbone, adapter), cache.segment()],
+            prefix=[*prefix, cache.segment()],
             lanes=move.lanes,
         )
         summary = state.summary
