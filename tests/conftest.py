@@ -50,9 +50,10 @@ def without_torch_in_subprocesses():
 @pytest.fixture(scope="session")
 def backbones(tmp_path_factory):
     """For each family: its folder, and the Hugging Face model that was saved there."""
-    from tests.support.tiny import save_backbone
+    from tests.support.tiny import GEMMA2, GEMMA3, save_backbone
 
     options = {"llama": {}, "bloom": {}, "mistral": {"sliding_window": 14}, "qwen3": {}}
+    options |= {"gemma2": GEMMA2, "gemma3_text": GEMMA3}
     folders = {family: tmp_path_factory.mktemp(family) for family in options}
     return {f: (folder, save_backbone(folder, f, **options[f])) for f, folder in folders.items()}
 

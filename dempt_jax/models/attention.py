@@ -10,7 +10,15 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from dempt_jax.models.kernels.operands import MASKED, AttentionPattern, Kernel, Queries, Slopes
+from dempt_jax.models.kernels.operands import (
+    MASKED,
+    AttentionPattern,
+    Cap,
+    Kernel,
+    Queries,
+    Slopes,
+    soft_cap,
+)
 from dempt_jax.models.lanes import Lanes
 
 Hidden = Float[Array, "batch tokens width"]
@@ -80,16 +88,22 @@ def sliding_window(window: Int[Array, ""], views: Sequence[View]) -> list[View]:
 
 
 def attend(
-    query: Queries, kvs: Sequence[KV], views: Sequence[View], kernel: Kernel, slopes: Slopes = None
+    query: Queries,
+    kvs: Sequence[KV],
+    views: Sequence[View],
+    kernel: Kernel,
+    slopes: Slopes = None,
+    cap: Cap = None,
 ) -> Float[Array, "batch queries heads*head_dim"]:
-    """Attends to all the segments with one softmax. `slopes` adds ALiBi's bias.
+    """Attends to all the segments with one softmax.
 
-    The last segment holds the queries' own keys, and no query may see one after its own.
+    The last segment holds the queries' own keys, and no query may see one after its own. `slopes`
+    adds ALiBi's bias, and `cap` bounds the scores.
     """
     batch, queries, _, head_dim = query.shape
     query *= head_dim**-0.5
     if queries < _FEW_QUERIES or LISTENER.get():
-        return attend_apart(query, kvs, views, slopes).reshape(batch, queries, -1)
+        return attend_apart(query, kvs, views, slopes, cap).reshape(batch, queries, -1)
 
     def join(parts: Sequence[Array], axis: int) -> Array:
         return jnp.concatenate([jnp.broadcast_to(x, (batch, *x.shape[1:])) for x in parts], axis)
@@ -99,14 +113,14 @@ def attend(
         return jnp.broadcast_to(visible, (batch, queries, view.positions.shape[1]))
 
     visible, positions = join([*map(mask, views)], 2), join([v.positions for v in views], 1)
-    pattern = AttentionPattern(visible, positions, slopes)
+    pattern = AttentionPattern(visible, positions, slopes, cap)
     keys = [kv.key.mT if isinstance(kv, ColumnKV) else kv.key for kv in kvs]
     key, value = join(keys, 2), join([kv.value for kv in kvs], 2)
     return kernel(query, key, value, pattern).reshape(batch, queries, -1)
 
 
 def attend_apart(
-    query: Queries, kvs: Sequence[KV], views: Sequence[View], slopes: Slopes = None
+    query: Queries, kvs: Sequence[KV], views: Sequence[View], slopes: Slopes = None, cap: Cap = None
 ) -> Queries:
     """Attends to the segments without concatenating them, and accepts any masks.
 
@@ -122,6 +136,7 @@ def attend_apart(
     for kv, view in zip(kvs, views, strict=True):
         key_axes = "hdk" if isinstance(kv, ColumnKV) else "hkd"
         scores = _product("hqd", key_axes, "hqk", query, kv.key).reshape(*grouped, -1)
+        scores = soft_cap(scores, cap)
         if slopes is not None:
             distance = view.positions[:, None, :] - views[-1].positions[:, :, None]
             scores += slopes.reshape(kv_heads, -1, 1, 1) * distance[:, None, None]

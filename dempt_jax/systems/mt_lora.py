@@ -9,7 +9,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, PRNGKeyArray
 
 from dempt_jax.config.schema import LoraConfig, SystemConfig
-from dempt_jax.models.llm.architecture import Architecture
+from dempt_jax.models.llm.architecture import TEXT_MODEL, Architecture
 from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.llm.linear import KERNEL, UPDATE, Update
 from dempt_jax.models.llm.loading import FAMILIES
@@ -62,7 +62,8 @@ class MtLora(OneSequence):
     def peft(self, architecture: Architecture, adapter: Tree) -> Peft | None:
         decoder = FAMILIES[architecture.family](architecture)
         updates, tensors = decoder.place_updates(**adapter["lora"]), {}
-        stack = f"base_model.model.{decoder.checkpoint_prefix}{decoder.stack_name}"
+        prefix = decoder.checkpoint_prefix + TEXT_MODEL * architecture.multimodal
+        stack = f"base_model.model.{prefix}{decoder.stack_name}"
         for path, update in updates.items():
             for layer in range(architecture.layers):
                 for ours, theirs in (("a", "lora_A"), ("b", "lora_B")):

@@ -12,7 +12,7 @@ import transformers
 from dempt_jax.models.attention import Segment, View
 from dempt_jax.models.llm.linear import project
 from dempt_jax.models.llm.loading import find_backbone, load_backbone
-from tests.support.tiny import VOCAB, edit_json, save_backbone
+from tests.support.tiny import GEMMA2, GEMMA3, VOCAB, edit_json, save_backbone
 
 TOKENS = np.random.default_rng(0).integers(VOCAB, size=(2, 40))
 LINEAR = {"rope_type": "linear", "factor": 4.0}
@@ -56,6 +56,8 @@ def assert_matches(folder, model):
                 "layer_types": ["sliding_attention", "full_attention"],
             },
         ),
+        ("gemma2", GEMMA2),
+        ("gemma3_text", GEMMA3),
         ("bloom", {}),  # 6 heads
         ("bloom", {"n_head": 4, "shard": "20KB"}),
         ("bloom", {"n_head": 9, "tie_word_embeddings": False}),
@@ -95,6 +97,39 @@ def test_qwen_config_as_published(tmp_path):
     options = {"sliding_window": 7, "use_sliding_window": True, "max_window_layers": 1}
     model = save_backbone(tmp_path, "qwen2", **options)
     edit_json(tmp_path / "config.json", ["layer_types"])
+    assert_matches(tmp_path, model)
+
+
+def test_gemma2_config_as_published(tmp_path):
+    model = save_backbone(tmp_path, "gemma2", sliding_window=7)
+    drop = ["layer_types", "rope_parameters", "tie_word_embeddings"]
+    edit_json(tmp_path / "config.json", drop, hidden_act="gelu_pytorch_tanh", rope_theta=10_000.0)
+    assert_matches(tmp_path, model)
+
+
+def test_gemma3_with_its_vision_model_in_both_layouts(tmp_path):
+    ropes = {
+        "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
+        "full_attention": LINEAR | {"rope_theta": 1e6},
+    }
+    options = GEMMA3 | {"rope_parameters": ropes, "final_logit_softcapping": None}
+    text = save_backbone(tmp_path, "gemma3_text", **options)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
+    vision = sizes | {"num_hidden_layers": 1, "image_size": 8, "patch_size": 2}
+    config = transformers.Gemma3Config(
+        text_config=text.config, vision_config=vision, mm_tokens_per_image=4
+    )
+    model = transformers.Gemma3ForConditionalGeneration(config).eval().requires_grad_(False)
+    model.model.language_model.load_state_dict(text.model.state_dict())
+    model.save_pretrained(tmp_path)
+    assert_matches(tmp_path, model)
+
+    old = config.text_config.to_dict() | {"rope_scaling": LINEAR, "rope_local_base_freq": 50.0}
+    old = {k: v for k, v in old.items() if k not in ("layer_types", "rope_parameters")}
+    edit_json(tmp_path / "config.json", text_config=old | {"sliding_window_pattern": 2})
+    assert_matches(tmp_path, model)
+    tensors = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+    safetensors.torch.save_file(tensors, tmp_path / "model.safetensors")  # The prefixes swap.
     assert_matches(tmp_path, model)
 
 

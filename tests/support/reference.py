@@ -21,13 +21,14 @@ def make_prompts(params, scale=None):
     return prompts
 
 
-def attention(model, query, key, value, prompt, gaps):
+def attention(model, layer, query, key, value, prompt, gaps):
     """Queries are the last of the keys. The prompt comes first, and is never rotated."""
     q, (length, kv_heads, size), (queries, heads, _) = prompt.shape[1], key.shape, query.shape
-    positions = torch.arange(q + length)
+    family, positions = model.config.model_type, torch.arange(q + length)
     positions[q:] += gaps
-    if model.config.model_type == "llama":
-        cos, sin = (x[0, :, None] for x in model.model.rotary_emb(key, positions[None, q:]))
+    if family != "bloom":
+        kind = [layer.layer_type] if family == "gemma3_text" else []
+        cos, sin = (x[0, :, None] for x in model.model.rotary_emb(key, positions[None, q:], *kind))
         key = key * cos + rotate_half(key) * sin
         query = query * cos[-queries:] + rotate_half(query) * sin[-queries:]
         bias = 0
@@ -37,38 +38,51 @@ def attention(model, query, key, value, prompt, gaps):
         torch.cat([p.reshape(q, kv_heads, size), x]).repeat_interleave(heads // kv_heads, 1)
         for p, x in zip(prompt, (key, value), strict=True)
     )
-    scores = torch.einsum("qhd,khd->hqk", query, key) / size**0.5 + bias
-    scores = scores.masked_fill(positions > positions[-queries:, None], -torch.inf)
+    scores = torch.einsum("qhd,khd->hqk", query, key) * getattr(layer, "scaling", size**-0.5) + bias
+    scores = capped(scores, getattr(layer, "attn_logit_softcapping", None))
+    distances = positions[-queries:, None] - positions
+    window = getattr(layer, "sliding_window", None) or torch.inf
+    scores = scores.masked_fill((distances < 0) | (distances >= window), -torch.inf)
     return torch.einsum("hqk,khd->qhd", scores.softmax(-1), value).flatten(1)
+
+
+def capped(scores, cap):
+    return cap * torch.tanh(scores / cap) if cap else scores
 
 
 def phase(model, ids, prompt, earlier=None, gaps=0):
     """The final states, and each layer's unrotated keys and values. `gaps` add to positions."""
-    llama, body = model.config.model_type == "llama", model.base_model
+    family, body = model.config.model_type, model.base_model
+    bloom = family == "bloom"
     x = model.get_input_embeddings()(torch.tensor(ids))
-    x = x if llama else body.word_embeddings_layernorm(x)
+    x = body.word_embeddings_layernorm(x) if bloom else x
     kvs = []
-    for i, layer in enumerate(body.layers if llama else body.h):
+    for i, layer in enumerate(body.h if bloom else body.layers):
         normed = layer.input_layernorm(x)
-        if llama:
-            a = layer.self_attn
-            query, key, value = (
-                p(normed).view(len(ids), -1, a.head_dim) for p in (a.q_proj, a.k_proj, a.v_proj)
-            )
-        else:
+        if bloom:
             a = layer.self_attention
             query, key, value = (
                 a.query_key_value(normed).view(len(ids), a.num_heads, 3, -1).unbind(2)
             )
+        else:
+            a = layer.self_attn
+            query, key, value = (
+                p(normed).view(len(ids), -1, a.head_dim) for p in (a.q_proj, a.k_proj, a.v_proj)
+            )
+        if hasattr(a, "q_norm"):
+            query, key = a.q_norm(query), a.k_norm(key)
         kvs.append((key, value))
         if earlier:
             key, value = torch.cat([earlier[i][0], key]), torch.cat([earlier[i][1], value])
-        x = x + (a.o_proj if llama else a.dense)(
-            attention(model, query, key, value, prompt[i], gaps)
-        )
-        normed = layer.post_attention_layernorm(x)
-        x = x + layer.mlp(normed) if llama else layer.mlp(normed, x)
-    return (body.norm if llama else body.ln_f)(x), kvs
+        mixed = attention(model, a, query, key, value, prompt[i], gaps)
+        if family.startswith("gemma"):
+            x = x + layer.post_attention_layernorm(a.o_proj(mixed))
+            x = x + layer.post_feedforward_layernorm(layer.mlp(layer.pre_feedforward_layernorm(x)))
+        else:
+            x = x + (a.dense if bloom else a.o_proj)(mixed)
+            normed = layer.post_attention_layernorm(x)
+            x = layer.mlp(normed, x) if bloom else x + layer.mlp(normed)
+    return (body.ln_f if bloom else body.norm)(x), kvs
 
 
 def read_prompts(tensors):
@@ -89,8 +103,9 @@ def distribution(model, prompts, heads, options, context, source, target_inputs)
     states, source_kv = phase(model, source, prompts["source"], context_kv)
     mean_source = states.mean(0)
     h, _ = phase(model, target_inputs, prompts["target"], source_kv)
+    cap = getattr(model.config, "final_logit_softcapping", None)
     if not heads:
-        return model.lm_head(h).log_softmax(-1)
+        return capped(model.lm_head(h), cap).log_softmax(-1)
 
     def ffn(head, *means):
         x = torch.cat([*(mean.expand_as(h) for mean in means), h], -1)
@@ -101,5 +116,5 @@ def distribution(model, prompts, heads, options, context, source, target_inputs)
     l1, l2 = options["lambda_context"], options["lambda_source"]
     parts = list(zip((l1, l2, 1 - l1 - l2), map(model.lm_head, states), strict=True))
     if options["mixture"] == "logits":
-        return sum(weight * logits for weight, logits in parts).log_softmax(-1)
-    return sum(weight * logits.softmax(-1) for weight, logits in parts).log()
+        return capped(sum(weight * logits for weight, logits in parts), cap).log_softmax(-1)
+    return sum(weight * capped(logits, cap).softmax(-1) for weight, logits in parts).log()

@@ -22,6 +22,10 @@ from dempt_jax.text.documents import Document
 from dempt_jax.training.config import load_config
 
 VOCAB = 400
+#: Gemma's options, at sizes where each changes the result of a short text.
+GEMMA = {"sliding_window": 7, "query_pre_attn_scalar": 5, "final_logit_softcapping": 4.0}
+GEMMA2 = GEMMA | {"attn_logit_softcapping": 3.0}
+GEMMA3 = GEMMA | {"layer_types": ["sliding_attention", "full_attention"]}
 
 # Model-written.
 PAIRS = [
@@ -73,6 +77,8 @@ def random_model(family, seed=0, **options):
             "head_dim": 12,
         }
         config = transformers.AutoConfig.for_model(family, **common | sizes | options)
+        if family.startswith("gemma"):  # SDPA ignores the cap on scores.
+            config._attn_implementation = "eager"
     else:
         sizes = {"hidden_size": 36, "n_layer": 2, "n_head": 6}
         config = transformers.BloomConfig(**common | sizes | options)

@@ -31,6 +31,8 @@ CASES = pytest.mark.parametrize(
         pytest.param("llama", NARROW, 0.0, id="llama-text-shared"),
         pytest.param("bloom", NARROW | UNEVEN, 0.0, id="bloom-text-shared"),
         pytest.param("llama", PAPER | {"system": "mpt"}, 0.0, id="llama-mpt"),
+        pytest.param("gemma2", PAPER, 0.1, id="gemma2-paper"),
+        pytest.param("gemma3_text", NARROW, 0.0, id="gemma3-text-shared"),
     ],
 )
 

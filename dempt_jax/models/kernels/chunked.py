@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, Float
 
-from dempt_jax.models.kernels.operands import MASKED, AttentionPattern, Keys, Queries
+from dempt_jax.models.kernels.operands import MASKED, AttentionPattern, Keys, Queries, soft_cap
 from dempt_jax.models.remat import ATTENTION_OUTPUT
 
 #: Each query's heads lie together, so that a chunk of queries is one slice.
@@ -56,6 +56,10 @@ def _backward(residuals: Residuals, cotangent: Grouped) -> tuple[Grouped, Keys, 
     for own, seen in _chunks(pattern):
         weights = jnp.exp(_scores(query, key, pattern, own, seen) - normaliser[:, :, own])
         to_scores = weights * (_compare(cotangent[:, :, own], value[:, :, seen]) - mean[:, :, own])
+        if pattern.cap is not None:
+            to_scores *= (
+                1 - jnp.tanh(_compare(query[:, :, own], key[:, :, seen]) / pattern.cap) ** 2
+            )
         to_queries.append(_mix(to_scores, key[:, :, seen]))
         to_key += _sum_by_key(to_scores, query[:, :, own], key.shape[2])
         to_value += _sum_by_key(weights, cotangent[:, :, own], key.shape[2])
@@ -76,7 +80,7 @@ def _chunks(pattern: AttentionPattern) -> Iterator[tuple[slice, slice]]:
 
 
 def _scores(query: Grouped, key: Keys, pattern: AttentionPattern, own: slice, seen: slice) -> Array:
-    scores = _compare(query[:, :, own], key[:, :, seen])
+    scores = soft_cap(_compare(query[:, :, own], key[:, :, seen]), pattern.cap)
     if pattern.slopes is not None:
         slopes = pattern.slopes.reshape(key.shape[1], 1, -1, 1)
         scores += slopes * pattern.distances()[:, None, own, None, seen]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 MASKED = -1e30  # Finite, so that a padding token that sees nothing still gives finite numbers.
@@ -11,6 +12,13 @@ Queries = Float[Array, "batch queries heads head_dim"]
 Keys = Float[Array, "batch kv_heads keys head_dim"]
 #: ALiBi's slope for each head, or `None` for a model without ALiBi.
 Slopes = Float[Array, " heads"] | None
+#: The bound that `soft_cap` puts on scores, or `None` for no bound.
+Cap = Float[Array, ""] | float | None
+
+
+def soft_cap(scores: Float[Array, "*axes"], cap: Cap) -> Float[Array, "*axes"]:
+    """Squeezes scores smoothly into the range from `-cap` to `cap`, as Gemma 2 does."""
+    return scores if cap is None else cap * jnp.tanh(scores / cap)
 
 
 class AttentionPattern(NamedTuple):
@@ -22,6 +30,8 @@ class AttentionPattern(NamedTuple):
     visible: Bool[Array, "batch queries keys"]
     positions: Int[Array, "batch keys"]
     slopes: Slopes
+    #: Only the portable kernel can apply it.
+    cap: Cap = None
 
     def distances(self) -> Int[Array, "batch queries keys"]:
         """Returns each key's position minus each query's."""

@@ -18,7 +18,8 @@ def sharded_kernel(kernel: Kernel, mesh: Mesh | None) -> Kernel:
     def attend(query: Queries, key: Keys, value: Keys, pattern: AttentionPattern) -> Queries:
         queries, keys = spec(query, "rows", None, "heads"), spec(key, "rows", "heads")
         rows = spec(pattern.visible, "rows")
-        patterns = AttentionPattern(rows, rows, spec(pattern.slopes, "heads"))  # type: ignore
+        slopes, cap = spec(pattern.slopes, "heads"), None if pattern.cap is None else jax.P()
+        patterns = AttentionPattern(rows, rows, slopes, cap)  # type: ignore
         inputs = queries, keys, keys, patterns
         each = jax.shard_map(kernel, mesh=mesh, in_specs=inputs, out_specs=queries, check_vma=False)
         return each(query, key, value, pattern)

@@ -7,6 +7,18 @@ from typing import Any
 from dempt_jax.errors import DemptError
 from dempt_jax.models.shape import ModelShape
 
+#: The name of the language model within a multimodal one.
+TEXT_MODEL = "language_model."
+#: Hugging Face's defaults, which published configs often leave out.
+_GEMMA_DEFAULTS = {
+    "num_attention_heads": 8,
+    "num_key_value_heads": 4,
+    "head_dim": 256,
+    "query_pre_attn_scalar": 256,
+    "sliding_window": 4096,
+    "tie_word_embeddings": True,
+}
+
 
 @dataclass(frozen=True)
 class Rope:
@@ -38,6 +50,16 @@ class Architecture(ModelShape):
     qk_norm: bool = False
     #: For each layer, how many positions a query sees, or 0 for all. Empty if none is limited.
     windows: tuple[int, ...] = ()
+    #: The rotary positions of the layers with a window, if they differ.
+    window_rope: Rope | None = None
+    #: What Gemma adds to each norm's weight, and its factor on queries beyond `head_dim ** -0.5`.
+    norm_offset: float = 0.0
+    query_factor: float = 1.0
+    #: Soft bounds on attention's scores and on the logits.
+    score_cap: float | None = None
+    logit_cap: float | None = None
+    #: Whether the checkpoint also holds a vision model, which is left out.
+    multimodal: bool = False
     #: BLOOM's option to start each residual from the normalised input.
     residual_after_norm: bool = False
 
@@ -49,6 +71,9 @@ def read_architecture(config: Mapping[str, Any], name: str) -> Architecture:
         "mistral": _mistral,
         "qwen2": _qwen2,
         "qwen3": _qwen3,
+        "gemma2": _gemma2,
+        "gemma3_text": _gemma3_text,
+        "gemma3": _gemma3,
         "bloom": _bloom,
     }
     family = config.get("model_type")
@@ -104,6 +129,49 @@ def _qwen(config: Mapping[str, Any], name: str) -> Architecture:
     sliding = [kind == "sliding_attention" for kind in config.get("layer_types") or ()]
     sliding = sliding or [n >= config.get("max_window_layers", 28) for n in range(llama.layers)]
     return replace(llama, windows=tuple(window * s for s in sliding) if window else ())
+
+
+def _gemma2(config: Mapping[str, Any], name: str) -> Architecture:
+    caps = {"attn_logit_softcapping": 50.0, "final_logit_softcapping": 30.0}
+    config = caps | {**config, "sliding_window_pattern": 2}
+    return replace(_gemma(config, name), score_cap=config["attn_logit_softcapping"])
+
+
+def _gemma3_text(config: Mapping[str, Any], name: str) -> Architecture:
+    # transformers 4 has separate keys for the two kinds of layer; 5 has a section for each.
+    ropes = config.get("rope_parameters") or {}
+    full = {"rope_theta": config.get("rope_theta", 1e6), **(ropes.get("full_attention") or {})}
+    near = {
+        "rope_theta": config.get("rope_local_base_freq"),
+        **(ropes.get("sliding_attention") or {}),
+    }
+    config = {"vocab_size": 262_208, "sliding_window_pattern": 6, **config, "rope_parameters": full}
+    return replace(_gemma(config, name), qk_norm=True, window_rope=_rope(near, name))
+
+
+def _gemma3(config: Mapping[str, Any], name: str) -> Architecture:
+    tied = {"tie_word_embeddings": config.get("tie_word_embeddings", True)}
+    return replace(_gemma3_text(config["text_config"] | tied, name), multimodal=True)
+
+
+def _gemma(config: Mapping[str, Any], name: str) -> Architecture:
+    """Reads what the Gemmas share. Every `sliding_window_pattern`th layer has no window."""
+    config = {**_GEMMA_DEFAULTS, **config, "hidden_act": "silu"}  # Gemma does not read the last.
+    if (activation := config.get("hidden_activation")) not in (None, "gelu_pytorch_tanh"):
+        raise DemptError(f"{name} uses the activation {activation!r}, which Gemma does not have.")
+    if config.get("use_bidirectional_attention"):
+        raise DemptError(f"{name} is an encoder, and cannot generate. Choose a language model.")
+    llama, period = _llama(config, name), config["sliding_window_pattern"]
+    sliding = [kind == "sliding_attention" for kind in config.get("layer_types") or ()]
+    sliding = sliding or [(n + 1) % period > 0 for n in range(llama.layers)]
+    return replace(
+        llama,
+        family="gemma",
+        windows=tuple((config["sliding_window"] or 0) * s for s in sliding),
+        norm_offset=1.0,
+        query_factor=(llama.head_dim / config["query_pre_attn_scalar"]) ** 0.5,
+        logit_cap=config.get("final_logit_softcapping"),
+    )
 
 
 def _rope(config: Mapping[str, Any], name: str) -> Rope:

@@ -25,7 +25,7 @@ from dempt_jax.parallel.axes import constrain
 PerToken = Int[Array, "batch tokens"]
 Mask = Bool[Array, "#batch tokens tokens"]
 #: A layer's sliding window: 0 if it has none, and `None` if no layer has one.
-Window = Int[Array, ""] | None
+Window = Int[Array, "*layers"] | None
 
 
 class Layer(nn.Module):
@@ -110,7 +110,7 @@ class Decoder(nn.Module):
         return jax.lax.scan(layer, hidden, (jnp.arange(a.layers), stacked, kvs, windows))
 
     def embedding_norm(self, embedded: Hidden) -> Hidden:
-        """Normalises the embeddings, in a family that does so."""
+        """Normalises or scales the embeddings, in a family that does so."""
         return embedded
 
     def final_norm(self, hidden: Hidden) -> Hidden:
@@ -157,8 +157,12 @@ class Backbone:
     def head(self) -> EmbeddingTable:
         """The LM head, which is the embedding if the two are tied."""
         name = self.decoder.embedding_name if self.architecture.tied else "lm_head"
-        rounds_inputs = self.decoder.rounds_inputs
-        return EmbeddingTable(**self.weights[name], mesh=self.mesh, rounds_inputs=rounds_inputs)
+        return EmbeddingTable(
+            **self.weights[name],
+            mesh=self.mesh,
+            rounds_inputs=self.decoder.rounds_inputs,
+            logit_cap=self.architecture.logit_cap,
+        )
 
     def configured(self, **options: Any) -> "Backbone":
         """Returns the same weights under a decoder with another `kernel`, `remat` or `dtype`."""

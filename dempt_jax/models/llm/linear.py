@@ -7,6 +7,7 @@ from flax import struct
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int, Int8, Num
 
+from dempt_jax.models.kernels.operands import soft_cap
 from dempt_jax.models.llm.products import Matrix, product
 from dempt_jax.parallel.axes import constrain
 
@@ -55,6 +56,7 @@ class EmbeddingTable:
     multiplier: Float[Array, " vocab"] | None = None
     mesh: Mesh | None = struct.field(pytree_node=False, default=None)
     rounds_inputs: bool = struct.field(pytree_node=False, default=False)
+    logit_cap: float | None = struct.field(pytree_node=False, default=None)
 
     @property
     def dtype(self) -> jnp.dtype:
@@ -86,7 +88,19 @@ def project(
     states = constrain(head.mesh, states.astype(head.dtype), "vocab_rows")
     matrix = Matrix((head.weight,), rounds_inputs=head.rounds_inputs)
     logits = _scaled(product(states, matrix, 1, jnp.float32), head.multiplier)
+    logits = soft_cap(logits, head.logit_cap)
     return constrain(head.mesh, logits, "vocab_rows", *[None] * (states.ndim - 2), "vocab")
+
+
+def project_onto(
+    states: Float[Array, "rows slots parts width"],
+    head: EmbeddingTable,
+    tokens: Int[Array, "rows slots n"],
+) -> Float[Array, "rows slots parts n"]:
+    """Computes the logits of only these tokens, from their own vectors."""
+    states, vectors = states.astype(head.dtype), head.look_up(tokens)
+    logits = jnp.einsum("rspw,rsnw->rspn", states, vectors, preferred_element_type=jnp.float32)
+    return soft_cap(logits, head.logit_cap)
 
 
 def _scaled(y: Array, multiplier: Array | None) -> Array:

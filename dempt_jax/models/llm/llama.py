@@ -3,7 +3,7 @@
 Mistral adds a sliding window, Qwen2 adds biases to attention, and Qwen3 norms queries and keys.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import flax.linen as nn
@@ -30,11 +30,18 @@ def frequencies(rope: Rope, head_dim: int) -> Float[np.ndarray, " half"]:
     return (plain * (kept + (1 - kept) / rope.factor)).astype(np.float32)
 
 
+def layer_frequencies(a: Architecture, windows: Window) -> Float[Array, "*layers half"]:
+    """Returns the rotary frequencies of the layers that have these sliding `windows`."""
+    usual = jnp.asarray(frequencies(a.rope, a.head_dim))
+    if a.window_rope is None or windows is None:
+        return usual
+    return jnp.where(windows[..., None] > 0, frequencies(a.window_rope, a.head_dim), usual)
+
+
 def rotate(
-    x: Float[Array, "*axes head_dim"], positions: Int[Array, "*#axes"], rope: Rope
+    x: Float[Array, "*axes head_dim"], angles: Float[Array, "*#axes half"]
 ) -> Float[Array, "*axes head_dim"]:
     """Applies rotary positions. As in Hugging Face, channel i pairs with i + head_dim / 2."""
-    angles = positions[..., None] * frequencies(rope, x.shape[-1])
     cos, sin = jnp.cos(angles), jnp.sin(angles)
     low, high = jnp.split(x, 2, axis=-1)
     return jnp.concatenate([low * cos - high * sin, high * cos + low * sin], -1).astype(x.dtype)
@@ -44,23 +51,32 @@ class RmsNorm(nn.Module):
     """Scales each vector to a root mean square of 1, in float32, and then by a weight."""
 
     epsilon: float
+    #: What is added to the stored weight.
+    offset: float = 0.0
 
     @nn.compact
     def __call__(self, x: Float[Array, "*axes n"]) -> Float[Array, "*axes n"]:
         def norm(x: Array, scale: Array) -> Array:
             wide = x.astype(jnp.float32)
             factor = jax.lax.rsqrt(jnp.square(wide).mean(-1, keepdims=True) + self.epsilon)
-            return (wide * (factor * scale)).astype(x.dtype)
+            return (wide * (factor * (scale.astype(jnp.float32) + self.offset))).astype(x.dtype)
 
         return recomputed(norm, x, self.param("scale", nn.initializers.ones, x.shape[-1:]))
+
+
+def rms_norm(a: Architecture, name: str) -> RmsNorm:
+    return RmsNorm(a.norm_epsilon, a.norm_offset, name=name)
 
 
 class Attention(Layer):
     """Grouped-query self-attention with rotary positions."""
 
     @nn.compact
-    def __call__(self, x: Hidden, prefix: Sequence[KV], views: Sequence[View]) -> tuple[Hidden, KV]:
+    def __call__(
+        self, x: Hidden, prefix: Sequence[KV], views: Sequence[View], window: Window
+    ) -> tuple[Hidden, KV]:
         a, own = self.architecture, views[-1]
+        views = views if window is None else sliding_window(window, views)
 
         def heads(name: str, count: int) -> Float[Array, "batch tokens count head_dim"]:
             projected = Dense(count * a.head_dim, a.attention_bias, name=name)(x)
@@ -68,25 +84,26 @@ class Attention(Layer):
 
         query, key = heads("q_proj", a.heads), heads("k_proj", a.kv_heads)
         if a.qk_norm:
-            query = RmsNorm(a.norm_epsilon, name="q_norm")(query)
-            key = RmsNorm(a.norm_epsilon, name="k_norm")(key)
-        query, key = (rotate(y, own.positions[..., None], a.rope) for y in (query, key))
+            query, key = rms_norm(a, "q_norm")(query), rms_norm(a, "k_norm")(key)
+        angles = own.positions[..., None, None] * layer_frequencies(a, window)
+        query, key = a.query_factor * rotate(query, angles), rotate(key, angles)
         kv = KV(key.swapaxes(1, 2), heads("v_proj", a.kv_heads).swapaxes(1, 2))
-        mixed = own.packed(attend(query, [*prefix, kv], views, self.kernel))
+        mixed = own.packed(attend(query, [*prefix, kv], views, self.kernel, cap=a.score_cap))
         return Dense(a.width, a.output_bias, name="o_proj")(mixed), kv
 
 
 class Mlp(nn.Module):
-    """The gated MLP (SwiGLU)."""
+    """The gated MLP (SwiGLU, by default)."""
 
     architecture: Architecture
+    activation: Callable[[Array], Array] = nn.silu
 
     @nn.compact
     def __call__(self, x: Hidden) -> Hidden:
         a = self.architecture
         gate = Dense(a.mlp_width, a.mlp_bias, name="gate_proj")(x)
         up = Dense(a.mlp_width, a.mlp_bias, name="up_proj")(x)
-        gated = recomputed(lambda gate, up: nn.silu(gate) * up, gate, up)
+        gated = recomputed(lambda gate, up: self.activation(gate) * up, gate, up)
         return Dense(a.width, a.mlp_bias, name="down_proj")(gated)
 
 
@@ -98,11 +115,10 @@ class Block(Layer):
         self, x: Hidden, prefix: Sequence[KV], views: Sequence[View], window: Window
     ) -> tuple[Hidden, KV]:
         a = self.architecture
-        views = views if window is None else sliding_window(window, views)
-        normed = self.by_rows(RmsNorm(a.norm_epsilon, name="input_layernorm")(x))
-        update, kv = Attention(a, self.kernel, name="self_attn")(normed, prefix, views)
+        normed = self.by_rows(rms_norm(a, "input_layernorm")(x))
+        update, kv = Attention(a, self.kernel, name="self_attn")(normed, prefix, views, window)
         x += self.by_rows(update)
-        normed = self.by_rows(RmsNorm(a.norm_epsilon, name="post_attention_layernorm")(x))
+        normed = self.by_rows(rms_norm(a, "post_attention_layernorm")(x))
         return x + self.by_rows(Mlp(a, name="mlp")(normed)), kv
 
 
@@ -121,11 +137,14 @@ class Llama(Decoder):
     }
 
     def final_norm(self, hidden: Hidden) -> Hidden:
-        return RmsNorm(self.architecture.norm_epsilon, name="norm")(hidden)
+        return rms_norm(self.architecture, "norm")(hidden)
 
     @nn.nowrap
     def move(self, kv: KV, shift: Int[Array, "batch keys"]) -> KV:
-        return KV(rotate(kv.key, shift[:, None], self.architecture.rope), kv.value)
+        a = self.architecture
+        by_layer = layer_frequencies(a, jnp.array(a.windows) if a.windows else None)
+        angles = shift[:, None, :, None] * by_layer[..., None, None, None, :]
+        return KV(rotate(kv.key, angles), kv.value)
 
     @nn.nowrap
     def place_updates(self, query: Update, value: Update) -> dict[tuple[str, str], Update]:

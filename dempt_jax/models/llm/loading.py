@@ -15,16 +15,17 @@ from dempt_jax.errors import DemptError
 from dempt_jax.models.attention import View
 from dempt_jax.models.hub import Snapshot, find_snapshot
 from dempt_jax.models.kernels.choice import choose_kernel
-from dempt_jax.models.llm.architecture import Architecture, read_architecture
+from dempt_jax.models.llm.architecture import TEXT_MODEL, Architecture, read_architecture
 from dempt_jax.models.llm.backbone import Backbone, Decoder
 from dempt_jax.models.llm.bloom import Bloom
+from dempt_jax.models.llm.gemma import Gemma
 from dempt_jax.models.llm.linear import KERNEL, MULTIPLIER, quantize
 from dempt_jax.models.llm.llama import Llama
 from dempt_jax.models.source import compute_dtype
 from dempt_jax.models.tensors import StoredTensor, list_tensors
 from dempt_jax.parallel.axes import Axis, sharding
 
-FAMILIES: dict[str, type[Decoder]] = {"llama": Llama, "bloom": Bloom}
+FAMILIES: dict[str, type[Decoder]] = {"llama": Llama, "gemma": Gemma, "bloom": Bloom}
 _INPUT_AXES = {"kernel": -2, "weight": -1}
 _THREADS = 4
 _ROWS_AT_ONCE = 512  # So few rows of a stored matrix can be transposed in a CPU's cache.
@@ -94,7 +95,7 @@ def load_backbone(
     """
     abstract = _stacked_backbone(snapshot.architecture, dtype, mesh)
     decoder, leaves = abstract.decoder, flatten_dict(abstract.weights)
-    if mesh:
+    if mesh and snapshot.architecture.score_cap is None:  # No fused kernel here caps scores.
         device = mesh.local_devices[0]
         decoder = decoder.clone(
             kernel=choose_kernel(snapshot.architecture, decoder.alibi, decoder.dtype, device)
@@ -121,6 +122,12 @@ def _locate(
     """Finds and checks each weight's tensors in the checkpoint: one for each layer, or just one."""
     decoder = abstract.decoder
     tensors = list_tensors(snapshot.weight_files(), decoder.checkpoint_prefix)
+    if decoder.architecture.multimodal:  # Checkpoints nest the two prefixes in either order.
+        own = (name for name in tensors if name.startswith(TEXT_MODEL))
+        tensors = {
+            name.removeprefix(TEXT_MODEL).removeprefix(decoder.checkpoint_prefix): tensors[name]
+            for name in own
+        }
     located: dict[tuple[str, ...], list[StoredTensor]] = {}
     for path, leaf in sorted(flatten_dict(abstract.weights).items()):
         first, *modules, kind = path

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
-from dempt_jax.models.llm.linear import EmbeddingTable, project
+from dempt_jax.models.llm.linear import EmbeddingTable, project, project_onto
 from dempt_jax.models.llm.products import FEW_TOKENS
 from dempt_jax.models.padding import map_chunks
 from dempt_jax.models.top_k import top_k
@@ -66,8 +66,7 @@ def shortlisted_probabilities(
     """
     last = probabilities(Mixture(mixture.states[:, :, -1:], (1.0,)), head)
     top, tokens = top_k(last, min(size, last.shape[-1]))
-    states, vectors = mixture.states.astype(head.dtype), head.look_up(tokens)
-    logits = jnp.einsum("rspw,rskw->rspk", states, vectors, preferred_element_type=jnp.float32)
+    logits = project_onto(mixture.states, head, tokens)
     shares = (jax.nn.softmax(logits) * jnp.array(mixture.weights)[:, None]).sum(2)
     return jnp.put_along_axis(last, tokens, shares * top.sum(-1, keepdims=True), -1, inplace=False)
 
@@ -109,11 +108,9 @@ def _chunk_logprobs(
     states, weights = mixture.states, mixture.weights
     logits = project(states, head)
     normaliser = jax.nn.logsumexp(logits, axis=-1, keepdims=True)
-    # The labels' logits come from their own vectors. Indexing `logits` would gather all of them
-    # on one device.
-    states, vectors = states.astype(head.dtype), head.look_up(labels)
-    chosen = jnp.einsum("rspw,rsw->rsp", states, vectors, preferred_element_type=jnp.float32)
-    result = _mix(chosen[..., None] - normaliser, weights)[..., 0]
+    # Indexing `logits` by the labels would gather all of them on one device.
+    chosen = project_onto(states, head, labels[..., None])
+    result = _mix(chosen - normaliser, weights)[..., 0]
     if smoothing:
         return (1 - smoothing) * result + smoothing * _mix(logits - normaliser, weights).mean(-1)
     return result
