@@ -42,7 +42,7 @@ def start(keys: dict[str, str]) -> str:
     tokenizer = HubTokenizer.load(snapshot.folder)
     before, started = psutil.Process().memory_info().rss, time.perf_counter()
     corpus = StoredPair.read("data.train", config.data.train)
-    reading = ExampleBuilder(config.context, text_framing(tokenizer, "fr", "en"))
+    reading = ExampleBuilder(config.context, text_framing(tokenizer, "French", "English", "\n"))
     examples = corpus.examples(tokenizer, reading, config.data.max_tokens)
     batches = Batches([examples], config, snapshot.architecture.row_costs)
     ready = time.perf_counter()

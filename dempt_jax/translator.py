@@ -76,17 +76,22 @@ class Translator:
         context: str = "none",
         dtype: str = "auto",
         mesh: Mapping[str, int] | None = None,
+        template: str | os.PathLike[str] = "plain",
     ) -> "Translator":
         """Prompts an untrained backbone with `shots` (by default 2) of the translated `examples`.
 
         `context` is `none`, `source` for the earlier sentences, `target` for those with their
-        translations, or `random`. `dtype` and `mesh` are as in `load`.
+        translations, or `random`. `dtype` and `mesh` are as in `load`. `template` is `plain`,
+        `chat`, `auto` (`chat` if the backbone has a chat template), or a message with `{source}` in
+        it, as a text or a file.
         """
         options = build(Options, {"context": context, "seed": seed})
         name, languages = os.fspath(backbone), (source_lang, target_lang)
         chosen = draw_shots(examples, shots, seed)
         dtype, sizes = _placement(dtype, mesh)
-        return cls(prompted_model(name, languages, chosen, options, dtype, sizes))
+        return cls(
+            prompted_model(name, languages, chosen, options, dtype, sizes, os.fspath(template))
+        )
 
     @overload
     def translate(self, text: str, **options: Any) -> str: ...

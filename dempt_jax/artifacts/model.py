@@ -40,6 +40,11 @@ class Model:
     def tokenizer(self) -> Tokenizer:
         return self.source.tokenizer
 
+    @property
+    def tokenizers(self) -> tuple[Tokenizer, Tokenizer]:
+        """The tokeniser as it encodes source sentences, and as it encodes targets."""
+        return self.settings.text.framing.tokenizers(self.tokenizer)
+
     @functools.cached_property
     def system(self) -> System[Any]:
         return SYSTEMS[self.settings.system].build(self.settings, self.settings.text.framing)

@@ -2,12 +2,14 @@
 
 import random
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from dempt_jax.artifacts.model import Model
 from dempt_jax.artifacts.settings import Settings, TextSettings
 from dempt_jax.config.schema import (
+    Config,
     ContextConfig,
     DataConfig,
     DecodeConfig,
@@ -15,13 +17,19 @@ from dempt_jax.config.schema import (
     Options,
     PromptConfig,
 )
+from dempt_jax.config.templates import read_template
 from dempt_jax.errors import DemptError
+from dempt_jax.models.hub import model_type
 from dempt_jax.models.llm.source import FrozenLlm
+from dempt_jax.models.seq2seq.pretrained import FAMILIES
+from dempt_jax.models.seq2seq.source import Seq2Seq
+from dempt_jax.models.seq2seq.tags import check_pair
 from dempt_jax.parallel.mesh import inference_mesh
 from dempt_jax.systems.cmt_pt import prompting_adapter
+from dempt_jax.systems.rules import resolve_system
 from dempt_jax.text.documents import clean
 from dempt_jax.text.languages import Languages
-from dempt_jax.text.templates import task_line, text_framing
+from dempt_jax.text.templates import task_line
 
 TextPair = tuple[str, str]
 
@@ -51,12 +59,25 @@ def prompted_model(
     options: Options,
     dtype: str,
     sizes: MeshConfig,
+    template: str = "plain",
 ) -> Model:
-    """Makes a few-shot prompted model, whose default context and seed are those of `options`."""
-    llm = FrozenLlm(name)
-    framing = text_framing(llm.tokenizer, *languages)
-    pairs = [llm.tokenizer.encode_sentences(shot) for shot in shots]
-    tokens = sum((framing.pair(*pair) for pair in pairs), task_line(llm.tokenizer, [languages]))
+    """Makes a few-shot prompted model, whose default context and seed are those of `options`.
+
+    A pretrained encoder-decoder needs no prompt, and is taken as it is.
+    """
+    if model_type(name) in FAMILIES:
+        if shots or template != "plain" or options.context != "none":
+            raise DemptError(
+                f"{name} is an encoder-decoder, which takes no examples, template or context until "
+                "it is trained to."
+            )
+        return _untrained_translator(name, languages, dtype, sizes)
+    template, llm = read_template(template), FrozenLlm(name)
+    framing = llm.prompt_framing(template, languages)
+    sources, targets = framing.tokenizers(llm.tokenizer)
+    pairs = [(*sources.encode_sentences([s]), *targets.encode_sentences([t])) for s, t in shots]
+    instruction = framing.opening or task_line(llm.tokenizer, [languages])
+    tokens = sum((framing.pair(*pair) for pair in pairs), instruction)
     source, target = (sum(len(pair[side]) for pair in pairs) for side in (0, 1))
 
     mesh = inference_mesh(sizes, llm.architecture.dimensions)
@@ -70,7 +91,29 @@ def prompted_model(
         system="cmt_pt",
         seed=options.seed or 0,
         context=ContextConfig(target=options.context == "target"),
-        prompt=PromptConfig(len(tokens)),
+        prompt=PromptConfig(len(tokens), template=template),
     )
     adapter = prompting_adapter(backbone, np.array(tokens))
     return Model(settings, llm, backbone, adapter, mesh, default_context=options.context)
+
+
+def _untrained_translator(name: str, languages: Languages, dtype: str, sizes: MeshConfig) -> Model:
+    source = Seq2Seq.named(name)
+    assert source.snapshot
+    check_pair(source.snapshot.folder, languages)
+    config = resolve_system(source.architecture.fit(Config(system="transformer")))
+    framing = source.framing(config, languages, several_targets=False)
+    mesh = inference_mesh(sizes, source.architecture.dimensions)
+    network, identity = source.load(dtype, mesh)
+    settings = Settings(
+        backbone=identity,
+        source_lang=languages[0],
+        target_lang=languages[1],
+        text=TextSettings(config.data.max_tokens, framing),
+        decode=DecodeConfig(length_ratio=_LENGTH_RATIO),
+        system=config.system,
+        context=config.context,
+        transformer=config.transformer,
+    )
+    model = Model(settings, source, network, None, mesh)
+    return replace(model, adapter=model.place(source.start(config, [languages], []).adapter))

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from dempt_jax.config.parsing import build
+from dempt_jax.config.parsing import build, flatten
 from dempt_jax.config.schema import BackboneIdentity, DecodeConfig, Positive, SystemConfig
+from dempt_jax.config.templates import PLAIN_V1
 from dempt_jax.errors import DemptError, first_line
 from dempt_jax.files import as_path, explain_errors, in_bucket
 from dempt_jax.text.framing import Framing
@@ -18,7 +19,7 @@ from dempt_jax.text.languages import bare_language
 FORMAT_VERSION = 1
 
 _REPO = re.compile(r"(\w[\w.-]*/[\w.-]+)(?:@([\w./-]+))?")
-_FILES = ["model.json", "model.safetensors", "tokenizer*.json", "*.model"]
+_FILES = ["model.json", "model.safetensors", "tokenizer*.json", "*.model", "*.spm", "vocab.json"]
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,6 @@ def read_settings(folder: Path) -> Settings:
         description.pop("training", None)
         if "system" not in description:
             raise DemptError("The key system is missing.")
-        return build(Settings, description)
+        return build(Settings, {"prompt.template": PLAIN_V1} | flatten(description))
     except (OSError, TypeError, ValueError, DemptError) as error:
         raise DemptError(f"Cannot use {path}: {error}") from error

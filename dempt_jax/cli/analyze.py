@@ -13,7 +13,7 @@ from dempt_jax.formats.corpus import read_parallel
 from dempt_jax.reporting import Advance
 from dempt_jax.text.plain_table import plain_table
 
-ANALYSES = ("attention", "window", "random", "cxmi")
+ANALYSES = ("attention", "window", "random", "cxmi", "gain")
 
 _WINDOWS = "0,1,2,4,8"
 _SHOWN = 10  # Tokens in the table of those that gain most from context.
@@ -55,7 +55,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
 
 
 def _tables(results: dict[str, Any]) -> Iterator[str]:
-    """Yields a plain table for each analysis in the results."""
+    """Yields a plain table or a sentence for each analysis in the results."""
 
     def table(title: str, rows: dict[Any, dict[str, float]]) -> str:
         names = [name for name in next(iter(rows.values())) if name != "sentences"]
@@ -78,3 +78,7 @@ def _tables(results: dict[str, Any]) -> Iterator[str]:
         rows = [[text, place, f"{gain:+.2f}"] for gain, place, text in best]
         yield f"Context adds {results['cxmi']['mean']:.4f} nats to the mean token (CXMI).\n"
         yield plain_table([["Token", "Document:sentence", "Gain"], *rows], left=2)
+    if "gain" in results:
+        from dempt_jax.evaluation.context_gain import ContextGain  # It imports JAX.
+
+        yield f"{ContextGain(**results['gain']).describe()}\n"

@@ -22,39 +22,44 @@ _BOOTSTRAP = {
     "seed": ("X", "draws them ({default})"),
 }
 _COMET = {
-    "model": ("X", "an id or a checkpoint ({default})"),
+    "model": ("X", "an id or a checkpoint (Unbabel's wmt22-comet-da, or wmt22-cometkiwi-da)"),
     "gpus": ("X", "how many COMET uses (1 if it can use one, else 0)"),
 }
 
 
 def main(parser: Parser, arguments: list[str]) -> None:
     add_comparison_flags(parser, required=True)
-    meaning = f"of {', '.join(METRICS)} (default: bleu,chrf)"
-    parser.add_argument("--metrics", nargs="+", default=["bleu,chrf"], metavar="LIST", help=meaning)
+    meaning = f"of {', '.join(METRICS)} (default: bleu,chrf; without --reference, comet)"
+    parser.add_argument("--metrics", nargs="+", metavar="LIST", help=meaning)
     parser.add_argument("--output", type=as_path, metavar="FILE", help="its ending sets the style")
     parser.add_argument("--report", type=as_path, metavar="FILE", help="also write an HTML page")
     parser.add_argument("--glossary", metavar="FILE", help="for ltcr, instead of word alignment")
     add_field_flags(parser, Bootstrap, _BOOTSTRAP)
     add_field_flags(parser, Comet, _COMET, "comet_")
     flags = parser.parse_args(arguments)
+    references = flags.reference or []
+    if not references and (flags.report or not flags.source):
+        raise DemptError("Give --reference. Or, for COMET alone and no --report, give --source.")
     names, side = system_names(flags), file_side(flags, flags.source_lang, flags.target_lang)
     comparison = Comparison(
-        metrics=split_list(flags.metrics, "metric", METRICS),
+        metrics=split_list(
+            flags.metrics or ["bleu,chrf" if references else "comet"], "metric", METRICS
+        ),
         target_lang=flags.target_lang,
         bootstrap=from_flags(Bootstrap, flags),
         comet=from_flags(Comet, flags, "comet_"),
         glossary=read_glossary(flags.glossary, side) if flags.glossary else None,
     )
-    comparison.check(has_source=bool(flags.source))
-    inputs = [*flags.reference, *flags.hypothesis, flags.source, flags.glossary, flags.document_ids]
+    comparison.check(has_source=bool(flags.source), has_reference=bool(references))
+    inputs = [*references, *flags.hypothesis, flags.source, flags.glossary, flags.document_ids]
     for path in filter(None, (flags.output, flags.report)):
         check_output(path, [as_path(split_name(name)[0]) for name in filter(None, inputs)])
     if flags.output and flags.output == flags.report:
         raise DemptError("--output and --report name the same file.")
 
     by_sentence = flags.report or not all(name.startswith("d-") for name in comparison.metrics)
-    texts = ComparedTexts.read(flags.source, flags.reference, flags.hypothesis, side, by_sentence)
-    text = "".join(sentences_of(texts.references[0]))
+    texts = ComparedTexts.read(flags.source, references, flags.hypothesis, side, by_sentence)
+    text = "".join(sentences_of(texts.references[0]) if references else ())
     if not flags.target_lang and len(re.findall("[\u3040-\u9fff]", text)) > len(text) / 4:
         log.warning("The reference looks Chinese or Japanese. BLEU needs --target-lang for those.")
 

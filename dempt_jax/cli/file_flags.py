@@ -40,9 +40,9 @@ def add_parallel_flags(parser: argparse.ArgumentParser) -> None:
 
 def add_comparison_flags(parser: argparse.ArgumentParser, required: bool) -> None:
     """Adds the flags that `evaluate` and `assess` share: input files and the output style."""
-    texts = {"--reference": "true translations", "--hypothesis": "one for each system"}
-    for flag, meaning in texts.items():
-        parser.add_argument(flag, required=required, metavar="FILE", help=meaning, **SEVERAL)
+    parser.add_argument("--reference", metavar="FILE", help="true translations", **SEVERAL)
+    meaning = "one for each system"
+    parser.add_argument("--hypothesis", required=required, metavar="FILE", help=meaning, **SEVERAL)
     parser.add_argument("--names", metavar="NAME", help="of the systems", **SEVERAL)
     parser.add_argument("--source", metavar="FILE", help="what was translated")
     parser.add_argument("--source-lang", metavar="CODE", help="picks it from a file with several")

@@ -58,6 +58,8 @@ def add_model_flags(parser: argparse.ArgumentParser, several: bool = False) -> N
         "--examples", nargs="+", metavar="FILE", help="a source and a target, or one file with both"
     )
     prompting.add_argument("--shots", type=int, metavar="K", help="how many (default: 2)")
+    meaning = "plain (the default), chat, auto (chat if there is one), or a file with {source}"
+    prompting.add_argument("--template", metavar="NAME", help=meaning)
 
 
 class ModelChoice:
@@ -72,7 +74,7 @@ class ModelChoice:
             raise DemptError("--examples takes a source and a target, or one file with both.")
         languages = flags.source_lang, flags.target_lang
         if model:
-            for name in ("examples", "shots"):
+            for name in ("examples", "shots", "template"):
                 if getattr(flags, name) is not None:
                     raise DemptError(f"--{name} is for an untrained backbone, not for a --model.")
             self._settings = read_settings(locate_model(model)).for_languages(*languages)
@@ -121,4 +123,5 @@ class ModelChoice:
             replace(self._options, context=self._options.context or "none"),
             dtype=flags.dtype,
             sizes=self._mesh,
+            template=flags.template or "plain",
         )

@@ -34,13 +34,15 @@ def main(parser: Parser, arguments: list[str]) -> None:
         from dempt_jax.training.validation import describe_scores
 
         keep_step_memory()
-        best = train(config, workdir)
-    if best is None or not leader:
+        trained = train(config, workdir)
+    if trained is None or not leader:
         return
+    best, gain = trained
     lines = [
         f"source       {source}\ntranslation  {translation}\nreference    {reference}\n"
         for source, translation, reference in best.samples
     ]
+    lines += [gain.describe()] if gain else []
     summary = f"The model of step {best.step} is in {workdir / 'model'}"
     if best.scores:
         summary += f": {describe_scores(best.scores)}"

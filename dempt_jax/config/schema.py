@@ -133,7 +133,10 @@ class PromptConfig:
     transfer_width: Positive | None = None
     transfer: bool = True
     type_embedding: bool = True
-    context_gradient: bool = field(default=True, repr=False)  # Journals are keyed by the `repr`.
+    # Journals are keyed by the `repr`, so it stays as it is without the keys below.
+    context_gradient: bool = field(default=True, repr=False)
+    #: A name or a text, as `config/templates.py` describes.
+    template: str = field(default="plain", repr=False)
 
 
 @dataclass(frozen=True)
@@ -172,9 +175,9 @@ class TransformerConfig:
     encoder_layers: Positive = 6
     decoder_layers: Positive = 6
     norm: Literal["post", "pre"] = "post"
-    positions: Literal["sinusoidal", "learned"] = "sinusoidal"
+    positions: Literal["sinusoidal", "learned", "fairseq"] = "sinusoidal"
     max_positions: Annotated[int, Bounds(32)] = 1024
-    activation: Literal["relu", "gelu"] = "relu"
+    activation: Literal["relu", "gelu", "silu"] = "relu"
     tied: bool = True
     scale_embedding: bool = True
     embedding_norm: bool = False

@@ -58,7 +58,8 @@ class StoredPair:
 
         Pairs with a side that is empty or longer than `max_tokens` are left out, with a warning.
         """
-        source, target = self.source.tokenised(tokenizer), self.target.tokenised(tokenizer)
+        for_source, for_target = builder.framing.tokenizers(tokenizer)
+        source, target = self.source.tokenised(for_source), self.target.tokenised(for_target)
         lengths = np.diff([source.offsets, target.offsets])
         unusable = ((lengths == 0) | (lengths > max_tokens)).any(0)
         numbers, count = np.flatnonzero(~unusable[:first]), len(unusable[:first])

@@ -128,6 +128,8 @@ class Examples(Sequence[Example]):
         if context.target:
             assert self.translations
             self._past, self._cue = PairText(sources, self.translations, self.framing), ()
+        elif self.framing.context_joint and self.settings.grouping == "context":
+            self._past = sources.each_after(self.framing.context_joint)
         sentences = np.arange(len(sources.offsets) - 1)
         documents = np.searchsorted(sources.documents, sentences, "right") - 1
         starts, ends = context_spans(self._past.offsets, documents, context, self.settings.seed)

@@ -34,6 +34,15 @@ class TokenText(NamedTuple):
     def span(self, start: int, end: int) -> list[int]:
         return self.tokens[start:end].tolist()
 
+    def each_after(self, cue: Tokens) -> "TokenText":
+        """Returns the text with the `cue` before every sentence that is not empty."""
+        filled = np.diff(self.offsets) > 0
+        places = np.repeat(self.offsets[:-1][filled], len(cue))
+        tokens = np.insert(self.tokens, places, np.tile(cue, filled.sum()))
+        return TokenText(
+            tokens, self.offsets + len(cue) * np.r_[0, filled.cumsum()], self.documents
+        )
+
 
 class PairText:
     """A view of each sentence followed by its translation, with their cues, as one text.

@@ -63,8 +63,8 @@ def checked_examples(
 ) -> list[Example]:
     """Builds the examples of all documents or `only` some. It refuses a pair that is too long."""
     source_tokens, target_tokens = (
-        [model.tokenizer.encode_sentences([clean(s) for s in document]) for document in side]
-        for side in (sources, targets)
+        [tokenizer.encode_sentences([clean(s) for s in document]) for document in side]
+        for tokenizer, side in zip(model.tokenizers, (sources, targets), strict=True)
     )
     examples = model.example_builder.from_documents(source_tokens, target_tokens, only)
     longest = min(LONGEST_SCORED, model.example_builder.positions or LONGEST_SCORED)

@@ -165,9 +165,9 @@ def token_rules(model: Model) -> TokenRules:
     """Finds the tokens that start and end a translation, and those that it may never contain."""
     tokenizer, framing = model.tokenizer, model.settings.text.framing
     ends, control = {framing.target_end}, set(tokenizer.control)
-    if framing.target_end != tokenizer.eos:
+    if framing.separator is None and (framing.target_end != tokenizer.eos or framing.pair_after):
         # An untrained or barely trained backbone may end a line in any of these ways.
-        ends |= {tokenizer.eos, *tokenizer.line_breaks}
+        ends |= {*tokenizer.ends, *tokenizer.line_breaks}
     if framing.separator is not None:  # Any other line break would close a sentence uncounted.
         control |= set(tokenizer.line_breaks)
     control -= {*framing.target_before, *framing.reopen}  # The system says when these come.

@@ -14,6 +14,7 @@ from dempt_jax.decoding.scoring import (
 )
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.attention_statistics import attention_statistics
+from dempt_jax.evaluation.context_gain import context_gain, true_and_random
 from dempt_jax.reporting import Advance, Bar, log, progress_bar
 from dempt_jax.text.documents import Document
 from dempt_jax.text.tokenizer import Tokenizer
@@ -71,10 +72,15 @@ class Analyses:
 
     def random(self) -> dict[str, dict[str, float]]:
         """Measures quality with the true context, with that of other documents, and with none."""
-        drawn = self._quality(Options(context="random"))
-        trained_on_random = self.model.settings.context.origin == "random"
-        true = self._quality(Options(context="source" if trained_on_random else None))
-        return {"true": true, "random": drawn, "none": self._quality(_NO_CONTEXT)}
+        true, random = true_and_random(self.model)
+        drawn = self._quality(random)  # First, as this is the one that may be refused.
+        return {"true": self._quality(true), "random": drawn, "none": self._quality(_NO_CONTEXT)}
+
+    def gain(self) -> dict[str, Any]:
+        """Tests how much likelier a reference is with its true context than with a random one."""
+        true, random = true_and_random(self.model)
+        drawn = self._scores(random)
+        return context_gain(self._scores(true), drawn)._asdict()
 
     def cxmi(self) -> dict[str, Any]:
         """Returns the log-probability that context adds to each token, and the mean (CXMI)."""

@@ -48,8 +48,11 @@ def _examples(model: Model, items: Sequence[ContrastiveItem]) -> list[list[Examp
     """
     sentences = (s for item in items for s in itertools.chain(item.source, *item.candidates))
     texts = list(dict.fromkeys(sentences))
-    tokens = dict(zip(texts, model.tokenizer.encode_sentences(texts), strict=True))
-    sources = [[tokens[s] for s in item.source] for item in items]
+    as_source, tokens = (
+        dict(zip(texts, tokenizer.encode_sentences(texts), strict=True))
+        for tokenizer in model.tokenizers
+    )
+    sources = [[as_source[s] for s in item.source] for item in items]
     examples: list[list[Example]] = [[] for _ in items]
     for n in range(max(len(item.candidates) for item in items)):
         targets = [[tokens[s] for s in item.candidates[: n + 1][-1]] for item in items]

@@ -60,6 +60,8 @@ class ComparedTexts:
         for name, reference in zip(references, sides, strict=False):
             if not any(map(any, reference)):
                 raise DemptError(f"{name} has no sentences. Check --reference.")
+        if source and not references and not any(map(any, sides[0])):
+            raise DemptError(f"{source} has no sentences. Check --source.")
         return cls(
             source=sides[len(references)] if source else None,
             references=sides[: len(references)],

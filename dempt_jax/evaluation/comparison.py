@@ -33,9 +33,11 @@ class Comparison:
     comet: Comet = field(default_factory=Comet)
     glossary: Glossary | None = None
 
-    def check(self, has_source: bool) -> None:
+    def check(self, has_source: bool, has_reference: bool = True) -> None:
         """Refuses a metric that cannot run, before any time is spent on the others."""
         for name in (name.removeprefix("d-") for name in self.metrics):
+            if name != "comet" and not has_reference:
+                raise DemptError(f"{METRICS[name]} needs --reference. Only COMET does without.")
             if name in ("comet", "ltcr") and not has_source:
                 raise DemptError(f"{METRICS[name]} needs --source.")
             if name == "blonde" and bare_language(self.target_lang or "en") != "en":

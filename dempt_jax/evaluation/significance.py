@@ -1,4 +1,4 @@
-"""Koehn's paired bootstrap, with the draws and the formulas of sacreBLEU's."""
+"""Koehn's paired bootstrap, with sacreBLEU's draws and formulas, and a test over seeds."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -57,3 +57,17 @@ def p_value(difference: float, scores: Resampled, baseline: Resampled) -> float:
         return 1.0
     spread = np.abs(scores - baseline)
     return float(((spread - spread.mean() > abs(difference)).sum() + 1) / (len(scores) + 1))
+
+
+def p_value_of_means(scores: Sequence[float], baseline: Sequence[float]) -> float:
+    """Tests the scores of several seeds against the baseline's, by Welch's two-sided t-test.
+
+    A baseline with one score, such as a system that is not trained, is taken as exact.
+    """
+    from scipy import stats  # Slow to import.
+
+    if np.ptp(scores) == np.ptp(baseline) == 0:
+        return float(scores[0] == baseline[0])
+    if len(baseline) == 1:
+        return float(stats.ttest_1samp(scores, baseline[0]).pvalue)
+    return float(stats.ttest_ind(scores, baseline, equal_var=False).pvalue)

@@ -8,6 +8,7 @@ from typing import Any
 
 from dempt_jax.config.parsing import build, flatten
 from dempt_jax.config.schema import Config, DecodeConfig, MeshConfig, Options
+from dempt_jax.config.templates import PLAIN_V1
 from dempt_jax.data.corpora import read_corpora
 from dempt_jax.errors import DemptError
 from dempt_jax.experiments.grid import PROMPTING, Cell, Keys
@@ -65,6 +66,8 @@ class Commands:
         values = flatten(asdict(config))
         changed = {key: value for key, value in values.items() if value != _DEFAULTS.get(key)}
         identity = {key: value for key, value in changed.items() if not key.startswith(_INCIDENTAL)}
+        if config.prompt.template == PLAIN_V1:  # Inherited from a model that predates the key.
+            del identity["prompt.template"]
         if (data := repr(config.data)) not in self._digests:
             corpora = read_corpora(config.data)
             self._digests[data] = {k: v for c in corpora for k, v in c.digests().items()}
@@ -85,6 +88,7 @@ class Commands:
         search = {k: v for k, v in asdict(config.decode).items() if v is not None}
         options = {"seed": cell.seed, "dtype": config.backbone.dtype, **search}
         flags = [f"--backbone={config.backbone.name}"]
+        flags += [f"--template={config.prompt.template}"] * (config.prompt.template != "plain")
         identity = [*flags, *map(digest, examples or ())]
         flags += ["--examples", *map(str, examples)] if examples else []
         return ModelSpec(flags, identity, options | _run_options(cell.keys))

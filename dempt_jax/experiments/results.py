@@ -12,7 +12,7 @@ from dempt_jax.evaluation.comparison import METRICS
 from dempt_jax.evaluation.contrastive_sets import ContrastiveItem, read_losses, read_sets
 from dempt_jax.evaluation.grouping import group_by_key
 from dempt_jax.evaluation.result_tables import STYLES, render
-from dempt_jax.evaluation.significance import Bootstrap
+from dempt_jax.evaluation.significance import Bootstrap, p_value_of_means
 from dempt_jax.experiments.grid import Grid, format_keys
 from dempt_jax.experiments.running import Experiment, Outcome, contrastive_files, training_record
 from dempt_jax.experiments.steps import Runner, file_name
@@ -20,6 +20,8 @@ from dempt_jax.files import make_folder, write_whole
 
 #: One line of the results table, in the form of a system in `evaluate --json`.
 Row = dict[str, Any]
+
+_SEED_TEST = "For a mean over seeds, p is from Welch's t-test on the seeds' scores."
 
 
 def contrastive_sets(grid: Grid) -> dict[str, list[ContrastiveItem]]:
@@ -66,7 +68,7 @@ def gather(
         "bootstrap": bootstrap,
         "failures": failures,
         "signatures": merged | dict.fromkeys(sets, METHOD),
-        "notes": failures,
+        "notes": [_SEED_TEST] * any(r["p_values"] and "seed" not in r for r in systems) + failures,
     }
 
 
@@ -128,6 +130,9 @@ def _analysis_columns(analyses: dict[str, Any]) -> Iterator[tuple[str, float]]:
         yield f"Loss, context {kind}", quality["loss"]
     if "cxmi" in analyses:
         yield "CXMI", analyses["cxmi"]["mean"]
+    if "gain" in analyses:
+        yield "Context gain", analyses["gain"]["mean"]
+        yield "p (context gain)", analyses["gain"]["p_value"]
 
 
 def _evaluate(experiment: Experiment, outcomes: Sequence[Outcome], rows: list[Row]) -> Any:
@@ -167,21 +172,26 @@ def _add_accuracy(
 
 
 def _means(rows: Sequence[Row]) -> Iterator[Row]:
-    """Yields a row of means and standard deviations for each setting with several scored seeds."""
+    """Yields the means of each setting with several scored seeds, tested against the first."""
     groups = group_by_key(
         (" ".join([row["system"], *format_keys(row["point"])]), row["scores"])
         for row in rows
         if row["scores"]
     )
-    for name, seeds in groups.items():
+    baseline: dict[str, list[float]] = {}
+    for number, (name, seeds) in enumerate(groups.items()):
+        values = {k: [scores[k] for scores in seeds if k in scores] for k in seeds[0]}
+        baseline = baseline if number else values
         if len(seeds) > 1:
-            values = {k: [scores[k] for scores in seeds if k in scores] for k in seeds[0]}
-            deviations = {k: statistics.stdev(v) for k, v in values.items() if len(v) > 1}
+            several = {k: v for k, v in values.items() if len(v) > 1}
+            tested = [k for k in several if number and k in baseline]
             yield {
                 "pair": rows[0]["pair"],
                 "name": f"{name}, mean of {len(seeds)} seeds",
                 "scores": {k: statistics.fmean(v) for k, v in values.items()},
                 "intervals": {},
-                "p_values": {},
-                "more": {f"SD of {METRICS.get(k, k)}": v for k, v in deviations.items()},
+                "p_values": {k: p_value_of_means(values[k], baseline[k]) for k in tested},
+                "more": {
+                    f"SD of {METRICS.get(k, k)}": statistics.stdev(v) for k, v in several.items()
+                },
             }

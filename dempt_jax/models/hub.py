@@ -19,8 +19,11 @@ from dempt_jax.text.tokenizer import Tokenizer
 
 _SMALL_FILES = [
     "config.json",
+    "generation_config.json",
+    "chat_template.*",
     "tokenizer*",
     "sentencepiece*",
+    "*.spm",
     "vocab.json",
     "merges.txt",
     "special_tokens_map.json",
@@ -133,6 +136,13 @@ def fetch_architecture(name: str, revision: str | None, read: ConfigReader[A]) -
     folder = Path(name).expanduser()
     folder = folder if folder.is_dir() else _download(name, revision, ["config.json"])
     return _read_config(folder, name, read)
+
+
+def model_type(name: str) -> str | None:
+    """Returns the `model_type` in a backbone's `config.json`, which is all that it fetches."""
+    folder = Path(name).expanduser()
+    folder = folder if folder.is_dir() else _download(name, None, ["config.json"])
+    return _read_json(folder / "config.json").get("model_type")
 
 
 def _read_config(folder: Path, name: str, read: ConfigReader[A]) -> A:

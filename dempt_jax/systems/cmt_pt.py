@@ -20,7 +20,7 @@ from dempt_jax.systems.common.sequence import Positions
 from dempt_jax.systems.interface import Definition, Move, Peft, PerRow, Probabilities, Stepper
 from dempt_jax.systems.mt_pt import PROMPT, MtPt
 from dempt_jax.text.framing import Framing
-from dempt_jax.text.templates import with_separator
+from dempt_jax.text.templates import line_break, with_separator
 from dempt_jax.text.tokenizer import HubTokenizer
 
 
@@ -92,7 +92,9 @@ def _build(config: SystemConfig, framing: Framing) -> MtPt:
 
 
 def _frame(framing: Framing, config: SystemConfig, tokenizer: HubTokenizer) -> Framing:
-    return with_separator(framing, tokenizer) if config.context.many_to_many else framing
+    if not config.context.many_to_many:
+        return framing
+    return with_separator(framing, tokenizer, line_break(tokenizer, config.prompt.template))
 
 
 DEFINITION = Definition(

@@ -14,7 +14,7 @@ from dempt_jax.text.tokenizer import Tokenizer
 
 
 def _frame(framing: Framing, config: SystemConfig, tokenizer: Tokenizer) -> Framing:
-    """Adds the separator. mBART has none, so its unused start token serves as one."""
+    """Adds the separator. A pretrained model has none, so its start token serves as one."""
     separator = tokenizer.find(SEPARATOR)
     return replace(framing, separator=tokenizer.bos if separator is None else separator)
 

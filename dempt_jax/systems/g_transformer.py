@@ -69,7 +69,8 @@ def _limit(tokens: Any) -> Any:
 
 def _frame(framing: Framing, config: SystemConfig, tokenizer: Tokenizer) -> Framing:
     """Frames every sentence as `<s> ... </s>`."""
-    bos, stand_in = tokenizer.bos, tokenizer.find(SEPARATOR) or tokenizer.find("<pad>")
+    bos, unused = tokenizer.bos, map(tokenizer.find, (SEPARATOR, "<pad>", "<unk>"))
+    stand_in = next(token for token in unused if token not in (None, bos))
     if framing.target_start == tokenizer.eos and not framing.target_before:
         framing = replace(framing, target_start=bos)
     else:  # A language's tag comes first.

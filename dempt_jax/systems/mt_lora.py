@@ -96,8 +96,9 @@ def _edited(backbone: Backbone, adapter: Tree, edit: Callable[[Tree, Update], Tr
 
 
 def _frame(framing: Framing, config: SystemConfig, tokenizer: HubTokenizer) -> Framing:
-    """Opens S with the backbone's start token, because no prompt comes before it."""
-    return replace(framing, source_before=tokenizer.opening + framing.source_before)
+    """Opens S with the backbone's start token or its conversation, as no prompt comes before."""
+    opening = framing.opening or tokenizer.opening
+    return replace(framing, source_before=opening + framing.source_before, opening=())
 
 
 DEFINITION = Definition(

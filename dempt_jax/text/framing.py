@@ -1,8 +1,8 @@
 """The cues: fixed tokens that a model sees around the context, the source and the target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from dempt_jax.text.tokenizer import Tokens
+from dempt_jax.text.tokenizer import Tokenizer, Tokens
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,26 @@ class Framing:
     #: Replaces a dropped word in training.
     mask: int | None = None
 
+    # The rest is for chat templates. Journals are keyed by the `repr`, which therefore omits it.
+    #: The start of the conversation, up to where C or the first S goes.
+    opening: tuple[int, ...] = field(default=(), repr=False)
+    #: In an earlier turn: the cue between a sentence and its translation, and the one after both.
+    pair_between: tuple[int, ...] = field(default=(), repr=False)
+    pair_after: tuple[int, ...] = field(default=(), repr=False)
+    #: Opens each sentence of C.
+    context_joint: tuple[int, ...] = field(default=(), repr=False)
+    #: Whether a sentence follows its cue without a space.
+    bare_source: bool = field(default=False, repr=False)
+    bare_target: bool = field(default=False, repr=False)
+
+    def tokenizers(self, tokenizer: Tokenizer) -> tuple[Tokenizer, Tokenizer]:
+        """Returns the tokeniser as it must encode source sentences, and as it must targets."""
+        source, target = tokenizer, tokenizer.for_targets
+        return (
+            source.bare if self.bare_source else source,
+            target.bare if self.bare_target else target,
+        )
+
     @property
     def written_separator(self) -> int | None:
         """The token that the search emits between two sentences."""
@@ -41,4 +61,5 @@ class Framing:
 
     def pair(self, source: Tokens, target: Tokens) -> Tokens:
         """Frames a sentence and its translation, for a few-shot prompt or as target context."""
-        return (*self.source(source), self.target_start, *target)
+        between = self.pair_between or (*self.source_after, self.target_start)
+        return (*self.source_before, *source, *between, *target, *self.pair_after)

@@ -1,8 +1,12 @@
 """Language codes, names and scripts."""
 
+import itertools
+from collections.abc import Collection
+
 #: The codes of the source and of the target language.
 Languages = tuple[str, str]
 
+#: The languages that a table's header or a file's name is recognised by.
 LANGUAGES = {
     "ar": "Arabic", "bg": "Bulgarian", "bn": "Bengali", "ca": "Catalan", "cs": "Czech",
     "da": "Danish", "de": "German", "el": "Greek", "en": "English", "es": "Spanish",
@@ -14,6 +18,9 @@ LANGUAGES = {
     "sv": "Swedish", "sw": "Swahili", "ta": "Tamil", "th": "Thai", "tr": "Turkish",
     "uk": "Ukrainian", "ur": "Urdu", "vi": "Vietnamese", "zh": "Chinese",
 }  # fmt: skip
+
+#: Norwegian is written as Bokmål unless it is said otherwise.
+_SAME = {"no": "nb"}
 
 #: For a regular expression's character class: Thai, Lao, Burmese, Khmer, kana and Chinese.
 UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
@@ -32,5 +39,56 @@ def is_spaced(code: str) -> bool:
 
 
 def language_name(code: str) -> str:
-    """Returns the English name of a language, or its code if the name is unknown."""
+    """Returns the English name for a BCP 47 tag, such as `Portuguese (Brazil)` for `pt-BR`.
+
+    A code that names no language is returned as it is.
+    """
+    if code in LANGUAGES:
+        return LANGUAGES[code]
+    import babel  # Slow to import.
+
+    english, (language, script, region) = babel.Locale("en"), _subtags(code)
+    if language not in english.languages:
+        return code
+    details = [*filter(None, (english.scripts.get(script), english.territories.get(region)))]
+    return english.languages[language] + (f" ({', '.join(details)})" if details else "")
+
+
+def closest_code(code: str, known: Collection[str]) -> str | None:
+    """Picks the `known` code that means the same language, and if possible script and region.
+
+    So `zh-TW` picks `zho_Hant`, and `fr-CA` picks `fra_Latn`.
+    """
+    from babel.core import get_global
+
+    def completed(code: str) -> tuple[str, str, str]:
+        language, script, region = _subtags(code)
+        language, likely = _SAME.get(language, language), get_global("likely_subtags")
+        usual = _subtags(likely.get(f"{language}_{region}") or likely.get(language, ""))
+        return language, script or usual[1], region
+
+    language, script, region = completed(code)
+    ranked = [
+        (own != code, parts[1] != script, parts[2] != region, bool(parts[2]), own)
+        for own in known
+        if (parts := completed(own))[0] == language
+    ]
+    return min(ranked)[-1] if ranked else None
+
+
+def _subtags(code: str) -> tuple[str, str, str]:
+    """Returns a tag's language in its shortest code, its script and its region, or ""."""
+    from babel.core import get_global
+
+    language, *rest = code.replace("_", "-").split("-")
+    language = get_global("language_aliases").get(language.lower(), language.lower())
+    # What follows a single letter, as in `de-x-legal`, is private.
+    public = [*itertools.takewhile(lambda tag: len(tag) > 1, rest)]
+    script = next((tag.title() for tag in public if len(tag) == 4 and tag.isalpha()), "")
+    region = next((tag.upper() for tag in public if len(tag) == 2 or tag.isdigit()), "")
+    return language.partition("_")[0], script, region
+
+
+def short_language_name(code: str) -> str:
+    """Returns the name that the template `plain-v1` gives a language."""
     return LANGUAGES.get(bare_language(code), code)

@@ -3,59 +3,73 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from dempt_jax.config.templates import PLAIN_V1
 from dempt_jax.errors import DemptError
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.languages import language_name
 from dempt_jax.text.tokenizer import HubTokenizer, Tokens
 
 
-def plain_framing(tokenizer: HubTokenizer, target_lang: str | None = None) -> Framing:
+def plain_framing(tokenizer: HubTokenizer, target_name: str | None = None) -> Framing:
     """Returns the paper's framing: C and S without cues, and T between start and end tokens.
 
-    For a model with several target languages, `target_lang` adds a cue that names the language.
+    For a model with several target languages, `target_name` adds a cue that names the language.
     """
-    (cue,) = tokenizer.encode_pieces([f"\n{language_name(target_lang)}:" if target_lang else ""])
+    (cue,) = tokenizer.encode_pieces([f"\n{target_name}:" if target_name else ""])
     return Framing(tokenizer.bos, tokenizer.eos, source_after=cue)
 
 
-def text_framing(tokenizer: HubTokenizer, source_lang: str, target_lang: str) -> Framing:
+def text_framing(tokenizer: HubTokenizer, source: str, target: str, newline: str) -> Framing:
     """Returns cues that make S and T read as one more example of a few-shot prompt.
 
-    The target cue closes S, except for its last token, which opens T. So every position of T has
-    a label, and decoding starts from one token.
+    `source` and `target` are the languages' names. The target cue closes S, except for its last
+    token, which opens T. So every position of T has a label, and decoding starts from one token.
     """
-    source, target = language_name(source_lang), language_name(target_lang)
-    cues = ["\n\nContext:", f"\n\n{source}:", f"\n{target}:"]
+    cues = [f"{newline}\nContext:", f"{newline}\n{source}:", f"{newline}{target}:"]
     context, before, after = tokenizer.encode_pieces(cues)
-    end = _line_end(tokenizer)
+    end = _line_end(tokenizer, newline)
     return Framing(
         after[-1], end, context_before=context, source_before=before, source_after=after[:-1]
     )
 
 
-def with_separator(framing: Framing, tokenizer: HubTokenizer) -> Framing:
+def with_separator(framing: Framing, tokenizer: HubTokenizer, newline: str) -> Framing:
     """Makes a line break the separator between sentences, and EOS the end of the target.
 
-    No sentence contains a line break, and a frozen backbone readily generates one.
+    No sentence contains a line break, and a frozen backbone readily generates one. A chat template
+    keeps its own end token.
     """
-    separator = _line_break(tokenizer)
+    separator = _single_token(tokenizer, newline)
     if separator is None:
         raise DemptError(
             "context.many_to_many parts sentences by a line break, for which this backbone has no "
             "token. Choose another backbone."
         )
-    return replace(framing, separator=separator, target_end=tokenizer.eos)
+    end = framing.target_end if framing.target_end in tokenizer.control else tokenizer.eos
+    return replace(framing, separator=separator, target_end=end)
 
 
-def _line_break(tokenizer: HubTokenizer) -> int | None:
-    """Returns the token for a line break, if that is a single token and no control token."""
-    (tokens,) = tokenizer.encode_pieces(["\n"])
+def line_break(tokenizer: HubTokenizer, template: str = "plain") -> str:
+    """Returns the text that ends a line without joining the punctuation before it.
+
+    Llama 3 and Qwen have one token for a full stop with a line break, and never saw the two apart.
+    A space between them gives tokens that they know, whatever a sentence ends with.
+    """
+    if template == PLAIN_V1:
+        return "\n"
+    together, stop, newline = tokenizer.encode_pieces([" a.\n", " a.", "\n"])
+    return " \n" if together != stop + newline and _single_token(tokenizer, " \n") else "\n"
+
+
+def _single_token(tokenizer: HubTokenizer, text: str) -> int | None:
+    """Returns the token for a text, if that is a single token and no control token."""
+    (tokens,) = tokenizer.encode_pieces([text])
     return tokens[0] if len(tokens) == 1 and tokens[0] not in tokenizer.control else None
 
 
-def _line_end(tokenizer: HubTokenizer) -> int:
+def _line_end(tokenizer: HubTokenizer, newline: str = "\n") -> int:
     """Returns the token for a line break, or the end token if there is none."""
-    token = _line_break(tokenizer)
+    token = _single_token(tokenizer, newline)
     return tokenizer.eos if token is None else token
 
 
@@ -68,12 +82,12 @@ def task_line(tokenizer: HubTokenizer, languages: Sequence[tuple[str, str]]) -> 
 
 def fixed_length_prompt(
     tokenizer: HubTokenizer,
-    languages: Sequence[tuple[str, str]],
+    instruction: Tokens,
     pairs: Sequence[Tokens],
     length: int,
 ) -> Tokens:
     """Builds a prompt of exactly `length` tokens: the instruction, then some framed `pairs`."""
-    text, shots = task_line(tokenizer, languages)[:length], list(pairs)
+    text, shots = instruction[:length], list(pairs)
     # Two examples teach the pattern better than one, and each should fill its share of the room.
     for remaining in range(max(2, length // 64), 0, -1):
         share = (length - len(text)) // remaining

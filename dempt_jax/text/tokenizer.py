@@ -1,17 +1,24 @@
 """The tokeniser interface, and a wrapper that lets Hugging Face tokenisers encode in pieces."""
 
 import abc
+import copy
 import functools
 import hashlib
+import itertools
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 import tokenizers
 
 from dempt_jax.errors import DemptError, first_line
 
 Tokens = tuple[int, ...]
+
+#: An added token like this, such as Qwen3's `<think>`, is a control token even if not `special`.
+_MARKUP = re.compile(r"<.+>|\[.+\]")
 
 
 class Tokenizer(abc.ABC):
@@ -21,6 +28,21 @@ class Tokenizer(abc.ABC):
     bos: int
     eos: int
     control: frozenset[int]
+
+    @property
+    def ends(self) -> frozenset[int]:
+        """Every token with which the pretrained model ends a text."""
+        return frozenset({self.eos})
+
+    @property
+    def for_targets(self) -> "Tokenizer":
+        """The tokeniser of the target language, whose tokens have the same ids."""
+        return self
+
+    @property
+    def bare(self) -> "Tokenizer":
+        """The same tokeniser, but with no space before a sentence."""
+        return self
 
     @property
     @abc.abstractmethod
@@ -41,8 +63,12 @@ class Tokenizer(abc.ABC):
         """Every token whose text holds a line break."""
 
     @abc.abstractmethod
+    def control_spellings(self) -> dict[str, int]:
+        """Returns the control tokens by their spellings."""
+
     def find(self, spelling: str) -> int | None:
         """Returns the id of the control token with this spelling, if there is one."""
+        return self.control_spellings().get(spelling)
 
     @abc.abstractmethod
     def files(self) -> dict[str, bytes]:
@@ -53,7 +79,12 @@ class HubTokenizer(Tokenizer):
     """A pretrained model's tokeniser. It encodes pieces as they would be inside running text."""
 
     def __init__(
-        self, backend: tokenizers.Tokenizer, bos: int | None, eos: int, starts_with_bos: bool
+        self,
+        backend: tokenizers.Tokenizer,
+        bos: int | None,
+        eos: int,
+        starts_with_bos: bool,
+        other_ends: Collection[int] = (),
     ) -> None:
         backend.no_truncation()
         backend.no_padding()
@@ -64,18 +95,20 @@ class HubTokenizer(Tokenizer):
         self.bos = eos if bos is None else bos
         #: The tokens that the backbone expects at the start of a text.
         self.opening: Tokens = (self.bos,) if starts_with_bos else ()
-        added = backend.get_added_tokens_decoder()
-        self.control = frozenset({eos, self.bos, *(i for i, t in added.items() if t.special)})
+        self._ends, self._space = frozenset({eos, *other_ends}), " "
+        added = backend.get_added_tokens_decoder().items()
+        markup = (i for i, token in added if token.special or _MARKUP.fullmatch(token.content))
+        self.control = frozenset({self.bos, *self._ends, *markup})
         self._anchors = {anchor: self._encode([anchor])[0] for anchor in "a\n"}
 
     @classmethod
     def load(cls, folder: Path) -> "HubTokenizer":
         """Reads the tokeniser, and finds its start and end tokens, in a Hugging Face folder."""
         backend = _read_backend(folder)
-        config_file = folder / "tokenizer_config.json"
-        config = json.loads(config_file.read_bytes()) if config_file.is_file() else {}
-        model_file = folder / "config.json"
-        model = json.loads(model_file.read_bytes()) if model_file.is_file() else {}
+        config, model, generation = (
+            _read_settings(folder / f"{name}config.json")
+            for name in ("tokenizer_", "", "generation_")
+        )
 
         def find(role: str) -> int | None:
             token = config.get(f"{role}_token")
@@ -88,15 +121,28 @@ class HubTokenizer(Tokenizer):
         if eos is None:
             raise DemptError(f"The tokeniser in {folder} has no end token. Set its eos_token.")
         adds_bos = config.get("add_bos_token") or backend.encode("a").ids[:1] == [bos]
-        return cls(backend, bos, eos, bool(adds_bos))
+        ends = generation.get("eos_token_id")
+        listed = [ends] if isinstance(ends, int) else ends or []
+        added = backend.get_added_tokens_decoder()
+        return cls(backend, bos, eos, bool(adds_bos), [token for token in listed if token in added])
+
+    @property
+    def ends(self) -> frozenset[int]:
+        return self._ends
 
     @functools.cached_property
+    def bare(self) -> "HubTokenizer":
+        other = copy.copy(self)
+        other._space = ""
+        return other
+
+    @property
     def digest(self) -> str:
-        description = f"{self._backend.to_str()}{sorted(self.control)}"
+        description = f"{self._backend.to_str()}{sorted(self.control)}{'bare' * (not self._space)}"
         return hashlib.sha256(description.encode()).hexdigest()
 
     def encode_sentences(self, sentences: Sequence[str]) -> list[Tokens]:
-        return self.encode_pieces([f" {sentence}" if sentence else "" for sentence in sentences])
+        return self.encode_pieces([sentence and self._space + sentence for sentence in sentences])
 
     def encode_pieces(self, pieces: Sequence[str]) -> list[Tokens]:
         """Encodes fragments of a text so that their tokens can be concatenated."""
@@ -112,7 +158,28 @@ class HubTokenizer(Tokenizer):
         return results
 
     def decode(self, tokens: Sequence[int]) -> str:
-        return self._backend.decode(list(tokens), skip_special_tokens=True).strip()
+        return self._backend.decode([t for t in tokens if t not in self.control]).strip()
+
+    def split_markup(self, markup: str) -> list[str | int]:
+        """Splits the backbone's own template text into control tokens and the text between."""
+        ids = self.control_spellings()
+        spellings = sorted(ids, key=len, reverse=True)
+        parts = re.split(f"({'|'.join(map(re.escape, spellings))})", markup)
+        return [ids[part] if n % 2 else part for n, part in enumerate(parts)]
+
+    def encode_mixed(self, parts: Sequence[str | int], word_follows: bool = False) -> Tokens:
+        """Encodes text with tokens among it. With `word_follows`, as if a letter came next."""
+        tokens: list[int] = []
+        runs = [[*run] for _, run in itertools.groupby(parts, type)]
+        for run in runs:
+            if isinstance(run[0], int):
+                tokens += map(int, run)
+                continue
+            text = "".join(map(str, run))
+            alone, followed, letter = self.encode_pieces([text, f"{text}a", "a"])
+            apart = word_follows and run is runs[-1] and followed[-len(letter) :] == letter
+            tokens += followed[: -len(letter)] if apart else alone
+        return tuple(tokens)
 
     def decode_verbatim(self, tokens: Sequence[int]) -> str:
         """Decodes tokens verbatim, keeping control tokens and surrounding space."""
@@ -123,9 +190,8 @@ class HubTokenizer(Tokenizer):
         texts = self._backend.decode_batch([[i] for i in range(self.size)])
         return [i for i, text in enumerate(texts) if "\n" in text]
 
-    def find(self, spelling: str) -> int | None:
-        token = self._backend.token_to_id(spelling)
-        return token if token in self.control else None
+    def control_spellings(self) -> dict[str, int]:
+        return {text: t for t in self.control if (text := self._backend.id_to_token(t))}
 
     def files(self) -> dict[str, bytes]:
         spelling = self._backend.id_to_token
@@ -154,6 +220,10 @@ class HubTokenizer(Tokenizer):
             else:
                 tokens.append(token)
         return tuple(tokens)
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
 def _read_backend(folder: Path) -> tokenizers.Tokenizer:

@@ -9,6 +9,7 @@ from dempt_jax.config.fast import FAST_TRAINING
 from dempt_jax.config.loading import read_config
 from dempt_jax.config.parsing import build, flatten
 from dempt_jax.config.schema import Config
+from dempt_jax.config.templates import read_template
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path
 
@@ -17,12 +18,15 @@ _BINDING = (
     "system",
     "prompt.length",
     "prompt.init",
+    "prompt.template",
     "heads.activation",
     "heads.residual",
     "lora.rank",
     "context.merged",
     "context.segment_embedding",
 )
+#: A saved system, and another that can start from its weights, with a context of its own.
+_SUCCESSIONS = (("transformer", "concat"), ("transformer", "mr_transformer"))
 #: Prefixes of keys that default to its values, but may be changed.
 _OFFERED = (
     "context.",
@@ -37,13 +41,19 @@ _OFFERED = (
 def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
     """Reads and checks a preset or a config file, with `overrides` by dotted key."""
     values = read_config(name, overrides or {})
+    if template := values.get("prompt.template"):  # A run and its model keep the file's text.
+        values = values | {"prompt.template": read_template(str(template))}
     config = build(Config, values).resolved()
     if not (path := config.train.init_from):
         return config
     settings = read_settings(find_model(as_path(path)))
-    config = build(Config, values | _inherited(settings, values, overrides or {})).resolved()
+    inherited, binding = _inherited(settings, values, overrides or {}), list(_BINDING)
+    if (settings.system, config.system) in _SUCCESSIONS:
+        inherited = {k: v for k, v in inherited.items() if not k.startswith("context.")}
+        binding.remove("system")
+    config = build(Config, values | inherited).resolved()
     saved, now = flatten(asdict(settings)), flatten(asdict(config))
-    if differing := [key for key in _BINDING if saved[key] not in (None, now[key])]:
+    if differing := [key for key in binding if saved[key] not in (None, now[key])]:
         wanted = " and ".join(f"{key}={saved[key]} (not {now[key]})" for key in differing)
         raise DemptError(f"To continue from {path}, set {wanted}.")
     return config

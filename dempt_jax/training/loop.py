@@ -6,13 +6,15 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import optax
 
-from dempt_jax.artifacts.folder import save_model
+from dempt_jax.artifacts.folder import read_tensors, save_model
 from dempt_jax.artifacts.model import Model
 from dempt_jax.config.schema import Config, TrainConfig
+from dempt_jax.evaluation.context_gain import ContextGain
 from dempt_jax.files import write_whole
 from dempt_jax.parallel import hosts
 from dempt_jax.reporting import log, progress_bar
@@ -40,7 +42,14 @@ class BestModel:
     samples: list[list[str]] = field(default_factory=list)
 
 
-def train(config: Config, workdir: Path) -> BestModel | None:
+class Trained(NamedTuple):
+    """The result of a run. Only the call that finishes it tests the context."""
+
+    best: BestModel
+    context_gain: ContextGain | None
+
+
+def train(config: Config, workdir: Path) -> Trained | None:
     """Trains, or resumes, until the last step. After SIGTERM it saves, and returns `None`."""
     config = resolve_for_training(config)  # Bad keys are refused before any folder is made.
     first, config = SYSTEMS[config.system].stages(config)
@@ -57,7 +66,7 @@ def train(config: Config, workdir: Path) -> BestModel | None:
         return _train(config, workdir)
 
 
-def _train(config: Config, workdir: Path) -> BestModel | None:
+def _train(config: Config, workdir: Path) -> Trained | None:
     """Runs one stage of training in a folder that is locked."""
     with contextlib.ExitStack() as stack:
         run, state = set_up(config, workdir)
@@ -69,11 +78,14 @@ def _train(config: Config, workdir: Path) -> BestModel | None:
             log.info(f"Resuming after step {done} of {run.batches.steps}.")
         if hosts.is_leader() and done < run.batches.steps and (workdir / "finished").exists():
             (workdir / "finished").unlink()  # It is stale: the checkpoints were deleted.
+        finished = hosts.on_any_host(hosts.is_leader() and (workdir / "finished").exists())
         unvalidated = record.pop("unvalidated", None)
         metrics_log = MetricsLog(workdir, done - bool(unvalidated)) if hosts.is_leader() else None
         folder = workdir / "model"
         trainer = _Trainer(run, folder, checkpoints, metrics_log, BestModel(**record), check)
         try:
+            if not done and run.validation.sets:  # No worse model than the start is then kept.
+                trainer.validate(state, 0)
             if unvalidated:
                 trainer.after_step(state, done, unvalidated)
             state, done = trainer.advance(state, done)
@@ -82,6 +94,7 @@ def _train(config: Config, workdir: Path) -> BestModel | None:
                 trainer.best = BestModel()
                 trainer.validate(state, done)
             trainer.average(state)
+            gain = None if finished else trainer.context_gain()
         except preemption.Preempted:
             checkpoints.wait()
             log.info("Stopped by SIGTERM, with all steps saved. The same command again resumes.")
@@ -89,7 +102,7 @@ def _train(config: Config, workdir: Path) -> BestModel | None:
         checkpoints.wait()
         if hosts.is_leader():
             write_whole(workdir / "finished", b"")
-        return trainer.best
+        return Trained(trainer.best, gain)
 
 
 @dataclass
@@ -171,7 +184,7 @@ class _Trainer:
         if not self.best.scores or self._merit(scores) > self._merit(self.best.scores):
             self._save_model(model, state, {"step": step, **scores})
             self.best = BestModel(step, scores, samples)
-        if self.config.average > 1:
+        if self.config.average > 1 and step:
             self._candidates.add(model, step, self.best.step or 0)
         return scores
 
@@ -181,14 +194,22 @@ class _Trainer:
 
     def average(self, state: TrainState) -> None:
         """Replaces the best model by the mean of those around it."""
-        steps = self._candidates.around(self.best.step or 0) if self.config.average > 1 else []
-        if len(steps) < 2:
+        if self.config.average == 1 or not self.best.step:
+            return
+        if len(steps := self._candidates.around(self.best.step)) < 2:
             return
         model = replace(self.run.base, adapter=self.run.base.place(self._candidates.mean(steps)))
         scores, samples = self.run.validation.run(model, self.check_preemption)
         log.info(f"The model is the mean of those of steps {', '.join(map(str, steps))}.")
         self._save_model(model, state, {"step": self.best.step, "averaged": steps, **scores})
         self.best = BestModel(self.best.step, scores, samples)
+
+    def context_gain(self) -> ContextGain | None:
+        """Tests whether context helps the model that was kept."""
+        hosts.on_any_host(False)  # Every host waits until the leader has written it.
+        base, adapter = self.run.base, read_tensors(self.model_folder / "model.safetensors")
+        model = replace(base, adapter=base.place(adapter))
+        return self.run.validation.context_gain(model, self.check_preemption)
 
     def _save_model(self, model: Model, state: TrainState, record: dict[str, object]) -> None:
         trainable, frozen = state.count_parameters(model.network)

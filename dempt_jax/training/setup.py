@@ -69,6 +69,7 @@ class Run:
 def set_up(config: Config, workdir: Path) -> tuple[Run, TrainState]:
     """Prepares the run of a resolved config, and its state before the first step."""
     with hosts.failing_together():
+        config = workdirs.with_recorded_cues(workdir, config)
         run, start, digests = _load(config, workdir)
     workdirs.record(workdir, config, digests)
 

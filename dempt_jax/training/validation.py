@@ -1,8 +1,9 @@
 """Loss and BLEU on the validation set."""
 
+import contextlib
 import itertools
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,7 +13,9 @@ from dempt_jax.artifacts.model import Model
 from dempt_jax.config.schema import Config, Options
 from dempt_jax.data.corpora import Corpus
 from dempt_jax.data.examples import Example
-from dempt_jax.decoding.scoring import label_scores
+from dempt_jax.decoding.scoring import SentenceScore, label_scores, score_documents
+from dempt_jax.errors import DemptError
+from dempt_jax.evaluation.context_gain import ContextGain, context_gain, true_and_random
 from dempt_jax.evaluation.metrics import corpus_score, make_metric
 from dempt_jax.reporting import Advance, log, progress_bar
 from dempt_jax.systems import SYSTEMS
@@ -102,12 +105,7 @@ class Validation:
         if not self.sets:
             return {}, []
         total = sum((1 + bool(s.bleu)) * sum(map(len, s.sources)) for s in self.sets)
-        with progress_bar("Validating", total, transient=True) as bar:
-
-            def advance(count: int) -> None:
-                check()
-                bar(count)
-
+        with _checking_bar("Validating", total, check) as advance:
             model = model.merged()
             scores, samples = zip(*(s.run(model, advance) for s in self.sets), strict=True)
         names = scores[0]
@@ -116,6 +114,41 @@ class Validation:
             metrics |= {f"{key}/{one.corpus.name}": value for key, value in own.items()}
         each = max(_SHOWN // len(samples), 1)
         return metrics, [triple for own in samples for triple in own[:each]]
+
+    def context_gain(self, model: Model, check: Callable[[], None]) -> ContextGain | None:
+        """Tests the true context against a random one over all the sets, if that is possible."""
+        if not self.sets or model.settings.context.empty:
+            return None
+        model, total = model.merged(), 2 * sum(sum(map(len, s.sources)) for s in self.sets)
+
+        def scores(options: Options, advance: Advance) -> list[SentenceScore]:
+            result = []
+            for s in self.sets:
+                source, target = s.corpus.languages
+                own = model.with_options(replace(options, source_lang=source, target_lang=target))
+                result += score_documents(own, s.sources, s.targets, advance)
+            return result
+
+        true, random = true_and_random(model)
+        try:
+            with _checking_bar("Testing the context", total, check) as advance:
+                drawn = scores(random, advance)
+                return context_gain(scores(true, advance), drawn)
+        except DemptError as error:
+            log.info(f"Whether context helps cannot be tested: {error}")
+            return None
+
+
+@contextlib.contextmanager
+def _checking_bar(title: str, total: int, check: Callable[[], None]) -> Iterator[Advance]:
+    """Shows a progress bar that calls `check` whenever it advances."""
+    with progress_bar(title, total, transient=True) as bar:
+
+        def advance(count: int) -> None:
+            check()
+            bar(count)
+
+        yield advance
 
 
 def _first(documents: list[Document], count: int | None) -> list[Document]:

@@ -11,12 +11,15 @@ import filelock
 
 from dempt_jax.config.parsing import flatten
 from dempt_jax.config.schema import Config
+from dempt_jax.config.templates import PLAIN_V1
 from dempt_jax.errors import DemptError
 from dempt_jax.files import check_output, explain_errors, in_bucket, write_json
 from dempt_jax.parallel import hosts
 from dempt_jax.systems.rules import resolve_system
 
 FORMAT_VERSION = 1
+
+_TEMPLATE = "prompt.template"
 
 #: Keys that change neither the batches nor the updates, so a run may resume with other values.
 #: The backbone's name is among them because its fingerprint is compared instead.
@@ -56,12 +59,22 @@ def lock(workdir: Path) -> Iterator[None]:
         yield
 
 
+def with_recorded_cues(workdir: Path, config: Config) -> Config:
+    """Lets a run that began with the template `plain-v1` go on with it, in place of `plain`."""
+    with contextlib.suppress(OSError, KeyError, TypeError, ValueError):  # `check` reports these.
+        recorded = {_TEMPLATE: PLAIN_V1} | json.loads((workdir / "run.json").read_bytes())["config"]
+        if (recorded[_TEMPLATE], config.prompt.template) == (PLAIN_V1, "plain") and _has_results(
+            workdir
+        ):
+            return dataclasses.replace(
+                config, prompt=dataclasses.replace(config.prompt, template=PLAIN_V1)
+            )
+    return config
+
+
 def check(workdir: Path, config: Config, digests: Mapping[str, str]) -> None:
     """Refuses a folder with another run's results. `digests` stand in for the keys they name."""
-    has_results = (workdir / "model").exists() or any(
-        path.name.isdigit() for path in workdir.glob("checkpoints/*")
-    )
-    if not has_results:  # A run that saved nothing may be started again with a mended config.
+    if not _has_results(workdir):  # Such a run may be started again with a mended config.
         return
     try:
         saved = json.loads((workdir / "run.json").read_bytes())
@@ -74,7 +87,7 @@ def check(workdir: Path, config: Config, digests: Mapping[str, str]) -> None:
     if version != FORMAT_VERSION:
         raise DemptError(f"{workdir} has the format version {version}. Upgrade dempt_jax.")
     # A key that is newer than the folder's run had its default value.
-    before = _values(resolve_system(Config().resolved())) | before
+    before = _values(resolve_system(Config().resolved())) | {_TEMPLATE: PLAIN_V1} | before
     dropped = dict.fromkeys(key for key in before if key.startswith("data.corpora."))
     differences = [
         f"{key} was {before.get(key)} and is now {value}"
@@ -86,6 +99,17 @@ def check(workdir: Path, config: Config, digests: Mapping[str, str]) -> None:
             f"{workdir} belongs to a run with another config: {'; '.join(differences)}. "
             "Use the earlier values to resume it, or choose another --workdir."
         )
+
+
+def _has_results(workdir: Path) -> bool:
+    """Whether the folder holds more than the untrained model of a run that has not finished."""
+    if any(path.name.isdigit() for path in workdir.glob("checkpoints/*")):
+        return True
+    try:
+        step = json.loads((workdir / "model" / "model.json").read_bytes())["training"]["step"]
+    except (OSError, KeyError, TypeError, ValueError):
+        return (workdir / "model").exists()
+    return step != 0 or (workdir / "finished").exists() or not (workdir / "run.json").exists()
 
 
 def record(workdir: Path, config: Config, digests: Mapping[str, str]) -> None:

@@ -85,6 +85,7 @@ class TargetContextClient(Client):
 
     def translate(self, documents: Collection[int]) -> Iterator[Output]:
         growing = {d: GrowingDocument(self.model.example_builder) for d in documents}
+        _, for_targets = self.model.tokenizers
         ready = [(d, 0) for d in documents if self.sources[d]]
         while ready or self.engine.pending:
             # Encoding one sentence takes as long as encoding several, so they go in groups.
@@ -96,7 +97,7 @@ class TargetContextClient(Client):
             for output in [o for found in self.engine.step() for o in self.receive(*found)]:
                 d, s = output.document, output.sentence
                 # Tokenised as it is written out, so that `score` sees the same context.
-                (tokens,) = self.model.tokenizer.encode_sentences([clean(as_one_line(output.text))])
+                (tokens,) = for_targets.encode_sentences([clean(as_one_line(output.text))])
                 growing[d].pairs.append((self.sources[d][s], tokens))
                 ready += [(d, s + 1)] if s + 1 < len(self.sources[d]) else []
                 yield output
@@ -145,8 +146,12 @@ def make_client(engine: Engine, sources: TokenDocuments, glossary: Glossary | No
 
 def _term(model: Model, text: str, count: int) -> Term:
     """Tokenises a term as it is spelt within a sentence, and at the start of one."""
-    within, initial = model.tokenizer.encode_sentences([text, capitalised(text)])
+    spaced, (_, at_start) = model.tokenizer.for_targets, model.tokenizers
+    (within,), (initial,) = (
+        spaced.encode_sentences([text]),
+        at_start.encode_sentences([capitalised(text)]),
+    )
     if not is_spaced(model.settings.target_lang):  # No space comes before it.
-        before, both = model.tokenizer.encode_sentences(["。", f"。{text}"])
+        before, both = spaced.encode_sentences(["。", f"。{text}"])
         within = both[len(before) :] if both[: len(before)] == before != both else within
     return Term(within, initial, count)

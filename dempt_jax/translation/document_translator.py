@@ -115,12 +115,12 @@ def _split_documents(
     model: Model, documents: Sequence[Document], only: Collection[int]
 ) -> tuple[list[list[Tokens]], list[list[int]]]:
     """Tokenises documents, splitting overlong sentences. It also returns each part's sentence."""
-    limit = model.settings.text.max_tokens
+    limit, (tokenizer, _) = model.settings.text.max_tokens, model.tokenizers
     sources: list[list[Tokens]] = [[] for _ in documents]
     owners: list[list[int]] = [[] for _ in documents]
     for d, document in enumerate(documents):
         for s, sentence in enumerate(document):
-            parts = list(filter(None, split_sentence(clean(sentence), model.tokenizer, limit)))
+            parts = list(filter(None, split_sentence(clean(sentence), tokenizer, limit)))
             if len(parts) > 1 and d in only:
                 log.warning(
                     f"The sentence at {locate(documents, d, s)} has over {limit} tokens, and is "

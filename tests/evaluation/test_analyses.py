@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import scipy.stats
 import torch
 import transformers
 from scipy.special import entr
@@ -62,7 +63,7 @@ def test_analyze_agrees_with_score(dempt, model_folder, corpus):
         )
 
     arguments = "analyze", "--model", model_folder, "--source", corpus[0], "--target", corpus[1]
-    found = json.loads(dempt(*arguments, "--json", "--analyses=random,cxmi")[1])
+    found = json.loads(dempt(*arguments, "--json", "--analyses=random,cxmi,gain")[1])
     true, drawn, none = (found["random"][key]["loss"] for key in ("true", "random", "none"))
     assert (true, drawn, none) == (loss(), loss(context="random"), loss(context="none"))
     assert found["cxmi"]["mean"] == pytest.approx(none - true) != 0
@@ -70,6 +71,11 @@ def test_analyze_agrees_with_score(dempt, model_folder, corpus):
         texts, gains = zip(*own["tokens"], strict=True)
         assert "".join(texts) == TARGETS[a.document][a.sentence]
         assert sum(gains) == pytest.approx(a.logprob - b.logprob, abs=2e-3)
+    # A document's first sentence has no context, true or random.
+    sides = ([s.logprob for s in scores(context=c) if s.sentence] for c in ("source", "random"))
+    test, gain = scipy.stats.ttest_rel(*sides), found["gain"]
+    assert (gain["p_value"], gain["sentences"]) == (pytest.approx(test.pvalue, abs=1e-3), 7)
+    assert gain["interval"] == pytest.approx(test.confidence_interval(), abs=1e-3)
     windows = json.loads(
         dempt(*arguments, "--json", "--analyses=window", "--windows=0,3", "--bleu")[1]
     )
@@ -80,6 +86,7 @@ def test_analyze_agrees_with_score(dempt, model_folder, corpus):
     assert "bleu" in windows["window"][0]
     table = dempt(*arguments, "--windows=0")[1]
     assert all(word in table for word in ("entropy", "Earlier sentences", "random", "CXMI"))
+    assert f"{gain['mean']:+.2f} nats a sentence" in table
 
 
 def test_a_model_without_context_has_only_attention(dempt, llama, keys, corpus, tmp_path):

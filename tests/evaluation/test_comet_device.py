@@ -1,9 +1,11 @@
-"""Tests which device COMET is given, against stand-ins for its programs and for `nvidia-smi`."""
+"""Tests how COMET is called, against stand-ins for its programs and for `nvidia-smi`."""
 
 import json
 import sys
 
 import pytest
+
+from tests.support.commands import assert_refused
 
 #: Gives every segment the number of GPUs as its score.
 COMET_SCORE = f"""#!{sys.executable}
@@ -42,3 +44,19 @@ def test_comet_takes_the_gpu_or_says_why_not(
     _, output, messages = dempt("evaluate", *files, "--metrics=comet", "--json", *flags)
     assert json.loads(output)["systems"][0]["scores"]["comet"] == used
     assert messages.count("COMET runs on the CPU") == warned
+
+
+def test_comet_alone_needs_no_reference(dempt, corpus, monkeypatch, tmp_path):
+    checks = 'assert "--references" not in sys.argv and "kiwi" in flags["--model"]\n'
+    (tmp_path / "comet-score").write_text(COMET_SCORE + checks)
+    (tmp_path / "comet-score").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("DEMPT_CACHE", str(tmp_path / "cache"))
+    arguments = "evaluate", f"--hypothesis={corpus[1]}", "--comet-gpus=1", "--json"
+    results = json.loads(dempt(*arguments, f"--source={corpus[0]}")[1])
+    assert results["systems"][0]["scores"] == {"comet": 1}
+    assert results["signatures"]["comet"].startswith("nrefs:0")
+    assert_refused(dempt(*arguments), "--reference")
+    assert_refused(
+        dempt(*arguments, f"--source={corpus[0]}", "--metrics=chrf"), "needs --reference"
+    )

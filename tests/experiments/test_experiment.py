@@ -1,4 +1,5 @@
 import json
+import math
 import re
 import shlex
 import subprocess
@@ -110,6 +111,22 @@ def test_seeds_get_a_mean(dempt, write_grid, started):
     *rows, mean = json.loads(dempt(*arguments, "--json")[1])["systems"]
     a, b = (row["scores"]["chrf"] for row in rows)
     assert mean["scores"]["chrf"] == pytest.approx((a + b) / 2) and a != b
+
+
+@pytest.mark.parametrize(
+    ("baseline", "p"),
+    # Welch's t is 3 / sqrt(2), with 2 degrees of freedom. Against one score it is 3, with 1.
+    [([1.0, 3.0], 1 - 4.5**0.5 / 6.5**0.5), ([2.0], 1 - 2 * math.atan(3) / math.pi)],
+)
+def test_means_over_seeds_are_tested_against_the_first_system(baseline, p):
+    rows = [
+        {"pair": "fr-en", "system": system, "point": {}, "scores": {"bleu": score}}
+        for system, scores in (("a", baseline), ("b", [4.0, 6.0]))
+        for score in scores
+    ]
+    *first, second = results._means(rows)
+    assert second["p_values"] == {"bleu": pytest.approx(p)}
+    assert not any(row["p_values"] for row in first)
 
 
 def test_each_column_and_pair_is_signed_with_its_own_method(write_grid, started, corpus, tmp_path):

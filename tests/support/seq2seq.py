@@ -1,6 +1,7 @@
 """Tiny encoder-decoder models, and Hugging Face's with the same weights."""
 
 import io
+import json
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import sentencepiece
+import tokenizers
 import torch
 import transformers
 
@@ -15,7 +17,7 @@ from dempt_jax.systems import SYSTEMS
 from dempt_jax.systems.rules import resolve_system
 from dempt_jax.training.config import load_config
 from dempt_jax.training.setup import set_up
-from tests.support.tiny import TEXT
+from tests.support.tiny import SOURCES, TARGETS, TEXT
 
 SHAPE = {
     "transformer.vocabulary": 400,
@@ -41,35 +43,74 @@ def model_of(keys, noise=0.3):
     return replace(model, adapter=adapter)
 
 
-def save_mbart(folder, kind):
-    """`kind` is the tokeniser's class: `MBartTokenizer` for cc25, or `MBart50Tokenizer`."""
+def learn_pieces(text):
     pieces = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(TEXT),
+        sentence_iterator=iter(text),
         model_writer=pieces,
         vocab_size=80,
         hard_vocab_limit=False,
         minloglevel=2,
     )
+    return pieces.getvalue()
+
+
+def save_mbart(folder, kind):
+    """`kind` is the tokeniser's class: `MBartTokenizer` for cc25, or `MBart50Tokenizer`."""
     folder.mkdir()
-    (folder / "sentencepiece.bpe.model").write_bytes(pieces.getvalue())
+    (folder / "sentencepiece.bpe.model").write_bytes(learn_pieces(TEXT))
     tokenizer = getattr(transformers, kind).from_pretrained(
         folder, src_lang="fr_XX", tgt_lang="en_XX"
     )
-    tokenizer.save_pretrained(folder)
+    return save_random(folder, "mbart", tokenizer), tokenizer
 
+
+def save_nllb(folder):
+    folder.mkdir()
+    backend = tokenizers.SentencePieceBPETokenizer()
+    specials = ["<s>", "<pad>", "</s>", "<unk>"]
+    backend.train_from_iterator(TEXT, 120, special_tokens=specials, show_progress=False)
+    learned = json.loads(backend.to_str())["model"]
+    tokenizer = transformers.NllbTokenizer(
+        learned["vocab"], [*map(tuple, learned["merges"])], src_lang="fra_Latn", tgt_lang="eng_Latn"
+    )
+    return save_random(folder, "m2m_100", tokenizer), tokenizer
+
+
+def save_marian(folder, tags=()):
+    """Each side has pieces of its own, whose ids differ from those of the shared vocabulary."""
+    folder.mkdir()
+    pieces = set()
+    for name, side in (("source.spm", SOURCES), ("target.spm", TARGETS)):
+        (folder / name).write_bytes(learn_pieces(s for document in side for s in document))
+        model = sentencepiece.SentencePieceProcessor(str(folder / name))
+        pieces |= {model.id_to_piece(i) for i in range(3, len(model))}
+    vocabulary = ["</s>", "<unk>", *sorted(pieces), *tags, "<pad>"]
+    (folder / "vocab.json").write_text(json.dumps({p: i for i, p in enumerate(vocabulary)}))
+    files = (str(folder / name) for name in ("source.spm", "target.spm", "vocab.json"))
+    tokenizer = transformers.MarianTokenizer(*files, source_lang="fr", target_lang="en")
+    pad = tokenizer.pad_token_id
+    ids = {"pad_token_id": pad, "decoder_start_token_id": pad, "eos_token_id": 0}
+    return save_random(folder, "marian", tokenizer, activation_function="swish", **ids), tokenizer
+
+
+def save_random(folder, family, tokenizer, **options):
+    tokenizer.save_pretrained(folder)
     torch.manual_seed(0)
     both = {"layers": 2, "attention_heads": 2, "ffn_dim": 24}
     sizes = {f"{side}_{key}": n for side in ("encoder", "decoder") for key, n in both.items()}
-    config = transformers.MBartConfig(
+    config = transformers.AutoConfig.for_model(
+        family,
         vocab_size=len(tokenizer),
         d_model=16,
         max_position_embeddings=128,
         scale_embedding=True,
-        **sizes,
+        **sizes | options,
     )
-    model = transformers.MBartForConditionalGeneration(config).eval().requires_grad_(False)
-    for name, weight in [*model.named_parameters(), ("bias", model.final_logits_bias)]:
-        weight.normal_(float("norm" in name and name.endswith("weight")), 0.3)
+    model = transformers.AutoModelForSeq2SeqLM.from_config(config).eval().requires_grad_(False)
+    biases = [("bias", model.final_logits_bias)] if family != "m2m_100" else []
+    for name, weight in [*model.named_parameters(), *biases]:
+        if family != "marian" or "embed_positions" not in name:  # Marian's are fixed sinusoids.
+            weight.normal_(float("norm" in name and name.endswith("weight")), 0.3)
     model.save_pretrained(folder)
-    return model, tokenizer
+    return model

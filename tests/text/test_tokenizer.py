@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from dempt_jax import DemptError
 from dempt_jax.text.splitting import split_sentence
-from dempt_jax.text.templates import fixed_length_prompt, text_framing
+from dempt_jax.text.templates import fixed_length_prompt, task_line, text_framing
 from dempt_jax.text.tokenizer import HubTokenizer
 from tests.support.tiny import TEXT
 
@@ -46,7 +46,7 @@ def tokenizer(request):
 def test_pieces_one_by_one_equal_the_running_text(pieces):
     tokenizer = HubTokenizer.load(pieces)
     oracle = sentencepiece.SentencePieceProcessor(str(pieces / "tokenizer.model"))
-    f = text_framing(tokenizer, "fr", "en")
+    f = text_framing(tokenizer, "French", "English", "\n")
     s, t = tokenizer.encode_sentences(["Le chat dort.", "The cat sleeps."])
     ours = [*f.source_before, *s, *f.source_after, f.target_start, *t, f.target_end]
     whole = oracle.encode("a\n\nFrench: Le chat dort.\nEnglish: The cat sleeps.\n")
@@ -72,9 +72,12 @@ def test_splitting_loses_nothing(tokenizer, sentence):
 @pytest.mark.parametrize("length", [1, 5, 64, 200])
 def test_the_instruction_fills_the_prompt(tokenizer, length):
     pairs = [tuple(tokenizer.encode_sentences(["Bonjour.", "Hello."]))] * 3
-    framing = text_framing(tokenizer, "fr", "en")
+    framing = text_framing(tokenizer, "French", "English", "\n")
     tokens = fixed_length_prompt(
-        tokenizer, [("fr", "en")], [framing.pair(*pair) for pair in pairs], length
+        tokenizer,
+        task_line(tokenizer, [("fr", "en")]),
+        [framing.pair(*pair) for pair in pairs],
+        length,
     )
     assert len(tokens) == length
     if length >= 64:

@@ -1,13 +1,15 @@
 import json
 import struct
+from unittest import mock
 
 import numpy as np
 import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 from dempt_jax import Translator
+from dempt_jax.training.setup import Run
 from dempt_jax.training.validation import Validation
-from tests.support.commands import flags, json_lines
+from tests.support.commands import assert_refused, flags, json_lines
 from tests.support.marks import slow
 from tests.support.tiny import SOURCES, TARGETS
 
@@ -44,6 +46,8 @@ def test_a_tiny_model_learns_its_corpus(
     }
     status, output, _ = dempt("train", *flags(validated | changes), "--workdir", tmp_path)
     assert status == 0 and "translation  The cat sleeps." in output
+    files = "--source", corpus[0], "--target", corpus[1]
+    assert dempt("analyze", "--model", tmp_path, *files, "--analyses=gain")[1] in output
     status, output, _ = dempt("decode", "--model", tmp_path, "--input", corpus[0])
     assert (status, output) == (0, corpus[1].read_text(encoding="utf-8"))
 
@@ -58,11 +62,13 @@ def test_a_tiny_model_learns_its_corpus(
     np.testing.assert_allclose(curve, [line["loss"] for line in lines])
 
 
-@pytest.mark.parametrize(("measure", "best"), [("bleu", 2), ("loss", 4)])
+@pytest.mark.parametrize(
+    ("measure", "start", "best"), [("bleu", 4.0, 2), ("loss", 4.0, 4), ("loss", 0.5, 0)]
+)
 def test_the_best_model_is_kept_across_a_stop(
-    dempt, validated, tmp_path, monkeypatch, measure, best
+    dempt, validated, tmp_path, monkeypatch, measure, start, best
 ):
-    results = iter([(3.0, 20.0), (1.0, 10.0), None, (2.0, 15.0)])
+    results = iter([(start, 1.0), (3.0, 20.0), (1.0, 10.0), None, (2.0, 15.0)])
 
     def scripted(*_):
         if (result := next(results)) is None:
@@ -74,3 +80,13 @@ def test_the_best_model_is_kept_across_a_stop(
     arguments = "train", *flags(validated | changes), "--workdir", tmp_path
     assert [dempt(*arguments)[0] for _ in range(2)] == [130, 0]
     assert json.loads((tmp_path / "model/model.json").read_text())["training"]["step"] == best
+
+
+def test_a_run_that_kept_only_its_start_may_begin_anew(dempt, validated, tmp_path, monkeypatch):
+    validated = validated | {"train.valid_bleu": False, "train.keep_best": "loss"}
+    arguments = "train", *flags(validated), "--workdir", tmp_path
+    with monkeypatch.context() as patch:
+        patch.setattr(Run, "batch", mock.Mock(side_effect=KeyboardInterrupt))
+        assert dempt(*arguments)[0] == 130 and (tmp_path / "model/model.json").exists()
+    assert dempt(*arguments, "--config.train.steps=0")[0] == 0
+    assert_refused(dempt(*arguments), "another config")

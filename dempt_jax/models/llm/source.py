@@ -1,5 +1,6 @@
 """The model source of the LLM systems: a frozen language model from the Hub or a folder."""
 
+import functools
 import random
 from collections.abc import Sequence
 from typing import Any, Self
@@ -8,6 +9,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from dempt_jax.config.schema import BackboneIdentity, Config
+from dempt_jax.config.templates import NAMES, PLAIN_V1
 from dempt_jax.data.corpora import Corpus
 from dempt_jax.data.examples import Examples
 from dempt_jax.errors import DemptError
@@ -16,9 +18,16 @@ from dempt_jax.models.llm.architecture import Architecture, read_architecture
 from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.llm.loading import abstract_backbone, find_backbone, load_backbone
 from dempt_jax.models.source import ModelSource, SavedSource, Start
+from dempt_jax.text.chat import chat_framing, read_skeleton
 from dempt_jax.text.framing import Framing
-from dempt_jax.text.languages import Languages
-from dempt_jax.text.templates import fixed_length_prompt, plain_framing, text_framing
+from dempt_jax.text.languages import Languages, language_name, short_language_name
+from dempt_jax.text.templates import (
+    fixed_length_prompt,
+    line_break,
+    plain_framing,
+    task_line,
+    text_framing,
+)
 from dempt_jax.text.tokenizer import HubTokenizer
 
 _CANDIDATE_SHOTS = 10_000
@@ -83,9 +92,35 @@ class FrozenLlm(ModelSource):
         return find_architecture(_backbone_name(config), config.backbone.revision)
 
     def framing(self, config: Config, languages: Languages, several_targets: bool) -> Framing:
-        if config.prompt.init == "text":
-            return text_framing(self.tokenizer, *languages)
-        return plain_framing(self.tokenizer, languages[1] if several_targets else None)
+        template = config.prompt.template
+        if config.prompt.init == "text" or self._converses(template):
+            return self.prompt_framing(template, languages)
+        name = short_language_name if template == PLAIN_V1 else language_name
+        return plain_framing(self.tokenizer, name(languages[1]) if several_targets else None)
+
+    def prompt_framing(self, template: str, languages: Languages) -> Framing:
+        """Returns the cues of a template, which is a value from `read_template`."""
+        if self._converses(template):
+            message = None if template in NAMES else template
+            return chat_framing(self.tokenizer, self._skeleton, message, languages)
+        source, target = map(
+            short_language_name if template == PLAIN_V1 else language_name, languages
+        )
+        return text_framing(self.tokenizer, source, target, line_break(self.tokenizer, template))
+
+    def _converses(self, template: str) -> bool:
+        """Whether the template's sentences go into messages."""
+        if template == "chat" and not self._skeleton:
+            raise DemptError(f"{self.snapshot.name} has no chat template. Choose plain or auto.")
+        return (
+            template == "chat"
+            or template not in NAMES
+            or (template == "auto" and bool(self._skeleton))
+        )
+
+    @functools.cached_property
+    def _skeleton(self) -> list[str] | None:
+        return read_skeleton(self.snapshot.folder)
 
     def load(self, dtype: str, mesh: Mesh) -> tuple[Backbone, BackboneIdentity]:
         backbone, fingerprint = load_backbone(self.snapshot, dtype, mesh)
@@ -101,7 +136,16 @@ class FrozenLlm(ModelSource):
         for examples in corpora:
             chosen = rng.sample(range(len(examples)), min(len(examples), _CANDIDATE_SHOTS))
             shots += [examples.framing.pair(*examples.pair(i)) for i in chosen]
-        tokens = fixed_length_prompt(self.tokenizer, languages, shots, config.prompt.length)
+        opening, *others = {examples.framing.opening for examples in corpora}
+        if others:
+            raise DemptError(
+                "All language pairs share one prompt, so prompt.template may name a language only "
+                "in the line with {source} or after it."
+            )
+        if len(opening) > config.prompt.length:
+            raise DemptError(f"The template needs a prompt.length of at least {len(opening)}.")
+        instruction = opening or task_line(self.tokenizer, languages)
+        tokens = fixed_length_prompt(self.tokenizer, instruction, shots, config.prompt.length)
         return Start(np.array(tokens))
 
 

@@ -20,6 +20,12 @@ Mask = Bool[Array, "#rows #queries keys"]
 #: An encoding of each token's sentence number, for global attention. It is 0 without that.
 Order = Float[Array, "rows tokens width"] | float
 
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": nn.relu,
+    "gelu": functools.partial(jax.nn.gelu, approximate=False),
+    "silu": nn.silu,
+}
+
 
 class AttentionMasks(NamedTuple):
     """The keys that each query sees in group attention, and in global attention."""
@@ -140,5 +146,4 @@ class Layer(nn.Module):
         return residual(x, self._mlp, self.final_layer_norm, site=2), own
 
     def _mlp(self, x: Hidden) -> Hidden:
-        x = self.fc1(x)
-        return self.fc2(nn.relu(x) if self.config.activation == "relu" else jax.nn.gelu(x, False))
+        return self.fc2(_ACTIVATIONS[self.config.activation](self.fc1(x)))

@@ -42,9 +42,12 @@ class Inputs(NamedTuple):
     groups: PerToken
 
 
-def sinusoids(steps: PerToken, width: int) -> Hidden:
-    """Returns the sinusoidal encoding of each number: all the sines, then all the cosines."""
-    angles = steps[..., None] * np.float32(10_000 ** -(np.arange(0, width, 2) / width))
+def sinusoids(steps: PerToken, width: int, endpoint: bool = False) -> Hidden:
+    """Returns the sinusoidal encoding of each number: all the sines, then all the cosines.
+
+    With `endpoint`, the lowest frequency is exactly 1 / 10,000.
+    """
+    angles = steps[..., None] * np.float32(10_000 ** -np.linspace(0, 1, width // 2, endpoint))
     return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], -1)
 
 
@@ -95,6 +98,8 @@ class Stack(nn.Module):
         c = self.config
         if c.positions == "learned":
             x = embedded + self.embed_positions[jnp.minimum(inputs.positions, c.max_positions) + 1]
+        elif c.positions == "fairseq":
+            x = embedded + sinusoids(inputs.positions + 1, c.width, endpoint=True)
         else:
             x = embedded + sinusoids(inputs.positions - 1, c.width)
         x = constrain(self.mesh, x.astype(self.dtype), "rows")

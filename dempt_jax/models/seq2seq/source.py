@@ -10,13 +10,14 @@ import numpy as np
 from jax.sharding import Mesh
 
 from dempt_jax.config.schema import BackboneIdentity, Config, SystemConfig
+from dempt_jax.config.templates import PLAIN_V1
 from dempt_jax.data.cache import Arrays, cached
 from dempt_jax.data.corpora import Corpus
 from dempt_jax.data.examples import Examples
 from dempt_jax.errors import DemptError
 from dempt_jax.files import explain_errors
 from dempt_jax.models.hub import Snapshot, fetch_architecture, find_snapshot
-from dempt_jax.models.seq2seq import mbart, vocabulary
+from dempt_jax.models.seq2seq import marian_tokenizer, pretrained, tags, vocabulary
 from dempt_jax.models.seq2seq.network import WEIGHTS, EncoderDecoder, TransformerShape
 from dempt_jax.models.source import ModelSource, SavedSource, Start, Tree, compute_dtype
 from dempt_jax.text.framing import Framing
@@ -29,14 +30,14 @@ _UNTRAINED = BackboneIdentity(None, None, None)
 
 @dataclass
 class Seq2Seq(ModelSource):
-    """A new model, an mBART or a saved model. A model folder holds its weights and vocabulary."""
+    """A new, a pretrained or a saved model. A model folder holds its weights and vocabulary."""
 
     architecture: TransformerShape
     tokenizer: Tokenizer
     identity: BackboneIdentity = _UNTRAINED
-    #: Whether mBART's language tags come before the text. `None` is for a learned vocabulary.
+    #: Whether pretrained language tags come before the text. `None` is for a learned vocabulary.
     tags_lead: bool | None = None
-    #: The mBART whose weights `load` has to read, and then those weights.
+    #: The pretrained model whose weights `load` has to read, and then those weights.
     snapshot: Snapshot[TransformerShape] | None = None
     pretrained: Tree = None
 
@@ -45,16 +46,25 @@ class Seq2Seq(ModelSource):
         cls, config: Config, corpora: Sequence[Corpus], saved: SavedSource | None
     ) -> Self:
         _refuse(config.backbone.dtype == "int8", "backbone.dtype=int8")
+        _refuse(config.prompt.template not in ("plain", PLAIN_V1), "prompt.template")
         if saved:
             return cls.for_saved(saved, None)
         if name := config.backbone.chosen_name:
-            snapshot = find_snapshot(name, config.backbone.revision, mbart.read_shape)
-            tokenizer, tags_lead = HubTokenizer.load(snapshot.folder), mbart.tags_lead(snapshot)
-            snapshot.check_tokenizer(tokenizer)
-            return cls(snapshot.architecture, tokenizer, tags_lead=tags_lead, snapshot=snapshot)
+            return cls.named(name, config.backbone.revision)
         learned = _learn_vocabulary(corpora, config.transformer.vocabulary)
         shape = TransformerShape.of(replace(config.transformer, vocabulary=learned.size))
         return cls(shape, learned)
+
+    @classmethod
+    def named(cls, name: str, revision: str | None = None) -> Self:
+        """Makes the source of a pretrained model in a folder or on the Hub."""
+        snapshot = find_snapshot(name, revision, pretrained.read_shape)
+        tokenizer, tags_lead = (
+            _pretrained_tokenizer(snapshot.folder),
+            tags.tags_lead(snapshot.folder),
+        )
+        snapshot.check_tokenizer(tokenizer)
+        return cls(snapshot.architecture, tokenizer, tags_lead=tags_lead, snapshot=snapshot)
 
     @classmethod
     def for_saved(cls, saved: SavedSource, backbone_name: str | None) -> Self:
@@ -66,7 +76,7 @@ class Seq2Seq(ModelSource):
     @staticmethod
     def planned_architecture(config: Config) -> TransformerShape:
         if name := config.backbone.chosen_name:
-            return fetch_architecture(name, config.backbone.revision, mbart.read_shape)
+            return fetch_architecture(name, config.backbone.revision, pretrained.read_shape)
         return TransformerShape.of(config.transformer)
 
     @staticmethod
@@ -86,7 +96,7 @@ class Seq2Seq(ModelSource):
     def framing(self, config: Config, languages: Languages, several_targets: bool) -> Framing:
         tokenizer, eos = self.tokenizer, self.tokenizer.eos
         if self.tags_lead is not None:
-            framing = mbart.framing(tokenizer, languages, self.tags_lead)
+            framing = tags.pretrained_framing(tokenizer, languages, self.tags_lead)
         elif not several_targets:
             framing = Framing(eos, eos, source_after=(eos,))
         elif tag := tokenizer.find(vocabulary.language_tag(languages[1])):
@@ -101,14 +111,14 @@ class Seq2Seq(ModelSource):
     def load(self, dtype: str, mesh: Mesh) -> tuple[EncoderDecoder, BackboneIdentity]:
         _refuse(dtype == "int8", "--dtype int8")
         if snapshot := self.snapshot:
-            self.pretrained, fingerprint = mbart.read_weights(snapshot)
+            self.pretrained, fingerprint = pretrained.read_weights(snapshot)
             self.identity = BackboneIdentity(snapshot.name, snapshot.revision, fingerprint)
         return self.abstract(self.architecture, dtype, mesh), self.identity
 
     def start(
         self, config: Config, languages: Sequence[Languages], corpora: Sequence[Examples]
     ) -> Start:
-        """Hands mBART's weights over, so that this host's copy is freed once they are placed."""
+        """Hands the pretrained weights over, so that this host's copy is freed once placed."""
         weights, self.pretrained = self.pretrained, None
         return Start(adapter=weights and {WEIGHTS: weights})
 
@@ -135,10 +145,15 @@ def _learn_vocabulary(corpora: Sequence[Corpus], size: int) -> Tokenizer:
     return vocabulary.LearnedTokenizer(cached("pieces", key, learn)["model"].tobytes())
 
 
+def _pretrained_tokenizer(folder: Path) -> Tokenizer:
+    is_marian = (folder / marian_tokenizer.FILES[0]).exists()
+    return marian_tokenizer.MarianTokenizer(folder) if is_marian else HubTokenizer.load(folder)
+
+
 def _read_tokenizer(folder: Path) -> Tokenizer:
     with explain_errors("read the vocabulary in", folder, "Copy the model folder again."):
-        if (folder / "tokenizer.json").exists():
-            return HubTokenizer.load(folder)
+        if any((folder / name).exists() for name in ("tokenizer.json", *marian_tokenizer.FILES)):
+            return _pretrained_tokenizer(folder)
         model = (folder / vocabulary.FILE).read_bytes()
     try:
         return vocabulary.LearnedTokenizer(model)

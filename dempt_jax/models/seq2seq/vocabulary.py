@@ -43,9 +43,8 @@ class LearnedTokenizer(Tokenizer):
     def line_breaks(self) -> list[int]:
         return [self._pieces.piece_to_id("<0x0A>")]
 
-    def find(self, spelling: str) -> int | None:
-        token = self._pieces.piece_to_id(spelling)
-        return token if self._pieces.is_control(token) else None
+    def control_spellings(self) -> dict[str, int]:
+        return {self._pieces.id_to_piece(t): t for t in self.control if self._pieces.is_control(t)}
 
     def files(self) -> dict[str, bytes]:
         return {FILE: self._model}

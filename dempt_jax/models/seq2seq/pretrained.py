@@ -1,11 +1,9 @@
-"""mBART as a starting point: its weights, and its two ways to name the languages."""
+"""mBART, Marian and NLLB as starting points: their shapes and their weights."""
 
 import hashlib
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from string import ascii_uppercase
 from typing import Any
 
 import jax
@@ -19,41 +17,51 @@ from dempt_jax.models.seq2seq.model import Transformer
 from dempt_jax.models.seq2seq.network import TransformerShape
 from dempt_jax.models.source import Tree
 from dempt_jax.models.tensors import list_tensors
-from dempt_jax.text.framing import Framing
-from dempt_jax.text.languages import Languages, bare_language
-from dempt_jax.text.tokenizer import Tokenizer
 
 _EMBEDDINGS = "shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"
+_ACTIVATIONS: dict[str, Any] = {"relu": "relu", "gelu": "gelu", "swish": "silu", "silu": "silu"}
+#: What sets each `model_type` apart. NLLB's is `m2m_100`.
+FAMILIES = {
+    "mbart": TransformerConfig(
+        norm="pre",
+        positions="learned",
+        embedding_norm=True,
+        logit_bias=True,
+        scale_embedding=False,
+        activation="gelu",
+    ),
+    "marian": TransformerConfig(logit_bias=True, scale_embedding=False, activation="gelu"),
+    "m2m_100": TransformerConfig(norm="pre", positions="fairseq"),
+}
 
 
 def read_shape(config: Mapping[str, Any], name: str) -> TransformerShape:
-    """Reads an mBART's `config.json`."""
-    if (family := config.get("model_type")) != "mbart":
+    """Reads the `config.json` of a pretrained encoder-decoder."""
+    if (family := config.get("model_type")) not in FAMILIES:
         raise DemptError(
             f"backbone.name={name}, of type {family!r}, makes no sense with an encoder-decoder "
-            "system, which needs an mBART, or None to train from scratch."
+            "system, which needs an mBART, a Marian or an NLLB, or None to train from scratch."
         )
-    activation = config.get("activation_function", "gelu")
-    if activation not in ("relu", "gelu"):
-        raise DemptError(f"{name} uses the activation {activation!r}; only relu and gelu work.")
+    defaults = FAMILIES[family]
+    if (activation := config.get("activation_function", defaults.activation)) not in _ACTIVATIONS:
+        raise DemptError(f"{name} uses the activation {activation!r}, which is not supported.")
+    if not config.get("share_encoder_decoder_embeddings", True):
+        raise DemptError(f"{name} has a vocabulary for each side. Only a shared one is supported.")
     for key in ("attention_heads", "ffn_dim"):
         if config[f"encoder_{key}"] != config[f"decoder_{key}"]:
             raise DemptError(f"The encoder and decoder of {name} differ in {key}; they must not.")
-    shape = TransformerConfig(
+    shape = replace(
+        defaults,
         vocabulary=config["vocab_size"],
         width=config["d_model"],
         heads=config["encoder_attention_heads"],
         mlp_width=config["encoder_ffn_dim"],
         encoder_layers=config["encoder_layers"],
         decoder_layers=config["decoder_layers"],
-        norm="pre",
-        positions="learned",
         max_positions=config["max_position_embeddings"],
-        activation=activation,
+        activation=_ACTIVATIONS[activation],
         tied=config.get("tie_word_embeddings", True),
-        scale_embedding=config.get("scale_embedding", False),
-        embedding_norm=True,
-        logit_bias=True,
+        scale_embedding=config.get("scale_embedding", defaults.scale_embedding),
     )
     return TransformerShape.of(shape)
 
@@ -83,29 +91,3 @@ def read_weights(snapshot: Snapshot[TransformerShape]) -> tuple[Tree, str]:
         weights[path] = np.ascontiguousarray(array, np.float32)
         fingerprint.update(tensor.sample())
     return unflatten_dict(weights, sep="."), fingerprint.hexdigest()
-
-
-def tags_lead(snapshot: Snapshot[TransformerShape]) -> bool:
-    """Whether a language's tag comes before its text, as in mBART-50, or after it, as in cc25."""
-    files = (snapshot.folder / name for name in ("tokenizer_config.json", "config.json"))
-    named = (json.loads(f.read_bytes()).get("tokenizer_class") for f in files if f.is_file())
-    return any("MBart50" in (name or "") for name in named)
-
-
-def framing(tokenizer: Tokenizer, languages: Languages, leading: bool) -> Framing:
-    """Returns mBART's cue tokens, with the language tags before the text if they are `leading`."""
-    (source, target), eos = (_tag(tokenizer, code) for code in languages), tokenizer.eos
-    if leading:
-        return Framing(
-            eos, eos, source_before=(source,), source_after=(eos,), target_before=(target,)
-        )
-    return Framing(target, eos, source_after=(eos, source), target_after=(target,))
-
-
-def _tag(tokenizer: Tokenizer, code: str) -> int:
-    """Finds a language's tag. `fr`, `fr-CA` and `fr_XX` all give the token `fr_XX`."""
-    spellings = (f"{bare_language(code)}_{a}{b}" for a in ascii_uppercase for b in ascii_uppercase)
-    for token in map(tokenizer.find, spellings):
-        if token is not None:
-            return token
-    raise DemptError(f"This mBART has no tag for the language {code}. Check the language codes.")
