@@ -199,9 +199,12 @@ class Seq2SeqStepper(Stepper[EncoderDecoder]):
         alone = jnp.eye(tokens.shape[1], dtype=bool)[None]  # No beam sees another's token.
         states, new = model.decode(inputs, AttentionMasks(alone, alone), Dropout(), source, [past])
 
+        # XLA updates the cache in place only if the update depends on all that has read the cache.
+        after_reading = 0 * states[None, :, None, :, :1]
+        new = jax.tree.map(lambda x: x + after_reading, new)
         state = replace(
             state,
-            cache=replace(cache, next_position=group).append(jax.tree.map(lambda x: x[None], new)),
+            cache=replace(cache, next_position=group).append(new),
             count=system.separators.advance(state.count, tokens, parents)[0],
             index=jnp.where(closes & system.grouped, -1, index),
             written=jnp.where(closes, -len(f.reopen), written + 1),
