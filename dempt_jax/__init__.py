@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from dempt_jax.errors import DemptError
 from dempt_jax.text.documents import Document
+from dempt_jax.translation.records import Record
 
 if TYPE_CHECKING:
     from dempt_jax.config.presets import preset
@@ -15,7 +16,15 @@ if TYPE_CHECKING:
     from dempt_jax.formats.corpus import read_documents
     from dempt_jax.translator import Translator
 
-__all__ = ["DemptError", "Document", "SentenceScore", "Translator", "preset", "read_documents"]
+__all__ = [
+    "DemptError",
+    "Document",
+    "Record",
+    "SentenceScore",
+    "Translator",
+    "preset",
+    "read_documents",
+]
 
 # Imported on first use, so that `--help` and `evaluate` do not wait for JAX.
 _LAZY = {

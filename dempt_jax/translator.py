@@ -31,6 +31,7 @@ from dempt_jax.text.glossary import Glossary
 from dempt_jax.translation.document_translator import DocumentTranslator
 from dempt_jax.translation.file_job import FileJob
 from dempt_jax.translation.pipeline import translate_job, translate_string
+from dempt_jax.translation.records import Record, translated
 
 Documents = Iterable[Document | list[str] | tuple[str, ...]]
 #: A sentence, the sentences of one document, or several documents.
@@ -119,21 +120,25 @@ class Translator:
         `glossary` maps terms to their translations, or names a file of them. `options` are `beam`,
         `batch_size`, `length_penalty`, `length_ratio` and `length_margin`, and those of `score`;
         the model folder holds their defaults. `fast=True` makes the safe approximations, which
-        `prune`, `shortlist` and `int8_inputs` set one by one. `progress` is told how many more
-        sentences are done.
+        `prune`, `shortlist` and `int8_inputs` set one by one. `samples`, `temperature`, `nbest`
+        and `mbr` choose among candidates. `progress` is told how many more sentences are done.
         """
-        model, config = self._configured(options)
-        translator = DocumentTranslator(model, config, _glossary(model, glossary), progress)
-        side = _side(model, {"format": format or "text"})
-        if format and not isinstance(text, str):
-            raise DemptError("format is for a string. Lists already hold sentences.")
-        if isinstance(text, str) and (format or is_prose(text, side.lang)):
-            result = translate_string(text, side, translator)
-        else:
-            documents, restore = _as_documents(text)
-            result = restore(translator.translate(documents))
-        translator.report()
-        return result
+        return self._translate(text, format, glossary, progress, options)[0]
+
+    def records(
+        self,
+        text: Text,
+        *,
+        format: str | None = None,
+        glossary: Terms | None = None,
+        progress: Callable[[int], None] = ignore,
+        **options: Any,
+    ) -> list[Record]:
+        """Translates as `translate` does, and returns a record for each sentence, in order.
+
+        With `nbest`, `samples` or `mbr` among the `options`, each record has its candidates.
+        """
+        return self._translate(text, format, glossary, progress, options)[1]
 
     def warm_up(self, sentences: int = 1, **options: Any) -> None:
         """Compiles now what `translate` needs for up to `sentences` at once, with these `options`.
@@ -152,20 +157,22 @@ class Translator:
         *,
         glossary: Terms | None = None,
         document_ids: str | os.PathLike[str] | None = None,
+        report: str | os.PathLike[str] | None = None,
         progress: Callable[[int], None] = ignore,
         **options: Any,
     ) -> None:
         """Translates a file or folder of any format, as `dempt decode` does. A stopped job resumes.
 
         `options` are those of `translate`, and `format`, `encoding`, `blank_lines` and
-        `document_column`.
+        `document_column`. The file `report` gets each sentence's record as a JSON line.
         """
         reading = {f.name: options.pop(f.name, None) for f in fields(FileOptions)}
         model, config = self._configured(options)
         ids = os.fspath(document_ids) if document_ids else None
         side = replace(_side(model, reading), document_ids=ids)
         others = [os.fspath(glossary)] if isinstance(glossary, str | os.PathLike) else []
-        job = FileJob.plan(os.fspath(source), as_path(output), side, others)
+        report_file = as_path(report) if report else None
+        job = FileJob.plan(os.fspath(source), as_path(output), side, others, report_file)
         translate_job(job, model, config, _glossary(model, glossary), progress)
 
     def score(
@@ -185,6 +192,30 @@ class Translator:
         sides = _as_documents(source)[0], _as_documents(target)[0]
         sources, targets = align(*sides, "the source", "the target")
         return score_documents(model, sources, targets, progress)
+
+    def _translate(
+        self,
+        text: Text,
+        format: str | None,
+        glossary: Terms | None,
+        progress: Callable[[int], None],
+        options: Mapping[str, Any],
+    ) -> tuple[Any, list[Record]]:
+        """Returns the translation in the form of `text`, and the record of each sentence."""
+        model, config = self._configured(options)
+        translator = DocumentTranslator(model, config, _glossary(model, glossary), progress)
+        side = _side(model, {"format": format or "text"})
+        if format and not isinstance(text, str):
+            raise DemptError("format is for a string. Lists already hold sentences.")
+        if isinstance(text, str) and (format or is_prose(text, side.lang)):
+            result, records = translate_string(text, side, translator)
+        else:
+            documents, restore = _as_documents(text)
+            grouped = translator.records(documents)
+            result = restore([*map(translated, documents, grouped)])
+            records = [record for own in grouped for record in own]
+        translator.report()
+        return result, records
 
     def _configured(self, options: Mapping[str, Any]) -> tuple[Model, DecodeConfig]:
         """Applies the options of `score` to the model, and the others to its search."""

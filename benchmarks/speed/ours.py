@@ -176,7 +176,7 @@ def _decoding(model: Model, examples: list[Example], config: DecodeConfig) -> Ro
         engine = Engine(model, config)  # Each round gets a new engine, as each command does.
         for example in examples:
             engine.submit(example)
-        for request, best in engine.results():
+        for request, (best,) in engine.results():
             place = request.example.document, request.example.sentence
             outputs[place] = best.tokens[: best.length].tolist()
         shares.append(engine.plain.useful_steps / engine.plain.row_steps)

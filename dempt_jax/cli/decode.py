@@ -9,7 +9,7 @@ from dempt_jax.cli.file_flags import add_file_flags
 from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
 from dempt_jax.config.fast import FAST_SEARCH
 from dempt_jax.config.parsing import build
-from dempt_jax.config.schema import DecodeConfig
+from dempt_jax.config.schema import MBR_SAMPLES, MBR_TEMPERATURE, DecodeConfig
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path
 from dempt_jax.formats.common.stream import STANDARD_INPUT
@@ -25,6 +25,14 @@ _SEARCH = {
     "length_ratio": ("N", "a translation has at most this many tokens for each source token"),
     "length_margin": ("N", "and this many more"),
 }
+_CANDIDATES = {
+    "nbest": ("N", "keep the N best hypotheses of beam search"),
+    "samples": ("N", "draw N translations instead of searching; --seed picks the draws"),
+    "temperature": (
+        "X",
+        f"lower keeps samples likelier (default: 1, or {MBR_TEMPERATURE} with --mbr)",
+    ),
+}
 _APPROXIMATIONS = {
     "prune": ("NATS", "drop a hypothesis that falls this far behind the best"),
     "shortlist": ("N", "DeMPT's heads score only the backbone's N likeliest tokens"),
@@ -38,22 +46,30 @@ def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--input", default=STANDARD_INPUT, metavar="FILE", help=meaning)
     parser.add_argument("--output", type=_output, metavar="FILE", help="default: standard output")
     parser.add_argument("--glossary", metavar="FILE", help="a TSV of terms and their translations")
+    meaning = "gets a JSON line for each sentence, with its candidates"
+    parser.add_argument("--report", type=as_path, metavar="FILE", help=meaning)
     add_file_flags(parser)
     search = parser.add_argument_group("search (the model folder holds the defaults)")
     add_field_flags(search, DecodeConfig, _SEARCH)
+    candidates = parser.add_argument_group("candidates (the best is the translation)")
+    add_field_flags(candidates, DecodeConfig, _CANDIDATES)
+    meaning = f"choose the one most like the others in chrF (default: of {MBR_SAMPLES} samples)"
+    candidates.add_argument("--mbr", nargs="?", const=True, metavar="BOOL", help=meaning)
     inexact = parser.add_argument_group("approximations (none by default)")
     meaning = " ".join(f"--{key} {value}" for key, value in FAST_SEARCH.items())
     inexact.add_argument("--fast", action="store_true", help=f"the safe ones: {meaning}")
     add_field_flags(inexact, DecodeConfig, _APPROXIMATIONS)
     flags = parser.parse_args(arguments)
     overrides = (FAST_SEARCH if flags.fast else {}) | given_fields(DecodeConfig, flags)
-    build(DecodeConfig, overrides)  # Refuses a bad value before the model loads.
+    given = build(DecodeConfig, overrides)  # Refuses a bad value before the model loads.
+    if given.nbest and not given.mbr and not flags.report:
+        raise DemptError("The candidates of --nbest go into a report. Name a file in --report.")
     if flags.input == STANDARD_INPUT and read_job(os.environ):
         raise DemptError("Several processes cannot share standard input. Name a file in --input.")
     choice = ModelChoice(flags, flags.model)
     glossary = read_glossary(flags.glossary, choice.side) if flags.glossary else None
     other_inputs = [*filter(None, [flags.glossary]), *(flags.examples or ())]
-    job = FileJob.plan(flags.input, flags.output, choice.side, other_inputs)
+    job = FileJob.plan(flags.input, flags.output, choice.side, other_inputs, flags.report)
 
     with in_job(), choice.open() as model:
         from dempt_jax.translation.pipeline import translate_job

@@ -25,6 +25,10 @@ SystemName = Literal[
 ]
 Policy = Literal["sliding", "shared", "disjoint"]
 Seed = Annotated[int, Bounds(0, 2**32 - 1)]
+Candidates = Annotated[int, Bounds(1, 128)]
+
+#: How `mbr` samples, unless it is told otherwise.
+MBR_SAMPLES, MBR_TEMPERATURE = 16, 0.5
 
 
 @dataclass(frozen=True)
@@ -240,15 +244,39 @@ class DecodeConfig:
     length_penalty: Amount = 1.0
     length_ratio: Amount | None = None
     length_margin: Positive = 16
-    # The approximations. Journals are keyed by the `repr`, so it stays as it is without them.
+    # Journals are keyed by the `repr`, so it leaves out the approximations and the candidates.
     prune: Amount | None = field(default=None, repr=False)
     shortlist: Positive | None = field(default=None, repr=False)
     int8_inputs: bool | None = field(default=None, repr=False)
+    nbest: Candidates | None = field(default=None, repr=False)
+    samples: Candidates | None = field(default=None, repr=False)
+    temperature: Annotated[float, Bounds(0.01)] | None = field(default=None, repr=False)
+    mbr: bool | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.nbest and self.samples:
+            raise DemptError("Candidates come from nbest or from samples. Give only one of them.")
+        if self.temperature and not self.samples and (self.nbest or not self.mbr):
+            raise DemptError("temperature is for sampling. Give samples too, or leave it out.")
 
     @property
-    def approximations(self) -> dict[str, float]:
-        """The keys that make the search inexact, as far as they are set."""
-        values = {name: getattr(self, name) for name in ("prune", "shortlist", "int8_inputs")}
+    def candidates(self) -> int | None:
+        """How many candidates each sentence gets, if any are asked for."""
+        return self.nbest or self.samples or (MBR_SAMPLES if self.mbr else None)
+
+    def resolved(self) -> "DecodeConfig":
+        """Widens the beam to hold the candidates, and lets none of them be pruned."""
+        if not (count := self.candidates):
+            return self
+        if self.nbest:
+            return replace(self, beam=max(self.beam, count), prune=None)
+        temperature = self.temperature or (MBR_TEMPERATURE if self.mbr else 1.0)
+        return replace(self, beam=count, samples=count, temperature=temperature, prune=None)
+
+    @property
+    def extras(self) -> dict[str, float]:
+        """The keys that the `repr` leaves out, as far as they are set."""
+        values = {f.name: getattr(self, f.name) for f in fields(self) if not f.repr}
         return {name: value for name, value in values.items() if value is not None}
 
 

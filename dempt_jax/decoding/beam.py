@@ -37,14 +37,17 @@ class TokenRules:
 
 @struct.dataclass
 class Hypothesis:
-    """The best translation in each row. `logprob` includes the end token; `tokens` does not."""
+    """The best translations in each row, best first. An empty place has a `logprob` of -inf.
 
-    tokens: Int[Array, "batch steps"]
-    length: Int[Array, " batch"]
-    end: Int[Array, " batch"]
-    logprob: Float[Array, " batch"]
+    `logprob` includes the end token; `tokens` does not.
+    """
+
+    tokens: Int[Array, "batch kept steps"]
+    length: Int[Array, "batch kept"]
+    end: Int[Array, "batch kept"]
+    logprob: Float[Array, "batch kept"]
     #: Whether the length limit ended it, rather than the model.
-    cut: Bool[Array, " batch"]
+    cut: Bool[Array, "batch kept"]
 
 
 class Pruning(NamedTuple):
@@ -66,8 +69,9 @@ class Candidates(NamedTuple):
     #: The k likeliest tokens, best first, and their probabilities.
     tokens: Int[Array, "batch beam k"]
     top: Float[Array, "batch beam k"]
-    #: The probability of the likeliest end token.
+    #: The probability of the likeliest end token, and of all end tokens together.
     end: Float[Array, "batch beam"]
+    any_end: Float[Array, "batch beam"]
     #: The steps that each row may take after this one.
     left: Int[Array, " batch"]
 
@@ -84,9 +88,9 @@ class Choice(NamedTuple):
 
 @struct.dataclass
 class Guide:
-    """Chooses among a step's candidates. This one takes the likeliest; see `terms.py` for another.
+    """Chooses among a step's candidates. This one takes the likeliest.
 
-    Any arrays that it holds have the rows first.
+    `terms.py` and `sampling.py` have others. Any arrays that it holds have the rows first.
     """
 
     def permitted(self, probabilities: Float[Array, "batch beam vocab"]) -> Array:
@@ -125,7 +129,7 @@ class SearchState:
     live: Int[Array, "batch beam steps"]
     live_logprobs: Float[Array, "batch beam"]
     best: Hypothesis
-    best_score: Float[Array, " batch"]
+    best_score: Float[Array, "batch kept"]
     #: The number of hypotheses that have ended.
     ended: Int[Array, " batch"]
     guide: Guide
@@ -138,12 +142,16 @@ def begin(
     beam: int,
     steps: int,
     guide: Guide | None = None,
+    kept: int = 1,
 ) -> SearchState:
-    """Starts searches of at most `limits` tokens, end included. No limit may exceed `steps`."""
+    """Starts searches for the `kept` best hypotheses, at most `beam` of them.
+
+    `limits` counts the tokens of each, end included. No limit may exceed `steps`.
+    """
     batch = len(limits)
     live = jnp.zeros((batch, beam, steps), jnp.int32)
     zeros = jnp.zeros(batch, jnp.int32)
-    never = jnp.full(batch, -jnp.inf, jnp.float32)
+    none, never = live[:, :kept, 0], jnp.full((batch, kept), -jnp.inf, jnp.float32)
     return SearchState(
         running=limits > 0,
         time=zeros,
@@ -154,7 +162,7 @@ def begin(
         live=live,
         # All beams start alike, so only the first counts.
         live_logprobs=jnp.full((batch, beam), -jnp.inf, jnp.float32).at[:, 0].set(0),
-        best=Hypothesis(live[:, 0], zeros, zeros, never, zeros > 0),
+        best=Hypothesis(live[:, :kept], none, none, never, none > 0),
         best_score=never,
         ended=zeros,
         guide=guide or Guide(),
@@ -204,7 +212,7 @@ def _extend(
     pruning: Pruning | None,
     lanes: Lanes | None = None,
 ) -> SearchState:
-    """Takes one step in every row, and stops those whose best hypothesis cannot be beaten."""
+    """Takes one step in every row, and stops those whose best hypotheses cannot be beaten."""
     batch, beam, steps = s.live.shape
     rows = jnp.arange(batch)
     probabilities, state = step(s.state, Move(s.last, s.parents, lanes))
@@ -220,28 +228,31 @@ def _extend(
     top, tokens = top_k(allowed, min(beam, allowed.shape[2]))
     if lanes:  # Only the plain guide runs with lanes, and it reads no other probabilities.
         top, tokens, ends = map(lanes.unpack, (top, tokens, ends))
-    candidates = Candidates(s.live_logprobs, allowed, tokens, top, ends.max(-1), s.limits - length)
+    left = s.limits - length
+    candidates = Candidates(s.live_logprobs, allowed, tokens, top, ends.max(-1), ends.sum(-1), left)
     parents, last, live_logprobs, ending, guide = s.guide.choose(candidates)
     now = jnp.arange(steps) == s.time[:, None, None]
     live = jnp.where(now, last[..., None], s.live[rows[:, None], parents])
 
-    ended = s.ended + jnp.isfinite(ending).sum(1)
-    winner = rows, ending.argmax(1)
-    end = rules.ends[ends[winner].argmax(1)]
-    candidate = Hypothesis(s.live[winner], s.time, end, ending.max(1), jnp.zeros(batch, bool))
-    score = candidate.logprob / penalty(length)
-    better = s.running & (score > s.best_score)
-    best, best_score = _where(better, (candidate, score), (s.best, s.best_score))
-
-    at_limit = length >= s.limits
-    unfinished = Hypothesis(live[:, 0], length, end, live_logprobs[:, 0], at_limit)
-    best = _where(s.running & at_limit & (ended == 0), unfinished, best)
+    ended, at_limit = s.ended + jnp.isfinite(ending).sum(1), length >= s.limits
+    end, zeros = rules.ends[ends.argmax(-1)], jnp.zeros_like(last)
+    finished = Hypothesis(s.live, zeros + s.time[:, None], end, ending, zeros > 0)
+    unfinished = Hypothesis(live, zeros + length[:, None], end, live_logprobs, zeros == 0)
+    # Unfinished hypotheses take only the places that no ended one has.
+    scores = s.best_score, ending / penalty(length)[:, None], jnp.full_like(ending, -jnp.inf)
+    best_score, order = jax.lax.top_k(jnp.concatenate(scores, 1), kept := s.best_score.shape[1])
+    spare = jnp.arange(kept) - ended[:, None]
+    order = jnp.where(at_limit[:, None] & (spare >= 0), kept + beam + spare, order)
+    best = jax.tree.map(
+        lambda *x: jnp.concatenate(x, 1)[rows[:, None], order], s.best, finished, unfinished
+    )
+    best, best_score = _where(s.running, (best, best_score), (s.best, s.best_score))
 
     leader = live_logprobs[:, 0]
-    hopeless = leader / penalty(s.limits) <= best_score
-    enough = (ended >= beam) & (leader / penalty(length) <= best_score)
+    hopeless = leader / penalty(s.limits) <= best_score[:, -1]
+    enough = (ended >= beam) & (leader / penalty(length) <= best_score[:, 0])
     if pruning:
-        hopeless |= (leader + pruning.margin) / penalty(length) <= best_score
+        hopeless |= (leader + pruning.margin) / penalty(length) <= best_score[:, -1]
         behind = live_logprobs < leader[:, None] - pruning.margin
         live_logprobs = jnp.where(behind, -jnp.inf, live_logprobs)
     running = s.running & ~(at_limit | hopeless | enough)

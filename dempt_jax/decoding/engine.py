@@ -19,11 +19,14 @@ class Engine:
     """
 
     def __init__(self, model: Model, config: DecodeConfig) -> None:
-        self.model, rules = model, token_rules(model)
-        self.plain = Scheduler(model, config, rules)
+        self.model, self.config, rules = model, config.resolved(), token_rules(model)
+        self.plain = Scheduler(model, self.config, rules)
         # Forcing terms slows each step, so sentences with terms get a table of their own.
         # Pruning would drop the very hypotheses that write an unlikely term.
-        self.guided = Scheduler(model, replace(config, prune=None), rules)
+        guided = replace(
+            self.config, prune=None, nbest=self.config.candidates, samples=None, temperature=None
+        )
+        self.guided = Scheduler(model, guided, rules)
 
     @property
     def pending(self) -> int:
@@ -31,7 +34,7 @@ class Engine:
         return self.plain.pending + self.guided.pending
 
     def submit(self, example: Example, terms: Sequence[Term] = ()) -> Request:
-        """Queues an example. `step` later returns this request with its best hypothesis."""
+        """Queues an example. `step` later returns this request with its best hypotheses."""
         request = Request(example, terms)
         (self.guided if terms else self.plain).submit(request)
         return request

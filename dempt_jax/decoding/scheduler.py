@@ -18,6 +18,7 @@ from dempt_jax.data.examples import Example
 from dempt_jax.decoding import sizes
 from dempt_jax.decoding.beam import STRIDE, Guide, Hypothesis, TokenRules
 from dempt_jax.decoding.forward import run_batches, run_empty_batches
+from dempt_jax.decoding.sampling import SamplingGuide
 from dempt_jax.decoding.sizes import Sizing
 from dempt_jax.decoding.table import Arrivals, SearchTable, Sentence, Status
 from dempt_jax.decoding.terms import Term, TermGuide, token_letters
@@ -37,7 +38,8 @@ class Request:
     terms: Sequence[Term] = ()
 
 
-Finished = tuple[Request, Hypothesis]
+#: A request with its best hypotheses, best first. There is at least one.
+Finished = tuple[Request, list[Hypothesis]]
 
 
 class Encoded(NamedTuple):
@@ -62,7 +64,12 @@ class Scheduler:
         steps = round_up(sizes.length_limit(config, model.settings.text.max_tokens + 32), 64)
         #: The table as it is, and one with the steps and terms that all requests so far need.
         self._table = self._needed = SearchTable(
-            model.stepper.approximated(config), model.mesh, config.beam, steps, margin=config.prune
+            stepper=model.stepper.approximated(config),
+            mesh=model.mesh,
+            beams=config.beam,
+            steps=steps,
+            margin=config.prune,
+            kept=config.candidates or 1,
         )
         #: The table's state, and zeros like one encoded slot, which tell the shapes of a new state.
         self._search = self._like = cast(Any, None)
@@ -88,7 +95,7 @@ class Scheduler:
         status = self._run(sizing.endings(len(self._rows)))
         for row, request in enumerate(self._rows):
             if request and not status.running[row]:
-                finished.append((request, jax.tree.map(operator.itemgetter(row), status.best)))
+                finished.append((request, _hypotheses(status.best, row)))
                 self._rows[row] = None
                 self.useful_steps += int(status.time[row])
         self.pending -= len(finished)
@@ -154,10 +161,11 @@ class Scheduler:
         needed = max([self._slots_needed, *(n + STRIDE * self._config.beam for n in starts)])
         slots = self._sizing.slots_for(needed, now=self._table.slots)
         self._resize(replace(self._needed, rows=rows, slots=slots))
-        # One call admits all that share a batch and their terms.
+        # One call admits all that share a batch and a guide.
         groups: dict[object, list[Encoded]] = {}
         for arrival in arrivals:
-            groups.setdefault((id(arrival.batch), *arrival.request.terms), []).append(arrival)
+            guide = arrival.request if self._config.samples else tuple(arrival.request.terms)
+            groups.setdefault((id(arrival.batch), guide), []).append(arrival)
         for group in groups.values():
             self._admit(group[0].batch, group)
         return self._sizing
@@ -173,7 +181,7 @@ class Scheduler:
             lengths[n], limits[n] = len(own), self._limit(request)
             slots[n] = np.pad(own, (0, width - len(own)), "edge")
             self._rows[rows[n]] = request
-        guide = self._guide(group[0].request.terms if group else ())
+        guide = self._guide(group[0].request if group else None)
         arrivals = Arrivals(np.int32(len(group)), rows, batch_rows, slots, lengths, limits, guide)
         self._search = table.admit(self.rules, batch, arrivals, self._search)
 
@@ -183,7 +191,7 @@ class Scheduler:
             kept = [row for row, request in enumerate(self._rows) if request]
             kept += [-1] * (table.rows - len(kept))
             self._table, self._rows = table, [self._rows[n] if n >= 0 else None for n in kept]
-            like = Sentence(self._like, length=1, limit=0, guide=self._guide(()))
+            like = Sentence(self._like, length=1, limit=0, guide=self._guide(None))
             self._search = table.resize(self.rules, like, self._search, np.array(kept))
 
     def _run(self, endings: int) -> Status:
@@ -195,8 +203,12 @@ class Scheduler:
         self._slots_needed = int(status.slots_needed)
         return status
 
-    def _guide(self, terms: Sequence[Term]) -> Guide:
-        model, table = self._model, self._table
+    def _guide(self, request: Request | None) -> Guide:
+        """Makes the guide of a request's row, or of an empty one."""
+        model, table, terms = self._model, self._table, request.terms if request else ()
+        if self._config.samples:
+            example, temperature = request.example if request else None, self._config.temperature
+            return SamplingGuide.of(example, model.settings.seed, temperature or 1.0)
         if not table.terms:
             return Guide()
         spaced = is_spaced(model.settings.target_lang)
@@ -221,6 +233,12 @@ class Scheduler:
         terms = sum(term.times * term.length for term in request.terms)
         limit = sizes.length_limit(self._config, len(request.example.source))
         return limit + terms + _TERM_MARGIN if terms else limit
+
+
+def _hypotheses(best: Hypothesis, row: int) -> list[Hypothesis]:
+    """Takes a row's hypotheses apart, without its empty places."""
+    places = np.flatnonzero(np.isfinite(best.logprob[row])).tolist() or [0]
+    return [jax.tree.map(operator.itemgetter((row, place)), best) for place in places]
 
 
 def _one_slot(batch: Tree) -> Tree:

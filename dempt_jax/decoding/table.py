@@ -74,6 +74,8 @@ class SearchTable:
     term_length: int = 0
     #: The margin of `beam.Pruning`, if the search prunes.
     margin: float | None = None
+    #: The ended hypotheses that each row keeps.
+    kept: int = 1
 
     @property
     def pruning(self) -> beam.Pruning | None:
@@ -89,7 +91,7 @@ class SearchTable:
         """Begins the search of one sentence, as a table of one row."""
         lengths, limits = jnp.atleast_1d(sentence.length), jnp.atleast_1d(sentence.limit)
         state = self.stepper.start(sentence.encoded, lengths, self.beams, self.slots)
-        return beam.begin(state, rules, limits, self.beams, self.steps, sentence.guide)
+        return beam.begin(state, rules, limits, self.beams, self.steps, sentence.guide, self.kept)
 
     # Unused arguments are kept, so that even a new table lands on the devices of `rules`.
     @functools.partial(jax.jit, static_argnums=0, keep_unused=True)

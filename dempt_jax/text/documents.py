@@ -60,12 +60,18 @@ def as_one_line(translation: str) -> str:
     return "< d >" if line.lstrip("\ufeff").strip() == BOUNDARY else line
 
 
+def line_of(document: Document, sentence: int) -> int | None:
+    """Returns a sentence's line in its file, if that is known."""
+    if document.line is None:
+        return None
+    return document.lines[sentence] if document.lines else document.line + sentence
+
+
 def locate(documents: Sequence[Document], document: int, sentence: int) -> str:
     """Describes a sentence's position for a message, by its line if that is known."""
     doc = documents[document]
-    if doc.line is None:
+    if (line := line_of(doc, sentence)) is None:
         return f"document {document + 1}, sentence {sentence + 1}"
-    line = doc.lines[sentence] if doc.lines else doc.line + sentence
     return f"line {line}" + (f" of {doc.file}" if doc.file else "")
 
 

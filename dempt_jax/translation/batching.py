@@ -1,9 +1,9 @@
 """Gathers a stream of pieces into batches of documents, so that memory stays flat."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.text.documents import Document
@@ -13,7 +13,9 @@ BATCH = 4096
 #: A document is cut into parts of `PART` sentences. Each has the `LEAD` before it as context.
 PART, LEAD = 2048, 64
 
-Translate = Callable[[list[Document]], list[Document]]
+T = TypeVar("T")
+#: Gives a result, such as a translation, for each sentence of each document.
+Translate = Callable[[list[Document]], Sequence[Sequence[T]]]
 
 
 class FilePiece(NamedTuple):
@@ -34,7 +36,7 @@ class _Batch:
     leads: list[int] = field(default_factory=list)
     size: int = 0
 
-    def translated(self, translate: Translate) -> Iterator[tuple[FilePiece, list[str]]]:
+    def translated(self, translate: Translate[T]) -> Iterator[tuple[FilePiece, list[T]]]:
         """Translates the documents, and each phrase on its own, and hands them to their pieces."""
         phrases = {
             phrase: Document([phrase], line=item.piece.line, file=item.file)
@@ -52,9 +54,9 @@ class _Batch:
 
 
 def translate_pieces(
-    items: Iterable[FilePiece], translate: Translate, size: float = BATCH
-) -> Iterator[tuple[FilePiece, list[str]]]:
-    """Yields each item in order, with the translations that its piece's `render` takes."""
+    items: Iterable[FilePiece], translate: Translate[T], size: float = BATCH
+) -> Iterator[tuple[FilePiece, list[T]]]:
+    """Yields each item in order, with the results of its piece's sentences and then phrases."""
     batch, lead = _Batch(), 0
     sentences: list[str] = []
     lines: list[int] = []

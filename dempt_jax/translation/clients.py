@@ -16,6 +16,7 @@ from dempt_jax.decoding.terms import Term
 from dempt_jax.text.documents import as_one_line, clean
 from dempt_jax.text.glossary import Glossary, capitalised
 from dempt_jax.text.languages import is_spaced
+from dempt_jax.translation.mbr import expected_chrf
 
 
 class Output(NamedTuple):
@@ -26,8 +27,11 @@ class Output(NamedTuple):
     text: str
     #: Whether the length limit ended it.
     cut: bool
+    logprob: float
     #: Whether it was translated without context, because its window's translation was unusable.
     alone: bool = False
+    #: The other candidates, best first.
+    others: Sequence["Output"] = ()
 
 
 @dataclass
@@ -46,29 +50,42 @@ class Client:
         """Yields each sentence of these documents once, as its search ends."""
         for example in self.model.example_builder.from_documents(self.sources, None, documents):
             self.engine.submit(example)
-        for request, hypothesis in self.engine.results():
-            yield from self.receive(request, hypothesis)
+        for request, hypotheses in self.engine.results():
+            yield from self.receive(request, hypotheses)
 
-    def receive(self, request: Request, hypothesis: Hypothesis) -> Iterator[Output]:
+    def receive(self, request: Request, hypotheses: Sequence[Hypothesis]) -> Iterator[Output]:
         """Yields the sentences of a finished request that need no second search."""
-        for output in self.read(request.example, hypothesis):
-            if not request.terms and (terms := self._terms_to_force(output)):
-                self.retry(request.example, output.sentence, terms)
+        example = request.example
+        outputs = [output for hypothesis in hypotheses for output in self.read(example, hypothesis)]
+        for sentence in example.sentences:
+            own = self._ranked([output for output in outputs if output.sentence == sentence])
+            if not own:
+                self.retry(example, sentence, ())
+            elif not request.terms and (terms := self._terms_to_force(own[0])):
+                self.retry(example, sentence, terms)
             else:
-                yield output
+                yield own[0]._replace(others=own[1:])
 
     def read(self, example: Example, hypothesis: Hypothesis) -> Iterator[Output]:
-        """Turns a hypothesis into the text of each sentence that it translates."""
+        """Turns a hypothesis into the text of each sentence that it translates usably."""
         tokenizer, tokens = self.model.tokenizer, hypothesis.tokens[: hypothesis.length].tolist()
         if hypothesis.cut or hypothesis.end == tokenizer.eos:
             text = tokenizer.decode(tokens)
         else:  # Some vocabularies join a line break to the full stop before it.
             text = tokenizer.decode([*tokens, int(hypothesis.end)]).partition("\n")[0]
-        yield Output(example.document, example.sentence, text, bool(hypothesis.cut))
+        cut, logprob = bool(hypothesis.cut), float(hypothesis.logprob)
+        yield Output(example.document, example.sentence, text, cut, logprob)
 
     def retry(self, example: Example, sentence: int, terms: Sequence[Term]) -> None:
         """Submits one of the example's sentences again."""
         self.engine.submit(example, terms)
+
+    def _ranked(self, candidates: list[Output]) -> list[Output]:
+        """Orders a sentence's candidates, which otherwise stay in the search's order."""
+        if not self.engine.config.mbr:
+            return candidates
+        utilities = expected_chrf([candidate.text for candidate in candidates])
+        return [candidates[i] for i in np.argsort(np.negative(utilities), kind="stable")]
 
     def _terms_to_force(self, output: Output) -> list[Term]:
         """Returns all of the sentence's terms if its translation lacks any."""
@@ -125,14 +142,14 @@ class ManyToManyClient(Client):
             at_limit = bool(limits and len(words) >= limits[index])
             cut = at_limit or (index == -1 and bool(hypothesis.cut))
             if (text := tokenizer.decode(words)) or not example.source_breaks:
-                yield Output(d, s, text, cut, alone=(d, s) in self._failed)
-            else:
-                self._failed.add((d, s))
-                self.retry(example, s, ())
+                logprob = float(hypothesis.logprob)
+                yield Output(d, s, text, cut, logprob, alone=(d, s) in self._failed)
 
     def retry(self, example: Example, sentence: int, terms: Sequence[Term]) -> None:
         if not example.source_breaks:
             return super().retry(example, sentence, terms)
+        if not terms:
+            self._failed.add((example.document, sentence))
         source = self.model.settings.text.framing.source(self.sources[example.document][sentence])
         self.engine.submit(Example(example.document, sentence, source=source))
 

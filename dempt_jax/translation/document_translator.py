@@ -3,7 +3,6 @@
 import collections
 import time
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 
 from dempt_jax.artifacts.model import Model
 from dempt_jax.config.schema import DecodeConfig
@@ -11,13 +10,14 @@ from dempt_jax.decoding.engine import Engine
 from dempt_jax.decoding.multihost import HostShare
 from dempt_jax.parallel import hosts
 from dempt_jax.reporting import Advance, ignore, log
-from dempt_jax.text.documents import Document, as_one_line, clean, locate
+from dempt_jax.text.documents import Document, as_one_line, clean, line_of, locate
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.languages import is_spaced
 from dempt_jax.text.splitting import split_sentence
 from dempt_jax.text.tokenizer import Tokens
-from dempt_jax.translation.clients import make_client
+from dempt_jax.translation.clients import Output, make_client
 from dempt_jax.translation.journal import Journal
+from dempt_jax.translation.records import Record, Stored, read_stored, translated
 
 #: The most separate warnings of one kind.
 _WARNINGS = 10
@@ -43,6 +43,10 @@ class DocumentTranslator:
 
     def translate(self, documents: Sequence[Document]) -> list[Document]:
         """Returns the documents with each sentence translated. Empty sentences stay empty."""
+        return [*map(translated, documents, self.records(documents))]
+
+    def records(self, documents: Sequence[Document]) -> list[list[Record]]:
+        """Translates the documents, and returns a record for each of their sentences."""
         keys = self._journal.keys(documents, self._model.settings.context.origin == "random")
         lines = hosts.gather([*map(self._journal.get, keys)])[0]
         if known := [found for found in lines if found is not None]:
@@ -54,7 +58,7 @@ class DocumentTranslator:
             lines[d] = translation
             if d not in share.own:
                 self._journal.put(keys[d], translation)
-        results = [replace(d, sentences=own) for d, own in zip(documents, lines, strict=True)]
+        results = [_records(*sides) for sides in zip(documents, lines, strict=True)]
         if self._glossary:
             self._count_terms(self._glossary, documents, results)
         return results
@@ -71,7 +75,7 @@ class DocumentTranslator:
 
     def _translate_share(
         self, documents: Sequence[Document], share: HostShare, keys: Sequence[str]
-    ) -> Iterator[tuple[int, list[str]]]:
+    ) -> Iterator[tuple[int, list[Stored]]]:
         """Yields the number and the translation of each of this host's documents as it ends."""
         sources, owners = _split_documents(self._model, documents, share.own)
         unfinished = collections.Counter((d, s) for d in share.own for s in owners[d])
@@ -79,36 +83,53 @@ class DocumentTranslator:
         progress(sum(len(documents[d]) for d in share.own) - len(unfinished))
         yield from ((d, [""] * len(documents[d])) for d in share.own if not owners[d])
 
-        joiner = " " if is_spaced(self._model.settings.target_lang) else ""
-        texts: dict[int, dict[int, str]] = collections.defaultdict(dict)
+        outputs: dict[int, dict[int, Output]] = collections.defaultdict(dict)
         cut, alone = set(), set()
         for output in make_client(self._engine, sources, self._glossary).translate(share.own):
             d, place = output.document, (output.document, owners[output.document][output.sentence])
-            texts[d][output.sentence] = output.text
+            outputs[d][output.sentence] = output
             cut |= {place} if output.cut else set()
             alone |= {place} if output.alone else set()
-            if len(texts[d]) == len(owners[d]):
-                parts: list[list[str]] = [[] for _ in documents[d]]
+            if len(outputs[d]) == len(owners[d]):
+                parts: list[list[Output]] = [[] for _ in documents[d]]
                 for part, s in enumerate(owners[d]):
-                    parts[s].append(texts[d][part])
-                lines = [as_one_line(joiner.join(own)) for own in parts]
+                    parts[s].append(outputs[d][part])
+                lines = [*map(self._joined, parts)]
                 self._journal.put(keys[d], lines)
                 yield d, lines
             unfinished[place] -= 1
             progress(int(not unfinished[place]))
         _warn(documents, cut, alone)
 
+    def _joined(self, parts: Sequence[Output]) -> Stored:
+        """Joins the parts of a sentence. Its nth candidate is made of each part's nth."""
+        joiner = " " if is_spaced(self._model.settings.target_lang) else ""
+        candidates = [
+            [as_one_line(joiner.join(part.text for part in nth)), sum(part.logprob for part in nth)]
+            for nth in zip(*([part, *part.others] for part in parts), strict=False)
+        ]
+        if candidates and self._engine.config.candidates:
+            return candidates
+        return as_one_line(joiner.join(part.text for part in parts))
+
     def _count_terms(
-        self, glossary: Glossary, sources: Sequence[Document], results: Sequence[Document]
+        self, glossary: Glossary, sources: Sequence[Document], results: Sequence[Sequence[Record]]
     ) -> None:
-        for d, sides in enumerate(zip(sources, results, strict=True)):
-            for s, (source, translation) in enumerate(zip(*sides, strict=True)):
-                missing = glossary.missing(clean(source), translation)
+        for d, records in enumerate(results):
+            for s, record in enumerate(records):
+                missing = glossary.missing(clean(record.source), record.translation)
                 if missing and self._terms_missing < _WARNINGS:
                     place = locate(sources, d, s)
                     log.warning(f"The translation of {place} lacks a glossary term.")
-                self._terms_found += glossary.required(clean(source)).total()
+                self._terms_found += glossary.required(clean(record.source)).total()
                 self._terms_missing += missing
+
+
+def _records(document: Document, results: Sequence[Stored]) -> list[Record]:
+    return [
+        Record(file=document.file, line=line_of(document, s), source=source, **read_stored(stored))
+        for s, (source, stored) in enumerate(zip(document, results, strict=True))
+    ]
 
 
 def _split_documents(

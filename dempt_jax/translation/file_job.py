@@ -2,10 +2,11 @@
 
 import contextlib
 import itertools
+import os
 import shutil
 import sys
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from dempt_jax.formats.registry import format_by_suffix, format_named, suffixes_
 from dempt_jax.reporting import log
 from dempt_jax.text.languages import bare_language
 from dempt_jax.translation.batching import FilePiece
+from dempt_jax.translation.records import Record
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,17 @@ class FileJob:
     folder: Path | None
     copied: Sequence[Path]
     sentences: int
+    #: The file that gets a JSON line for each sentence.
+    report_file: Path | None = None
 
     @classmethod
     def plan(
-        cls, name: str, output: Path | None, side: Side, others: Sequence[str] = ()
+        cls,
+        name: str,
+        output: Path | None,
+        side: Side,
+        others: Sequence[str] = (),
+        report_file: Path | None = None,
     ) -> "FileJob":
         """Reads the whole input once, so that bad input is refused before any model loads.
 
@@ -42,17 +51,21 @@ class FileJob:
         """
         file = split_name(name)[0]
         folder, copied = as_path(file) if is_folder(file) else None, list[Path]()
+        names = [file, *others, *filter(None, [side.document_ids])]
+        inputs = [Path("/dev/stdin") if n == "-" else as_path(n) for n in names]
+        if report_file:
+            check_output(report_file, inputs)
+            if output and os.path.realpath(report_file) == os.path.realpath(output):
+                raise DemptError(f"{output} is named for the report and for the translation.")
         if folder:
             _check_folders(folder, output)
             texts, copied = _select_files(folder, name[len(file) + 1 :], side)
         else:
             texts = [InputFile(name, side).resolve_blank_lines()]
             if output:
-                inputs = [file, *others, *filter(None, [side.document_ids])]
-                paths = [Path("/dev/stdin") if n == "-" else as_path(n) for n in inputs]
-                check_output(output, paths)
+                check_output(output, inputs)
         count = sum(len(p.sentences) + len(p.phrases) for text in texts for p in text.pieces())
-        return cls(texts, output, folder, copied, count)
+        return cls(texts, output, folder, copied, count, report_file)
 
     def report(self) -> None:
         """Logs what was detected."""
@@ -62,6 +75,23 @@ class FileJob:
         formats = ", ".join(sorted({text.format.name for text in self.texts}))
         copies = f"; {len(self.copied)} more are copied as they are" if self.copied else ""
         log.info(f"{self.folder}: {len(self.texts)} file(s) to translate ({formats}){copies}.")
+
+    def write_reported(self, results: Iterable[tuple[FilePiece, list[Record]]]) -> None:
+        """Writes the translations as `write` does, and their records if the job has a report."""
+
+        def translations(
+            report: Callable[[bytes], object] | None,
+        ) -> Iterator[tuple[FilePiece, list[str]]]:
+            for item, records in results:
+                if report:
+                    file, own = self.texts[item.number].file, records[: len(item.piece.sentences)]
+                    lines = "".join(replace(record, file=file).as_json() for record in own)
+                    report(lines.encode(errors="backslashreplace"))
+                yield item, [record.translation for record in records]
+
+        path = self.report_file
+        with whole_file(path) if path else contextlib.nullcontext() as report:
+            self.write(translations(report))
 
     def write(self, results: Iterable[tuple[FilePiece, list[str]]]) -> None:
         """Writes the translations of `pieces` as they come. The output appears when it is whole."""

@@ -17,6 +17,7 @@ from dempt_jax.translation.batching import BATCH, FilePiece, translate_pieces
 from dempt_jax.translation.document_translator import DocumentTranslator
 from dempt_jax.translation.file_job import FileJob
 from dempt_jax.translation.journal import journal_for, key_of
+from dempt_jax.translation.records import Record
 
 
 def translate_job(
@@ -28,20 +29,27 @@ def translate_job(
     size, leader = math.inf if whole else BATCH * jax.process_count(), hosts.is_leader()
     with journal_for(job.output if leader else None, _job_key(model, config, glossary)) as journal:
         translator = DocumentTranslator(model, config, glossary, progress, journal)
-        results = translate_pieces(job.pieces(), translator.translate, size)
+        results = translate_pieces(job.pieces(), translator.records, size)
         if leader:
-            job.write(results)
+            job.write_reported(results)
         else:
             collections.deque(results, maxlen=0)
     translator.report()
 
 
-def translate_string(text: str, side: Side, translator: DocumentTranslator) -> str:
-    """Translates a string as if it were a file of the format that `side` names."""
+def translate_string(
+    text: str, side: Side, translator: DocumentTranslator
+) -> tuple[str, list[Record]]:
+    """Translates a string as if it were a file of the format that `side` names.
+
+    It also returns the record of each sentence.
+    """
     file = InputFile("the text", side, text.replace("\0", "").encode())
     pieces = (FilePiece(0, piece) for piece in file.pieces())
-    results = translate_pieces(pieces, translator.translate, math.inf)
-    return b"".join(file.write((item.piece, texts) for item, texts in results)).decode()
+    results = [(i.piece, own) for i, own in translate_pieces(pieces, translator.records, math.inf)]
+    blocks = file.write((piece, [r.translation for r in own]) for piece, own in results)
+    records = [record for piece, own in results for record in own[: len(piece.sentences)]]
+    return b"".join(blocks).decode(), records
 
 
 def _job_key(model: Model, config: DecodeConfig, glossary: Glossary | None) -> str:
@@ -50,4 +58,4 @@ def _job_key(model: Model, config: DecodeConfig, glossary: Glossary | None) -> s
     dtypes = sorted({str(leaf.dtype) for leaf in jax.tree.leaves(model.network)})
     search = replace(config, batch_size=None)
     parts = model.digest(), model.settings, model.network.dtype, dtypes, search, terms
-    return key_of(*parts, *config.approximations.items())
+    return key_of(*parts, *config.extras.items())

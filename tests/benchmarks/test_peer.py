@@ -37,7 +37,7 @@ def test_its_translations_are_ours(model, peer, beam):
     rules = engine.plain.rules = token_rules(model).replace(ends=np.arange(200, 206))
     for example in examples:
         engine.submit(example)
-    ours = {request.example: hypothesis for request, hypothesis in engine.results()}
+    ours = {request.example: hypothesis for request, (hypothesis,) in engine.results()}
     assert 0 < sum(result.cut for result in ours.values()) < len(examples)
     workload = SimpleNamespace(
         decode=config,

@@ -65,7 +65,7 @@ def test_rows_stay_full_and_encoding_stays_just_ahead(model, monkeypatch):
     engine, steps = Engine(model, replace(model.settings.decode, batch_size=4)), 0
     for example in examples_of_lengths(np.random.default_rng(1).integers(2, 40, 120)):
         engine.submit(example)
-    for done, (_, hypothesis) in enumerate(engine.results()):
+    for done, (_, (hypothesis,)) in enumerate(engine.results()):
         assert len(taken) - done <= 3 * max(4, jax.device_count())
         steps += hypothesis.length
     useful, run = engine.plain.useful_steps, engine.plain.row_steps
@@ -87,7 +87,7 @@ def test_sentences_join_a_running_search_and_return_as_they_end(model, table_siz
     # The table grew in each of its dimensions while `long` was in it.
     assert (np.max(table_sizes, 0) > table_sizes[0]).all()
     expected = search(model, examples, batch_size=1)
-    assert by_sentence((request.example, h) for request, h in found) == expected
+    assert by_sentence((request.example, h) for request, (h,) in found) == expected
 
 
 def test_requests_for_one_example_each_get_their_own_result(model):
@@ -98,7 +98,7 @@ def test_requests_for_one_example_each_get_their_own_result(model):
     found = dict([*engine.step(), *engine.step()])
     requests.append(engine.submit(example, terms[3]))  # Its term does not fit the table so far.
     found |= dict(engine.results())
-    a, b, c, d = (bytes(found[r].tokens[: found[r].length].astype(np.int32)) for r in requests)
+    a, b, c, d = (bytes(np.int32(h.tokens[: h.length])) for (h,) in map(found.get, requests))
     assert a == b and np.int32(short).tobytes() in c and np.int32(long).tobytes() in d
 
 

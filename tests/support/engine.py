@@ -10,7 +10,7 @@ def search_examples(model, examples, config):
     engine = Engine(model, config)
     for example in examples:
         engine.submit(example)
-    return [(request.example, hypothesis) for request, hypothesis in engine.results()]
+    return [(request.example, hypothesis) for request, (hypothesis,) in engine.results()]
 
 
 def script_engine(monkeypatch, write):
@@ -20,13 +20,13 @@ def script_engine(monkeypatch, write):
         pending = property(lambda self: len(self.requests))
 
         def __init__(self, model, config):
-            self.model, self.requests = model, []
+            self.model, self.config, self.requests = model, config, []
 
         def submit(self, example, terms=()):
             self.requests.append(Request(example, terms))
 
         def step(self):
             request = self.requests.pop()
-            return [(request, write(request.example))]
+            return [(request, [write(request.example)])]
 
     monkeypatch.setattr(document_translator, "Engine", Scripted)

@@ -125,7 +125,7 @@ class Block(Layer):
 class Llama(Decoder):
     """The Llama family, with Mistral and Qwen, under Hugging Face's tensor names."""
 
-    block = Block
+    block: ClassVar[type[Layer]] = Block
     stack_name = "layers"
     embedding_name = "embed_tokens"
     checkpoint_prefix = "model."
