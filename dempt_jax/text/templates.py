@@ -1,5 +1,7 @@
 """Prompt templates for an LLM: the cues around C, S and T, and the opening instruction."""
 
+import collections
+import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -86,14 +88,23 @@ def fixed_length_prompt(
     pairs: Sequence[Tokens],
     length: int,
 ) -> Tokens:
-    """Builds a prompt of exactly `length` tokens: the instruction, then some framed `pairs`."""
+    """Builds a prompt of exactly `length` tokens: the instruction, then some framed `pairs`.
+
+    A small backbone repeats the topic of an example, so those with the commonest words are chosen.
+    """
     text, shots = instruction[:length], list(pairs)
+    counts = collections.Counter(token for shot in shots for token in set(shot))
+
+    def commonness(shot: Tokens) -> float:
+        return statistics.harmonic_mean([counts[token] for token in set(shot)])
+
     # Two examples teach the pattern better than one, and each should fill its share of the room.
     for remaining in range(max(2, length // 64), 0, -1):
         share = (length - len(text)) // remaining
-        fitting = [shot for shot in shots if len(shot) <= share]
-        if fitting:
-            shot = max(fitting, key=len)
+        if fitting := [shot for shot in shots if len(shot) <= share]:
+            # The last fills the room as far as it can, since the rest is padding.
+            shortest = max(map(len, fitting)) - (share // 8 if remaining > 1 else 0)
+            shot = max((shot for shot in fitting if len(shot) >= shortest), key=commonness)
             shots.remove(shot)
             text += shot
     start, padding = len(tokenizer.opening), [_line_end(tokenizer)] * (length - len(text))
