@@ -6,7 +6,7 @@
 from typing import Any
 
 #: Keys of `DecodeConfig`.
-FAST_SEARCH: dict[str, Any] = {"prune": 1.5, "shortlist": 32}
+FAST_SEARCH: dict[str, Any] = {"prune": 0.8, "shortlist": 32}
 
 #: Keys of a training config. A system gets those that it has.
 FAST_TRAINING: dict[str, Any] = {

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from dempt_jax import Translator
+from dempt_jax.models.llm import vnni
 from dempt_jax.models.llm.loading import find_backbone, load_backbone
 from dempt_jax.models.llm.products import FEW_TOKENS, Matrix, product
 from dempt_jax.training.config import load_config
@@ -60,8 +61,12 @@ def test_a_model_trained_in_float32_runs_on_int8(model_folder):
     assert all(small.translate(list(SOURCES[0])))
 
 
+@pytest.mark.parametrize("has_vnni", [False, True])
 @pytest.mark.parametrize("tokens", [1, FEW_TOKENS, FEW_TOKENS + 1])
-def test_only_rounding_the_inputs_loses_small_channels_beside_a_large_one(tokens):
+def test_only_rounding_the_inputs_loses_small_channels_beside_a_large_one(
+    tokens, has_vnni, monkeypatch
+):
+    monkeypatch.setattr(vnni, "available", lambda: has_vnni)
     rng = np.random.default_rng(0)
     matrices = tuple(rng.integers(-127, 128, (3, 64, 32), np.int8))
     x = np.float32(rng.normal(size=(tokens, 64)))
@@ -73,4 +78,13 @@ def test_only_rounding_the_inputs_loses_small_channels_beside_a_large_one(tokens
         return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
     assert error(False) < 0.005
-    assert error(True) < 0.005 if tokens == 1 else 0.3 < error(True) < 0.9
+    assert error(True) < 0.005 if tokens == 1 and not has_vnni else 0.3 < error(True) < 0.9
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_unsigned_product_is_exact_over_the_whole_range_of_bytes(axis):
+    rng = np.random.default_rng(0)
+    rows = rng.choice(np.uint8([0, 1, 128, 255]), (5, 96))
+    matrix = rng.choice(np.int8([-127, -1, 0, 127]), (96, 40))
+    found = jax.jit(vnni.unsigned_dot, static_argnums=2)(rows, matrix.T if axis else matrix, axis)
+    np.testing.assert_array_equal(found, np.int64(rows) @ matrix)

@@ -10,7 +10,9 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int, Num
 
-#: With up to this many tokens, an int8 product is faster if the inputs become int8 too.
+from dempt_jax.models.llm import vnni
+
+#: With up to this many tokens, an int8 product is faster in integers even without VNNI.
 FEW_TOKENS = 16
 
 
@@ -37,7 +39,7 @@ def product(
     rows = x.reshape(-1, x.shape[-1]) if len(matrix.choices) > 1 else x
     if matrix.choices[0].dtype != jnp.int8 or jax.default_backend() != "cpu":
         y = _dot(rows, matrix, axis, dtype)
-    elif matrix.rounds_inputs or math.prod(x.shape[:-1]) <= FEW_TOKENS:
+    elif matrix.rounds_inputs or vnni.available() or math.prod(x.shape[:-1]) <= FEW_TOKENS:
         y = _integer_product(rows, matrix, axis).astype(dtype)
     else:  # Widening is several times as fast in a loop of its own as inside the product.
         wide = jax.lax.optimization_barrier(_chosen(matrix).astype(x.dtype))
@@ -68,17 +70,30 @@ def _integer_product(
     x = x.astype(jnp.float32)
     step = jnp.maximum(jnp.abs(x).max(-1, keepdims=True), 1e-30) / 127
     high = jnp.rint(x / step)
-    # A lone token gets its second one in any case, as XLA has no fast int8 product for one.
-    if matrix.rounds_inputs and math.prod(x.shape[:-1]) > 1:
-        return _dot(high.astype(jnp.int8), matrix, axis, jnp.int32) * step
-    low = jnp.rint((x / step - high) * 254)
-    sums = _dot(jnp.stack([high, low]).astype(jnp.int8), matrix, axis, jnp.int32)
+    # Without VNNI a lone token gets its second one too, as XLA has no fast product for one.
+    if matrix.rounds_inputs and (math.prod(x.shape[:-1]) > 1 or vnni.available()):
+        return _byte_dot(high, matrix, axis) * step
+    sums = _byte_dot(jnp.stack([high, jnp.rint((x / step - high) * 254)]), matrix, axis)
     return (sums[0] + sums[1] / 254) * step
+
+
+def _byte_dot(
+    x: Float[Array, "*tokens inputs"], matrix: Matrix, axis: int
+) -> Int[Array, "*tokens outputs"]:
+    """Multiplies whole numbers from -127 to 127 with an int8 matrix."""
+    if not vnni.available():
+        return _dot(x.astype(jnp.int8), matrix, axis, jnp.int32)
+    # Adding 128 makes them unsigned. A further token of zeros shows what that adds to each sum.
+    rows = jnp.pad(x.reshape(-1, x.shape[-1]), [(0, 1), (0, 0)])
+    sums = _dot((rows + 128).astype(jnp.uint8), matrix, axis, jnp.int32)
+    return (sums[:-1] - sums[-1]).reshape(*x.shape[:-1], -1)
 
 
 # `jit` lets matrices of one shape share the tracing of their branches.
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def _dot(x: Array, matrix: Matrix, axis: int, dtype: Any) -> Array:
+    if x.dtype == jnp.uint8:
+        return _branch(functools.partial(vnni.unsigned_dot, x, axis=axis), matrix)
     dimensions = ((x.ndim - 1,), (axis,)), ((), ())
     dot = functools.partial(jax.lax.dot_general, preferred_element_type=dtype)
     return _branch(lambda chosen: dot(x, chosen, dimensions), matrix)
