@@ -81,7 +81,7 @@ class DocumentTranslator:
         unfinished = collections.Counter((d, s) for d in share.own for s in owners[d])
         progress = share.scaled(self._progress)
         progress(sum(len(documents[d]) for d in share.own) - len(unfinished))
-        yield from ((d, [""] * len(documents[d])) for d in share.own if not owners[d])
+        yield from ((d, ["" for _ in documents[d]]) for d in share.own if not owners[d])
 
         outputs: dict[int, dict[int, Output]] = collections.defaultdict(dict)
         cut, alone = set(), set()
