@@ -182,7 +182,7 @@ def test_a_step_in_a_process_of_its_own(corpus, tmp_path):
     with filelock.FileLock(good.folder / ".step"), pytest.raises(steps.BusyError):
         steps.Runner().run(good, "")
     assert "100.00" in steps.Runner().run(good, "").product.read_text()
-    with pytest.raises(DemptError, match=r"evaluate failed: .*--reference.*log\.txt"):
+    with pytest.raises(DemptError, match=r"evaluate failed: .*--hypothesis.*log\.txt"):
         steps.Runner().run(steps.Step(tmp_path, ["evaluate"], tmp_path / "output"), "")
 
 
