@@ -22,12 +22,12 @@ def test_a_new_file_compiles_nothing(model_folder, tmp_path):
             prelude=OWN_CACHE,
             DEMPT_CACHE=str(tmp_path),
         )
-        assert result.returncode == 0 and len(result.stdout.splitlines()) == 3
+        assert result.returncode == 0 and len(result.stdout.splitlines()) == text.count("\n")
         return set(tmp_path.glob("compiled/*-cache"))
 
     first = entries_after("Le chat dort.\nIl a faim.\nElle sort.\n")
     assert first and first == entries_after(
-        "Marie lit un long livre sur la table.\n<d>\nBonjour.\n"
+        "Marie lit un long livre sur la table.\nIl est vieux.\n<d>\nBonjour.\n"
     )
 
 

@@ -31,10 +31,13 @@ def rounded(model):
 
 
 @pytest.mark.parametrize("family", ["llama", "bloom"])
-def test_logits_size_and_fingerprint(backbones, family):
+@pytest.mark.parametrize("has_vnni", [False, True])
+def test_logits_size_and_fingerprint(backbones, family, has_vnni, monkeypatch):
+    monkeypatch.setattr(vnni, "available", lambda: has_vnni)
     folder, model = backbones[family]
     found = logits(folder, dtype="int8")
-    np.testing.assert_allclose(found, rounded(model)(torch.tensor(TOKENS)).logits, 0, 1e-4)
+    tolerance = 1e-3 if has_vnni else 1e-4  # With VNNI, a product's inputs have 16 bits.
+    np.testing.assert_allclose(found, rounded(model)(torch.tensor(TOKENS)).logits, 0, tolerance)
     assert 0 < np.abs(found - logits(folder)).mean() < 0.05 * found.std()
 
     small, whole = (load_backbone(find_backbone(str(folder)), d) for d in ("int8", "float32"))
