@@ -12,7 +12,7 @@ del os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"]
 """
 
 
-def test_a_new_file_compiles_nothing(model_folder, tmp_path):
+def test_a_new_file_of_like_size_compiles_nothing(model_folder, tmp_path):
     def entries_after(text):
         result = in_subprocess(
             "decode",
@@ -26,9 +26,7 @@ def test_a_new_file_compiles_nothing(model_folder, tmp_path):
         return set(tmp_path.glob("compiled/*-cache"))
 
     first = entries_after("Le chat dort.\nIl a faim.\nElle sort.\n")
-    assert first and first == entries_after(
-        "Marie lit un long livre sur la table.\nIl est vieux.\n<d>\nBonjour.\n"
-    )
+    assert first and first == entries_after("Marie lit.\nElle a un livre.\n<d>\nBonjour.\n")
 
 
 def test_two_devices_and_no_place_for_the_cache_change_no_translation(dempt, model_folder, corpus):

@@ -85,6 +85,13 @@ def test_the_instruction_fills_the_prompt(tokenizer, length):
         assert tokenizer.decode(tokens).startswith(shot)
 
 
+@pytest.mark.parametrize("place", [0, 3])
+def test_the_prompt_starts_with_an_example_of_common_words(tokenizer, place):
+    shots = [(10, 11, 12, 13), (10, 11, 12, 14), (10, 11, 15, 16)]
+    shots.insert(place, (20, 21, 22, 23))
+    assert fixed_length_prompt(tokenizer, (5,), shots, 9) == (5, 10, 11, 12, 13, 10, 11, 12, 14)
+
+
 def test_a_folder_without_a_tokeniser_is_refused(tmp_path):
     transformers.LlamaConfig().save_pretrained(tmp_path)
     with pytest.raises(DemptError, match="Cannot read a tokeniser"):

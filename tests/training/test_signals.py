@@ -62,7 +62,8 @@ def test_sigterm_in_a_validation_loses_neither_steps_nor_scores(keys, tmp_path, 
     (work / "finished").touch()  # Of an earlier run, whose results were deleted.
 
     def signalled(*arguments):
-        os.kill(os.getpid(), signal.SIGTERM)
+        if (work / "model").exists():  # The validation before the first step is over.
+            os.kill(os.getpid(), signal.SIGTERM)
         return score(*arguments)
 
     with monkeypatch.context() as patch:
