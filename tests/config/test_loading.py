@@ -108,3 +108,10 @@ def test_every_key_is_documented():
     pages = (ROOT / f"docs/{name}.md" for name in ("configuration", "encoder-decoder"))
     page = "".join(path.read_text(encoding="utf-8") for path in pages)
     assert [key for key in flatten(dataclasses.asdict(Config())) if f"`{key}`" not in page] == []
+
+
+@pytest.mark.parametrize("name", ["laptop", "gpu"])
+def test_a_preset_for_own_data_needs_only_the_data(name, keys):
+    data = {key: value for key, value in keys.items() if key.startswith("data.")}
+    config = resolve_for_training(load_config(name, data))
+    assert config.system == "dempt" and config.backbone.name != Config().backbone.name

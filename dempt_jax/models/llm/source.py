@@ -33,7 +33,7 @@ from dempt_jax.text.tokenizer import HubTokenizer
 _CANDIDATE_SHOTS = 10_000
 
 _LLAMA = {"model_type": "llama", "rms_norm_eps": 1e-5}
-#: The `config.json` of the presets' models, so that `dempt plan` needs no network or licence.
+#: The `config.json` of a few models, so that `dempt plan` needs no network or licence for them.
 _KNOWN: dict[str, dict[str, Any]] = {
     "meta-llama/Llama-2-7b-hf": {
         **_LLAMA, "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008,
