@@ -7,8 +7,6 @@ from dempt_jax.config.schema import Config
 from dempt_jax.data.packing import Shape
 from dempt_jax.data.shapes import RowCosts
 
-_CPU_ACTIVATION_BYTES = 3 << 30
-
 
 @dataclass(frozen=True, kw_only=True)
 class ModelShape:
@@ -61,15 +59,14 @@ class ModelShape:
         """
         return rows
 
-    def choose_remat(self, tokens: int, itemsize: int, free: int | None) -> str:
+    def choose_remat(self, tokens: int, itemsize: int, free: int) -> str:
         """Picks the fastest policy whose activations take at most half of the `free` bytes."""
-        room = _CPU_ACTIVATION_BYTES if free is None else free // 2
         attention = (self.heads + 2 * self.kv_heads) * self.head_dim
         kept = {
             "elementwise": 2 * self.width + 2 * attention + 2 * self.mlp_width,
             "products": self.width + attention,
         }
-        fitting = (p for p, n in kept.items() if n * self.layers * tokens * itemsize <= room)
+        fitting = (p for p, n in kept.items() if n * self.layers * tokens * itemsize <= free / 2)
         return next(fitting, "full")
 
     def fit(self, config: Config) -> Config:

@@ -20,6 +20,10 @@ from dempt_jax.parallel.transfer import place_rows
 from dempt_jax.reporting import log
 from dempt_jax.systems import SYSTEMS
 
+#: A CPU's memory is shared with other programs. Training counts on this much, and on this much
+#: at most beside the weights.
+_CPU_MEMORY, _CPU_FREE = 10 << 30, 6 << 30
+
 
 @dataclass(frozen=True)
 class StepLayout:
@@ -84,6 +88,7 @@ def choose_layout(
     network = source.abstract(architecture, config.backbone.dtype, mesh, device.platform)
     remat: str = config.train.remat
     if remat == "auto":
-        free = device.memory and device.memory - devices.bytes_on_a_device(network)
+        weights = devices.bytes_on_a_device(network)
+        free = device.memory - weights if device.memory else min(_CPU_FREE, _CPU_MEMORY - weights)
         remat = architecture.choose_remat(own_rows * sum(shape), network.dtype.itemsize, free)
     return StepLayout(mesh, shape, micro_batches, own_rows, network.configured(remat=remat), remat)

@@ -42,7 +42,7 @@ class TransformerShape(ModelShape):
         """Chooses few micro-batches, because each adds up a gradient as large as the model."""
         return math.ceil(rows * slots / _CPU_SLOTS)
 
-    def choose_remat(self, tokens: int, itemsize: int, free: int | None) -> str:
+    def choose_remat(self, tokens: int, itemsize: int, free: int) -> str:
         """Keeps everything if there is room, as drawing dropout masks again is slow."""
         roomy = super().choose_remat(3 * tokens, itemsize, free) == "elementwise"
         return "none" if roomy else super().choose_remat(tokens, itemsize, free)
