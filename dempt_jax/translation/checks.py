@@ -1,0 +1,104 @@
+"""Checks on a translation that need no reference. Each one that fails gives a flag."""
+
+import collections
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import regex
+
+from dempt_jax.text.glossary import Glossary
+from dempt_jax.text.languages import LETTER, UNSPACED, bare_language
+from dempt_jax.text.numbers import changed_numbers
+from dempt_jax.text.protected import Kind, count_items, without_items
+
+Flag = Literal[
+    "number", "placeholder", "address", "term", "loop", "length", "empty", "untranslated"
+]
+FLAGS: tuple[Flag, ...] = get_args(Flag)
+
+_WORD = regex.compile(rf"[{UNSPACED}]|(?:{LETTER}|\p{{M}})+")
+_ENDED = regex.compile(r"\p{Sentence_Terminal}[\p{P}\s]*$")
+_OPEN = regex.compile(r"[\w,，、]$")
+#: How many Latin letters one character of a denser script stands for.
+_DENSE = {r"\p{Han}": 3.4, r"\p{Hangul}": 2.2, r"[\p{Hiragana}\p{Katakana}]": 1.4}
+#: The length of a text over that of the same text in English, as measured on news.
+_WORDINESS, _USUAL_WORDINESS = {"en": 1.0, "de": 1.2, "fr": 1.2, "zh": 1.1}, 1.1
+#: Letters added to both lengths, as short sentences vary most.
+_SLACK = 12
+#: The bounds of a translation's length over its source's, and the least if it has no full stop.
+_SHORTEST, _LONGEST, _SHORTEST_OPEN = 0.62, 1.8, 0.85
+#: The most words in a repeated phrase that is looked for.
+_LONGEST_LOOP = 40
+#: A translation that only copies fewer words than this may be a name or a title.
+_FEWEST_COPIED = 4
+
+
+@dataclass(frozen=True)
+class Checks:
+    """The checks for one direction of translation."""
+
+    source_lang: str
+    target_lang: str
+    glossary: Glossary | None = None
+
+    def flags(self, source: str, translation: str, cut: bool = False) -> list[Flag]:
+        """Returns the checks that fail. `cut` says that the length limit ended the translation."""
+        if not translation.strip():
+            return ["empty"] if source.strip() else []
+        before, after = without_items(source), without_items(translation)
+        words = _WORD.findall(before.casefold()), _WORD.findall(after.casefold())
+        same_language = bare_language(self.source_lang) == bare_language(self.target_lang)
+        failed: dict[Flag, object] = {
+            "number": any(changed_numbers(before, after, self.source_lang, self.target_lang)),
+            "placeholder": _differ(source, translation, "placeholder"),
+            "address": _differ(source, translation, "address"),
+            "term": self.glossary and self.glossary.missing(source, translation),
+            "loop": _loops(words[1]) and not _loops(words[0]),
+            "length": cut or self._misfits(before, after),
+            "untranslated": not same_language and _is_copy(before, *words),
+        }
+        return [flag for flag, fails in failed.items() if fails]
+
+    def lacking(self, source: str, translation: str) -> collections.Counter[str]:
+        """Counts the source's placeholders and addresses, if the translation lacks any of them."""
+        wanted, found = (
+            count_items(text, "placeholder") + count_items(text, "address")
+            for text in (source, translation)
+        )
+        return wanted if wanted - found else collections.Counter()
+
+    def _misfits(self, source: str, translation: str) -> bool:
+        """Whether a translation is far too long or too short, or is short and unfinished."""
+        ratio = _length(translation, self.target_lang) / _length(source, self.source_lang)
+        unfinished = _ENDED.search(source[-10:]) and _OPEN.search(translation.rstrip()[-1:])
+        return not (_SHORTEST_OPEN if unfinished else _SHORTEST) <= ratio <= _LONGEST
+
+
+def _loops(words: list[str]) -> bool:
+    """Whether a phrase comes twice in a row, or one word three times."""
+    for period in range(1, min(len(words) // 2, _LONGEST_LOOP) + 1):
+        run = 0
+        for word, earlier in zip(words[period:], words, strict=False):
+            run = run + 1 if word == earlier and (period > 1 or not word.isdigit()) else 0
+            if run >= max(period, 3 if period > 1 else 2):
+                return True
+    return False
+
+
+def _length(text: str, lang: str) -> float:
+    """Estimates how many characters a text would have in English, and adds the slack."""
+    extra = sum((weight - 1) * len(regex.findall(s, text)) for s, weight in _DENSE.items())
+    wordiness = _WORDINESS.get(bare_language(lang), _USUAL_WORDINESS)
+    return (len(text.strip()) + extra) / wordiness + _SLACK
+
+
+def _is_copy(source: str, source_words: list[str], words: list[str]) -> bool:
+    """Whether nearly all of a translation's words are the source's, and not just names."""
+    known = {*source_words}
+    common = [word for word in _WORD.findall(source) if word.isalpha() and not word[0].isupper()]
+    copied = sum(word in known for word in words)
+    return len(common) >= _FEWEST_COPIED - 1 and copied >= max(0.9 * len(words), _FEWEST_COPIED)
+
+
+def _differ(source: str, translation: str, kind: Kind) -> bool:
+    return count_items(source, kind) != count_items(translation, kind)
