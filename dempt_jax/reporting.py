@@ -21,3 +21,15 @@ def ignore(*_: object) -> None:
 def progress_bar(title: str, total: int, done: int = 0, transient: bool = False) -> Bar:
     """Opens a bar for `total` items. A `transient` one vanishes when it closes."""
     return DISPLAY.get(lambda *_: contextlib.nullcontext(ignore))(title, total, done, transient)
+
+
+def scaled(progress: Advance, total: int, steps: int) -> Advance:
+    """Returns a function that counts up to `steps`, and so advances `progress` up to `total`."""
+    done, steps = 0, steps or 1
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        progress(done * total // steps - (done - count) * total // steps)
+
+    return advance

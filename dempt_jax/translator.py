@@ -31,7 +31,7 @@ from dempt_jax.text.glossary import Glossary
 from dempt_jax.translation.document_translator import DocumentTranslator
 from dempt_jax.translation.file_job import FileJob
 from dempt_jax.translation.pipeline import translate_job, translate_string
-from dempt_jax.translation.records import Record, translated
+from dempt_jax.translation.records import FlagSummary, Record, translated
 
 Documents = Iterable[Document | list[str] | tuple[str, ...]]
 #: A sentence, the sentences of one document, or several documents.
@@ -121,7 +121,8 @@ class Translator:
         `batch_size`, `length_penalty`, `length_ratio` and `length_margin`, and those of `score`;
         the model folder holds their defaults. `fast=True` makes the safe approximations, which
         `prune`, `shortlist` and `int8_inputs` set one by one. `samples`, `temperature`, `nbest`
-        and `mbr` choose among candidates. `progress` is told how many more sentences are done.
+        and `mbr` choose among candidates. `raw=True` gives what the model writes, with nothing
+        protected or searched again. `progress` is told how many more sentences are done.
         """
         return self._translate(text, format, glossary, progress, options)[0]
 
@@ -136,15 +137,16 @@ class Translator:
     ) -> list[Record]:
         """Translates as `translate` does, and returns a record for each sentence, in order.
 
-        With `nbest`, `samples` or `mbr` among the `options`, each record has its candidates.
+        A record has the translation's confidence and the checks that it failed. With `nbest`,
+        `samples` or `mbr` among the `options`, it also has the candidates.
         """
         return self._translate(text, format, glossary, progress, options)[1]
 
     def warm_up(self, sentences: int = 1, **options: Any) -> None:
         """Compiles now what `translate` needs for up to `sentences` at once, with these `options`.
 
-        Later calls then wait for no compilation, unless they have a glossary or a sentence of over
-        128 tokens.
+        Later calls then wait for no compilation, unless they have a sentence of over 128 tokens,
+        or one whose glossary terms and placeholders are many or long.
         """
         if not isinstance(sentences, int) or sentences < 1:
             raise DemptError(f"sentences is {sentences!r}; it must be a whole number, at least 1.")
@@ -215,6 +217,9 @@ class Translator:
             result = restore([*map(translated, documents, grouped)])
             records = [record for own in grouped for record in own]
         translator.report()
+        summary = FlagSummary()
+        summary.add(records)
+        summary.warn("`Translator.records` gives each one's flags.")
         return result, records
 
     def _configured(self, options: Mapping[str, Any]) -> tuple[Model, DecodeConfig]:

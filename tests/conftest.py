@@ -101,6 +101,7 @@ def keys(llama, corpus):
         "data.train.target": str(corpus[1]),
         "context.tokens": 12,
         "prompt.length": 5,
+        "decode.raw": True,
         "train.epochs": 3,
         "train.batch_tokens": 128,
         "train.log_every": 1,

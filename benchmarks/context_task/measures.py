@@ -54,7 +54,7 @@ def trained(stories: Sequence[Story], keys: Mapping[str, Any], workdir: Path) ->
 
 def pronouns(translator: Translator, stories: Sequence[Story], **options: Any) -> float:
     """Returns the percentage of translations whose last sentence opens with the right pronoun."""
-    translations = translator.translate([s.source for s in stories], **options)
+    translations = translator.translate([s.source for s in stories], raw=True, **options)
     right = [t[-1].startswith(f"{s.pronoun} ") for s, t in zip(stories, translations, strict=True)]
     return 100 * float(np.mean(right))
 

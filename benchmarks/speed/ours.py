@@ -195,9 +195,10 @@ def _decoding(model: Model, examples: list[Example], config: DecodeConfig) -> Ro
 def latency(w: Workload, dtype: str = "auto") -> Rounds:
     """Measures the mean seconds for one sentence through the API, and counts late compilations."""
     translator = Translator.load(w.model, dtype=dtype)
-    compiling, late = _compile_seconds(lambda: translator.warm_up(beam=1)), _compilations()
+    search = {"beam": 1, "raw": True}  # The peer searches nothing twice either.
+    compiling, late = _compile_seconds(lambda: translator.warm_up(**search)), _compilations()
     while True:
-        seconds = _seconds(lambda: [translator.translate(s, beam=1) for s in w.lone_examples])
+        seconds = _seconds(lambda: [translator.translate(s, **search) for s in w.lone_examples])
         mean = seconds / len(w.lone_examples)
         yield {"value": mean, "compile": compiling, "late": len(late), **_device_peak()}
 

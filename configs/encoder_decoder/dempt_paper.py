@@ -35,4 +35,6 @@ VARIANTS = {
 
 
 def get_config() -> ConfigDict:
-    return preset("transformer")
+    config = preset("transformer")
+    config.decode.raw = True
+    return config

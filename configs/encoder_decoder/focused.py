@@ -42,4 +42,5 @@ def get_config() -> ConfigDict:
     config.train.learning_rate = 9e-4
     config.train.patience = 12
     config.train.average = 5
+    config.decode.raw = True
     return config

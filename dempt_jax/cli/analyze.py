@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from dempt_jax.cli.command import Parser, in_job, split_list, write_output
@@ -44,7 +45,8 @@ def main(parser: Parser, arguments: list[str]) -> None:
 
         def bleu(variant: Any, progress: Advance) -> float:
             assert metric
-            translator = DocumentTranslator(variant, variant.settings.decode, progress=progress)
+            search = replace(variant.settings.decode, raw=True)
+            translator = DocumentTranslator(variant, search, progress=progress)
             return corpus_score(metric, translator.translate(sources), targets)
 
         sizes = [*map(int, split_list(flags.windows))]

@@ -24,6 +24,13 @@ T = TypeVar("T")
 SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 
 
+class ExitStatus(Exception):
+    """Ends a command that has said all it has to say, with a status other than 0."""
+
+    def __init__(self, status: int) -> None:
+        self.status = status
+
+
 class Parser(argparse.ArgumentParser):
     """An argument parser that raises `DemptError` for a bad flag, instead of exiting."""
 
@@ -108,6 +115,8 @@ def run(command: Callable[[list[str]], None], arguments: list[str]) -> int:
     display = DISPLAY.set(show_progress)
     try:
         command(arguments)
+    except ExitStatus as end:
+        return end.status
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
         return 141

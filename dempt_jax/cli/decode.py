@@ -4,7 +4,7 @@ import os
 from dataclasses import asdict
 from pathlib import Path
 
-from dempt_jax.cli.command import Parser, add_field_flags, given_fields, in_job
+from dempt_jax.cli.command import ExitStatus, Parser, add_field_flags, given_fields, in_job
 from dempt_jax.cli.file_flags import add_file_flags
 from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
 from dempt_jax.config.fast import FAST_SEARCH
@@ -17,6 +17,9 @@ from dempt_jax.formats.glossary_file import read_glossary
 from dempt_jax.parallel.startup import read_job
 from dempt_jax.reporting import progress_bar
 from dempt_jax.translation.file_job import FileJob
+
+#: The exit status of `--strict`.
+FLAGGED = 3
 
 _SEARCH = {
     "beam": ("N", "hypotheses for each sentence; 1 is greedy"),
@@ -46,8 +49,13 @@ def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--input", default=STANDARD_INPUT, metavar="FILE", help=meaning)
     parser.add_argument("--output", type=_output, metavar="FILE", help="default: standard output")
     parser.add_argument("--glossary", metavar="FILE", help="a TSV of terms and their translations")
-    meaning = "gets a JSON line for each sentence, with its candidates"
-    parser.add_argument("--report", type=as_path, metavar="FILE", help=meaning)
+    checks = parser.add_argument_group("checks")
+    meaning = "gets a JSON line for each sentence, with its confidence, flags and candidates"
+    checks.add_argument("--report", type=as_path, metavar="FILE", help=meaning)
+    meaning = f"write the output, but exit with status {FLAGGED} if a translation has a flag"
+    checks.add_argument("--strict", action="store_true", help=meaning)
+    meaning = "give the model each line as it is, and keep whatever it writes"
+    checks.add_argument("--raw", nargs="?", const=True, metavar="BOOL", help=meaning)
     add_file_flags(parser)
     search = parser.add_argument_group("search (the model folder holds the defaults)")
     add_field_flags(search, DecodeConfig, _SEARCH)
@@ -77,7 +85,9 @@ def main(parser: Parser, arguments: list[str]) -> None:
         job.report()
         config = build(DecodeConfig, asdict(model.settings.decode) | overrides)
         with progress_bar("Translating", job.sentences) as bar:
-            translate_job(job, model, config, glossary, bar)
+            flagged = translate_job(job, model, config, glossary, bar)
+    if flags.strict and flagged:
+        raise ExitStatus(FLAGGED)
 
 
 def _output(name: str) -> Path | None:

@@ -65,6 +65,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "decode.length_penalty": 0.0,
         "decode.length_ratio": 1.0,
         "decode.length_margin": 50,
+        "decode.raw": True,
         "mesh.fsdp": -1,
         "mesh.tensor": -1,
     },

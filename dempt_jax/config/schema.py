@@ -244,7 +244,7 @@ class DecodeConfig:
     length_penalty: Amount = 1.0
     length_ratio: Amount | None = None
     length_margin: Positive = 16
-    # Journals are keyed by the `repr`, so it leaves out the approximations and the candidates.
+    # Journals are keyed by the `repr`, so it leaves out the keys that are unset by default.
     prune: Amount | None = field(default=None, repr=False)
     shortlist: Positive | None = field(default=None, repr=False)
     int8_inputs: bool | None = field(default=None, repr=False)
@@ -252,6 +252,7 @@ class DecodeConfig:
     samples: Candidates | None = field(default=None, repr=False)
     temperature: Annotated[float, Bounds(0.01)] | None = field(default=None, repr=False)
     mbr: bool | None = field(default=None, repr=False)
+    raw: bool | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.nbest and self.samples:
@@ -263,6 +264,11 @@ class DecodeConfig:
     def candidates(self) -> int | None:
         """How many candidates each sentence gets, if any are asked for."""
         return self.nbest or self.samples or (MBR_SAMPLES if self.mbr else None)
+
+    @property
+    def retries(self) -> bool:
+        """Whether a translation that fails a check is searched again."""
+        return not self.raw and not self.candidates
 
     def resolved(self) -> "DecodeConfig":
         """Widens the beam to hold the candidates, and lets none of them be pruned."""

@@ -10,6 +10,9 @@ from dempt_jax.decoding.scheduler import Finished, Request, Scheduler
 from dempt_jax.decoding.table import token_rules
 from dempt_jax.decoding.terms import Term
 
+#: The least beam of a second search, among whose hypotheses the checks choose.
+_RETRY_BEAM = 4
+
 
 class Engine:
     """Searches the examples that are submitted to it. One thread must make all the calls.
@@ -21,28 +24,35 @@ class Engine:
     def __init__(self, model: Model, config: DecodeConfig) -> None:
         self.model, self.config, rules = model, config.resolved(), token_rules(model)
         self.plain = Scheduler(model, self.config, rules)
-        # Forcing terms slows each step, so sentences with terms get a table of their own.
+        # Forcing terms slows each step, so second searches get a table of their own.
         # Pruning would drop the very hypotheses that write an unlikely term.
+        beam = max(self.config.beam, _RETRY_BEAM) if config.retries else self.config.beam
+        kept = beam if config.retries else self.config.candidates
         guided = replace(
-            self.config, prune=None, nbest=self.config.candidates, samples=None, temperature=None
+            self.config, beam=beam, prune=None, nbest=kept, samples=None, temperature=None
         )
-        self.guided = Scheduler(model, guided, rules)
+        self.guided = Scheduler(model, guided, rules, guided=True)
 
     @property
     def pending(self) -> int:
         """The number of requests that `step` has not yet returned."""
         return self.plain.pending + self.guided.pending
 
-    def submit(self, example: Example, terms: Sequence[Term] = ()) -> Request:
-        """Queues an example. `step` later returns this request with its best hypotheses."""
+    def submit(self, example: Example, terms: Sequence[Term] = (), again: bool = False) -> Request:
+        """Queues an example. `step` later returns this request with its best hypotheses.
+
+        `again` asks for the second search, as `terms` do.
+        """
         request = Request(example, terms)
-        (self.guided if terms else self.plain).submit(request)
+        (self.guided if terms or again else self.plain).submit(request)
         return request
 
     def step(self) -> list[Finished]:
         """Fills the free rows, and searches until sentences end or the table has to grow."""
-        busier = max(self.plain, self.guided, key=lambda scheduler: scheduler.pending)
-        return busier.step() if busier.pending else []
+        # Second searches wait only until they fill a table, as their documents wait for them.
+        if self.guided.pending > min(self.plain.pending, self.plain.rows):
+            return self.guided.step()
+        return self.plain.step() if self.plain.pending else []
 
     def results(self) -> Iterator[Finished]:
         """Steps until nothing is pending. The caller may submit more between results."""
@@ -53,7 +63,9 @@ class Engine:
         """Compiles ahead of time for up to `sentences` at once, each with up to `tokens` in S.
 
         Call it before the first `submit`. What it compiles also serves later engines of the same
-        model and config. Glossary terms, an unusually long search, and an input large enough to
+        model and config. Long or many terms, an unusually long search, and an input large enough to
         repay a row shape of its own still compile when they come.
         """
         self.plain.compile(sentences, tokens)
+        if self.config.retries:
+            self.guided.compile(sentences, tokens)

@@ -10,7 +10,7 @@ import jax
 from jax.sharding import Mesh
 
 from dempt_jax.parallel import hosts
-from dempt_jax.reporting import Advance, log
+from dempt_jax.reporting import Advance, log, scaled
 from dempt_jax.text.documents import Document
 
 
@@ -29,14 +29,7 @@ class HostShare:
 
     def scaled(self, progress: Advance) -> Advance:
         """Estimates overall progress by scaling this host's."""
-        total, own, done = sum(self._sizes.values()), sum(self._sizes[d] for d in self.own) or 1, 0
-
-        def advance(count: int) -> None:
-            nonlocal done
-            done += count
-            progress(done * total // own - (done - count) * total // own)
-
-        return advance
+        return scaled(progress, sum(self._sizes.values()), sum(self._sizes[d] for d in self.own))
 
     def gather(self, results: Iterator[Any]) -> list[Any]:
         """Runs this host's work, and returns every host's `results`, which must suit JSON.

@@ -28,6 +28,8 @@ from dempt_jax.text.languages import is_spaced
 
 #: Steps that a sentence gains, beyond the tokens of its glossary terms, to fit them in.
 _TERM_MARGIN = 4
+#: A table grows by this many terms for a sentence, and this many tokens for a term.
+_TERMS, _TERM_LENGTH = 4, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,10 @@ class Encoded(NamedTuple):
 class Scheduler:
     """Keeps the rows of one table full. A request is queued, packed, encoded, and then runs."""
 
-    def __init__(self, model: Model, config: DecodeConfig, rules: TokenRules) -> None:
+    def __init__(
+        self, model: Model, config: DecodeConfig, rules: TokenRules, guided: bool = False
+    ) -> None:
+        """A `guided` table has room for terms from the start, even if no request has any yet."""
         self._model, self._config, self.rules = model, config, rules
         self._queued: list[Request] = []
         self._packed: Iterator[Encoded] = iter(())
@@ -70,6 +75,8 @@ class Scheduler:
             steps=steps,
             margin=config.prune,
             kept=config.candidates or 1,
+            terms=_TERMS * guided,
+            term_length=_TERM_LENGTH * guided,
         )
         #: The table's state, and zeros like one encoded slot, which tell the shapes of a new state.
         self._search = self._like = cast(Any, None)
@@ -77,13 +84,18 @@ class Scheduler:
         #: Statistics: the steps of all rows, those that a sentence needed, and the time taken.
         self.row_steps, self.useful_steps, self.seconds = 0, 0, 0.0
 
+    @property
+    def rows(self) -> int:
+        """How many sentences the table holds at present."""
+        return len(self._rows)
+
     def submit(self, request: Request) -> None:
         table, lengths = self._needed, [term.length for term in request.terms]
         self._needed = replace(
             table,
             steps=round_up(max(table.steps, self._limit(request)), 64),
-            terms=round_up(max(table.terms, len(lengths)), 4),
-            term_length=round_up(max([table.term_length, *lengths]), 8),
+            terms=round_up(max(table.terms, len(lengths)), _TERMS),
+            term_length=round_up(max([table.term_length, *lengths]), _TERM_LENGTH),
         )
         self._queued.append(request)
         self.submitted, self.pending = self.submitted + 1, self.pending + 1

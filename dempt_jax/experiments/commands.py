@@ -19,7 +19,7 @@ from dempt_jax.training.config import load_config
 
 _DEFAULTS = flatten(asdict(Config().resolved()))
 #: Keys that do not change a run's result, and so are no part of its identity.
-_INCIDENTAL = ("mesh.", "train.accumulation", "train.remat", "train.checkpoint_every")
+_INCIDENTAL = ("mesh.", "train.accumulation", "train.remat", "train.checkpoint_every", "decode.raw")
 #: The `run.*` keys that only `decode` takes, and those of every command that runs a model.
 _SEARCH = {*vars(DecodeConfig()), "glossary"}
 _RUN = {*vars(Options()), "dtype", "shots", *(f"mesh.{axis}" for axis in vars(MeshConfig()))}
@@ -85,7 +85,7 @@ class Commands:
     def prompted(self, cell: Cell, examples: tuple[Path, Path] | None) -> ModelSpec:
         """Describes the cell's untrained backbone, prompted with shots from the `examples`."""
         config = self.config(cell.keys)
-        search = {k: v for k, v in asdict(config.decode).items() if v is not None}
+        search = {k: v for k, v in asdict(config.decode).items() if v is not None and k != "raw"}
         options = {"seed": cell.seed, "dtype": config.backbone.dtype, **search}
         flags = [f"--backbone={config.backbone.name}"]
         flags += [f"--template={config.prompt.template}"] * (config.prompt.template != "plain")
@@ -114,6 +114,8 @@ class Commands:
             flag, name = _PRODUCTS[command]
             product = given[flag] = folder / name
         arguments = [command, *(model.flags if model else ())]
+        if command == "decode":  # Systems are compared on what they write themselves.
+            given.setdefault("raw", True)
         for key, value in given.items():
             flag = f"--{key.replace('_', '-')}"
             if isinstance(value, list):

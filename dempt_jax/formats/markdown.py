@@ -7,17 +7,18 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import regex
 from markdown_it import MarkdownIt
 from markdown_it.helpers import parseLinkLabel
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from dempt_jax.errors import DemptError
-from dempt_jax.formats.common.inline import Atom, Gap, Node, Span, paired
+from dempt_jax.formats.common.inline import Atom, Gap, Node, Span, address, paired
 from dempt_jax.formats.common.pieces import Piece, Reader, Side
 from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
-from dempt_jax.formats.prose import ADDRESS, address
+from dempt_jax.text.protected import ADDRESS
 
 #: The most characters that a file may have, as it is parsed whole.
 LONGEST_FILE = 20_000_000
@@ -27,13 +28,13 @@ _FRONT_MATTER = re.compile(
     r"(---|\+\+\+)[ \t]*[\r\n]+[\w-]+ *[:=].*?[\r\n](\1|\.\.\.)[ \t]*(?=[\r\n]|$)", re.DOTALL
 )
 #: What common extensions read as markup: formulas, notes, tasks, alerts, ids, templates, emoji.
-_EXTENSIONS = re.compile(
+_EXTENSIONS = regex.compile(
     r"(?P<seen>\$[^\s$](?:[^$\n]{0,200}[^\s$])?\$(?![\d$]))"
     r"|\$\$[^$]{1,5000}\$\$|^\[\^[^\]\s]{1,99}\]: +|\[\^[^\]\s]{1,99}\]|^\[[ xX]\] +|^\[![A-Z]+\]"
     r"| ?\{#[\w-]{1,99}\}$|\{\{[^{}]{0,200}\}\}|\{%[^{}]{0,200}%\}|^:::.*"
     r"|^(?:!!!|\?\?\?\+?) [a-z]+(?: \".*\")?$|(?<!\S):[a-z][a-z0-9_+-]{1,40}:(?![\w:])"
     rf"|(?P<address>{ADDRESS})",
-    re.MULTILINE,
+    regex.MULTILINE,
 )
 _SPECIAL = re.compile(r"[\\`*\[\]<|~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|(?<!\S)#")
 _OPENING = re.compile(r"^(\d+(?=[.)](?:\s|$))|(?=[-+>=:]))")

@@ -3,20 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from dempt_jax.formats.common.inline import Atom, Gap, Node, parse_lines, prefix, sentence_ends
+import regex
+
+from dempt_jax.formats.common.inline import Gap, Node, address, parse_lines, prefix, sentence_ends
 from dempt_jax.formats.common.pieces import Piece, Reader, Side
 from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
-
-#: A regular expression for a web or mail address.
-ADDRESS = (
-    r"(?:https?://|www\.)[^\s<>]{0,2000}[^\s<>.,;:!?)\]*_~'\"»”]"
-    r"|(?<![A-Za-z0-9])[A-Za-z0-9][A-Za-z0-9._+-]{0,63}@[A-Za-z0-9.-]{1,99}\.[A-Za-z]{2,24}"
-)
+from dempt_jax.text.protected import ADDRESS
 
 _MARKER = re.compile(r"\ufeff*\s*(?:(?:[-*+•–—>]|\d{1,3}[.)]|\(?[a-z]\))\s+)?")
 _MIN_WIDTH = 30
-_ADDRESS_SHOWN = 40  # The model sees this much of an address. More would only cost tokens.
 
 
 def read(stream: Stream, side: Side) -> Reader:
@@ -32,11 +28,6 @@ def read(stream: Stream, side: Side) -> Reader:
 def is_prose(text: str, lang: str | None) -> bool:
     """Whether a string has more than one sentence or line."""
     return "\n" in text.strip() or bool(sentence_ends(text.strip(), lang))
-
-
-def address(raw: str) -> Atom:
-    """Returns an atom for a web or mail address, of which the model sees at most the start."""
-    return Atom(raw, raw if len(raw) <= _ADDRESS_SHOWN else raw[:_ADDRESS_SHOWN].rpartition("/")[0])
 
 
 def _paragraphs(stream: Stream) -> Iterator[tuple[int, list[str]]]:
@@ -71,5 +62,5 @@ def _wraps(lines: Sequence[str], following: str) -> bool:
 
 
 def _nodes(text: str) -> list[Node]:
-    parts = re.split(f"({ADDRESS})", text)
+    parts = regex.split(f"({ADDRESS})", text)
     return [address(part) if i % 2 else part for i, part in enumerate(parts)]

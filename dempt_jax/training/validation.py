@@ -58,7 +58,8 @@ class _ValidationSet:
             metrics["valid_context_loss"] = -statistics.fmean(earlier)
         if not self.bleu:
             return metrics, []
-        translator = DocumentTranslator(model, model.settings.decode, progress=advance)
+        search = replace(model.settings.decode, raw=True)
+        translator = DocumentTranslator(model, search, progress=advance)
         documents = translator.translate(self.sources)
         metrics["valid_bleu"] = corpus_score(self.bleu, documents, self.targets)
         triples = zip(*map(sentences_of, (self.sources, documents, self.targets)), strict=True)

@@ -26,6 +26,7 @@ _TEMPLATE = "prompt.template"
 _FREE = (
     "mesh.",
     "decode.batch_size",
+    "decode.raw",
     "backbone.name",
     "backbone.revision",
     "train.accumulation",

@@ -14,8 +14,9 @@ from dempt_jax.decoding.engine import Engine
 from dempt_jax.decoding.scheduler import Request
 from dempt_jax.decoding.terms import Term
 from dempt_jax.text.documents import as_one_line, clean
-from dempt_jax.text.glossary import Glossary, capitalised
+from dempt_jax.text.glossary import capitalised
 from dempt_jax.text.languages import is_spaced
+from dempt_jax.translation.checks import Checks
 from dempt_jax.translation.mbr import expected_chrf
 
 
@@ -28,6 +29,8 @@ class Output(NamedTuple):
     #: Whether the length limit ended it.
     cut: bool
     logprob: float
+    #: How many tokens `logprob` is the sum of.
+    tokens: int
     #: Whether it was translated without context, because its window's translation was unusable.
     alone: bool = False
     #: The other candidates, best first.
@@ -36,11 +39,13 @@ class Output(NamedTuple):
 
 @dataclass
 class Client:
-    """Submits all sentences at once, and again with glossary terms if a translation lacks one."""
+    """Submits all sentences at once, and a sentence again if its translation fails a check."""
 
     engine: Engine
     sources: TokenDocuments
-    glossary: Glossary | None
+    checks: Checks
+    #: The first translation of each sentence that is being searched again.
+    _first: dict[tuple[int, int], Output] = field(default_factory=dict)
 
     @property
     def model(self) -> Model:
@@ -59,10 +64,14 @@ class Client:
         outputs = [output for hypothesis in hypotheses for output in self.read(example, hypothesis)]
         for sentence in example.sentences:
             own = self._ranked([output for output in outputs if output.sentence == sentence])
+            place = example.document, sentence
             if not own:
-                self.retry(example, sentence, ())
-            elif not request.terms and (terms := self._terms_to_force(own[0])):
-                self.retry(example, sentence, terms)
+                self.retry(example, sentence)
+            elif first := self._first.pop(place, None):
+                yield self._better(first, own)
+            elif (terms := self._terms_to_force(own[0])) or self._deserves_retry(own[0]):
+                self._first[place] = own[0]
+                self.retry(example, sentence, terms, again=True)
             else:
                 yield own[0]._replace(others=own[1:])
 
@@ -74,11 +83,13 @@ class Client:
         else:  # Some vocabularies join a line break to the full stop before it.
             text = tokenizer.decode([*tokens, int(hypothesis.end)]).partition("\n")[0]
         cut, logprob = bool(hypothesis.cut), float(hypothesis.logprob)
-        yield Output(example.document, example.sentence, text, cut, logprob)
+        yield Output(example.document, example.sentence, text, cut, logprob, len(tokens) + 1)
 
-    def retry(self, example: Example, sentence: int, terms: Sequence[Term]) -> None:
-        """Submits one of the example's sentences again."""
-        self.engine.submit(example, terms)
+    def retry(
+        self, example: Example, sentence: int, terms: Sequence[Term] = (), again: bool = False
+    ) -> None:
+        """Submits one of the example's sentences. `again` says that it has failed a check."""
+        self.engine.submit(example, terms, again)
 
     def _ranked(self, candidates: list[Output]) -> list[Output]:
         """Orders a sentence's candidates, which otherwise stay in the search's order."""
@@ -87,14 +98,38 @@ class Client:
         utilities = expected_chrf([candidate.text for candidate in candidates])
         return [candidates[i] for i in np.argsort(np.negative(utilities), kind="stable")]
 
+    def _source(self, output: Output) -> str:
+        return self.model.tokenizer.decode(self.sources[output.document][output.sentence])
+
+    def _deserves_retry(self, output: Output) -> bool:
+        return self.engine.config.retries and any(self._faults(output))
+
+    def _faults(self, output: Output) -> tuple[int, int]:
+        """Counts the glossary terms that a translation lacks, and the checks that it fails."""
+        source, glossary = self._source(output), self.checks.glossary
+        missing = glossary.missing(source, output.text) if glossary else 0
+        return missing, len(self.checks.flags(source, output.text, output.cut))
+
+    def _better(self, first: Output, second: Sequence[Output]) -> Output:
+        """Chooses between a sentence's first translation and those of its second search."""
+        if self.engine.config.retries:
+            return min([first, *second], key=self._faults)
+        return second[0]._replace(others=second[1:])
+
     def _terms_to_force(self, output: Output) -> list[Term]:
-        """Returns all of the sentence's terms if its translation lacks any."""
-        if not self.glossary:
+        """Returns all the glossary terms and placeholders, if the translation lacks any of them."""
+        glossary, retries = self.checks.glossary, self.engine.config.retries
+        if not glossary and not retries:
             return []
-        source = self.model.tokenizer.decode(self.sources[output.document][output.sentence])
-        if not self.glossary.missing(source, output.text):
+        source = self._source(output)
+        items = self.checks.lacking(source, output.text).items() if retries else ()
+        if not items and not (glossary and glossary.missing(source, output.text)):
             return []
-        return [_term(self.model, term, n) for term, n in self.glossary.required(source).items()]
+        terms = glossary.required(source).items() if glossary else ()
+        return [
+            *(_term(self.model, text, capitalised(text), count) for text, count in terms),
+            *(_term(self.model, text, text, count) for text, count in items),
+        ]
 
 
 class TargetContextClient(Client):
@@ -125,7 +160,7 @@ class ManyToManyClient(Client):
     """Cuts a translation of several sentences at its separators, and keeps those that it was for.
 
     A sentence is translated again on its own if the separators do not match the source's, or if
-    it comes out empty or without a glossary term.
+    it comes out empty or fails a check.
     """
 
     _failed: set[tuple[int, int]] = field(default_factory=set)
@@ -142,31 +177,33 @@ class ManyToManyClient(Client):
             at_limit = bool(limits and len(words) >= limits[index])
             cut = at_limit or (index == -1 and bool(hypothesis.cut))
             if (text := tokenizer.decode(words)) or not example.source_breaks:
-                logprob = float(hypothesis.logprob)
-                yield Output(d, s, text, cut, logprob, alone=(d, s) in self._failed)
+                logprob, alone = float(hypothesis.logprob), (d, s) in self._failed
+                yield Output(d, s, text, cut, logprob, len(tokens) + 1, alone)
 
-    def retry(self, example: Example, sentence: int, terms: Sequence[Term]) -> None:
+    def retry(
+        self, example: Example, sentence: int, terms: Sequence[Term] = (), again: bool = False
+    ) -> None:
         if not example.source_breaks:
-            return super().retry(example, sentence, terms)
-        if not terms:
+            return super().retry(example, sentence, terms, again)
+        if not again:
             self._failed.add((example.document, sentence))
         source = self.model.settings.text.framing.source(self.sources[example.document][sentence])
-        self.engine.submit(Example(example.document, sentence, source=source))
+        self.engine.submit(Example(example.document, sentence, source=source), terms, again)
 
 
-def make_client(engine: Engine, sources: TokenDocuments, glossary: Glossary | None) -> Client:
+def make_client(engine: Engine, sources: TokenDocuments, checks: Checks) -> Client:
     context = engine.model.settings.context
     if context.many_to_many:
-        return ManyToManyClient(engine, sources, glossary)
-    return (TargetContextClient if context.target else Client)(engine, sources, glossary)
+        return ManyToManyClient(engine, sources, checks)
+    return (TargetContextClient if context.target else Client)(engine, sources, checks)
 
 
-def _term(model: Model, text: str, count: int) -> Term:
-    """Tokenises a term as it is spelt within a sentence, and at the start of one."""
+def _term(model: Model, text: str, opening: str, count: int) -> Term:
+    """Tokenises a term as it is spelt within a sentence, and as `opening` at the start of one."""
     spaced, (_, at_start) = model.tokenizer.for_targets, model.tokenizers
     (within,), (initial,) = (
         spaced.encode_sentences([text]),
-        at_start.encode_sentences([capitalised(text)]),
+        at_start.encode_sentences([opening]),
     )
     if not is_spaced(model.settings.target_lang):  # No space comes before it.
         before, both = spaced.encode_sentences(["。", f"。{text}"])

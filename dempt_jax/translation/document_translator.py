@@ -1,6 +1,7 @@
 """Translates documents: sentences go to the engine, and come back in their places."""
 
 import collections
+import math
 import time
 from collections.abc import Collection, Iterator, Sequence
 
@@ -15,9 +16,11 @@ from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.languages import is_spaced
 from dempt_jax.text.splitting import split_sentence
 from dempt_jax.text.tokenizer import Tokens
+from dempt_jax.translation.checks import Checks
 from dempt_jax.translation.clients import Output, make_client
 from dempt_jax.translation.journal import Journal
-from dempt_jax.translation.records import Record, Stored, read_stored, translated
+from dempt_jax.translation.protection import protected_records
+from dempt_jax.translation.records import Candidate, Record, Result, translated
 
 #: The most separate warnings of one kind.
 _WARNINGS = 10
@@ -39,6 +42,7 @@ class DocumentTranslator:
     ) -> None:
         self._model, self._engine, self._glossary = model, Engine(model, config), glossary
         self._progress, self._journal = progress, journal or Journal(None)
+        self._checks = Checks(model.settings.source_lang, model.settings.target_lang, glossary)
         self._started, self._terms_found, self._terms_missing = time.perf_counter(), 0, 0
 
     def translate(self, documents: Sequence[Document]) -> list[Document]:
@@ -47,21 +51,13 @@ class DocumentTranslator:
 
     def records(self, documents: Sequence[Document]) -> list[list[Record]]:
         """Translates the documents, and returns a record for each of their sentences."""
-        keys = self._journal.keys(documents, self._model.settings.context.origin == "random")
-        lines = hosts.gather([*map(self._journal.get, keys)])[0]
-        if known := [found for found in lines if found is not None]:
-            log.info(f"{len(known)} document(s) are translated already.")
-            self._progress(sum(map(len, known)))
-        wanted = [d for d, found in enumerate(lines) if found is None]
-        share = HostShare(self._model.mesh, documents, wanted)
-        for d, translation in share.gather(self._translate_share(documents, share, keys)):
-            lines[d] = translation
-            if d not in share.own:
-                self._journal.put(keys[d], translation)
-        results = [_records(*sides) for sides in zip(documents, lines, strict=True)]
+        if self._engine.config.raw:
+            records = self._search(documents, self._progress)
+        else:
+            records = protected_records(documents, self._search, self._checks, self._progress)
         if self._glossary:
-            self._count_terms(self._glossary, documents, results)
-        return results
+            self._count_terms(self._glossary, documents, records)
+        return records
 
     def report(self) -> None:
         """Logs how well the glossary held, if there is one."""
@@ -73,19 +69,41 @@ class DocumentTranslator:
                 f"sentence(s) again took {guided.seconds:.1f} s of {seconds:.1f} s."
             )
 
+    def _search(self, documents: Sequence[Document], progress: Advance) -> list[list[Record]]:
+        """Gives the model each sentence as it is, and checks what it writes."""
+        keys = self._journal.keys(documents, self._model.settings.context.origin == "random")
+        lines = hosts.gather([*map(self._journal.get, keys)])[0]
+        if known := [found for found in lines if found is not None]:
+            log.info(f"{len(known)} document(s) are translated already.")
+            progress(sum(map(len, known)))
+        wanted = [d for d, found in enumerate(lines) if found is None]
+        share = HostShare(self._model.mesh, documents, wanted)
+        own = self._translate_share(documents, share, keys, share.scaled(progress))
+        for d, translation in share.gather(own):
+            lines[d] = translation
+            if d not in share.own:
+                self._journal.put(keys[d], translation)
+        return [
+            [self._record(document, s, Result.from_json(found)) for s, found in enumerate(results)]
+            for document, results in zip(documents, lines, strict=True)
+        ]
+
     def _translate_share(
-        self, documents: Sequence[Document], share: HostShare, keys: Sequence[str]
-    ) -> Iterator[tuple[int, list[Stored]]]:
+        self,
+        documents: Sequence[Document],
+        share: HostShare,
+        keys: Sequence[str],
+        progress: Advance,
+    ) -> Iterator[tuple[int, list[Result]]]:
         """Yields the number and the translation of each of this host's documents as it ends."""
         sources, owners = _split_documents(self._model, documents, share.own)
         unfinished = collections.Counter((d, s) for d in share.own for s in owners[d])
-        progress = share.scaled(self._progress)
         progress(sum(len(documents[d]) for d in share.own) - len(unfinished))
-        yield from ((d, ["" for _ in documents[d]]) for d in share.own if not owners[d])
+        yield from ((d, [Result("") for _ in documents[d]]) for d in share.own if not owners[d])
 
         outputs: dict[int, dict[int, Output]] = collections.defaultdict(dict)
         cut, alone = set(), set()
-        for output in make_client(self._engine, sources, self._glossary).translate(share.own):
+        for output in make_client(self._engine, sources, self._checks).translate(share.own):
             d, place = output.document, (output.document, owners[output.document][output.sentence])
             outputs[d][output.sentence] = output
             cut |= {place} if output.cut else set()
@@ -101,16 +119,35 @@ class DocumentTranslator:
             progress(int(not unfinished[place]))
         _warn(documents, cut, alone)
 
-    def _joined(self, parts: Sequence[Output]) -> Stored:
+    def _joined(self, parts: Sequence[Output]) -> Result:
         """Joins the parts of a sentence. Its nth candidate is made of each part's nth."""
         joiner = " " if is_spaced(self._model.settings.target_lang) else ""
         candidates = [
-            [as_one_line(joiner.join(part.text for part in nth)), sum(part.logprob for part in nth)]
+            (as_one_line(joiner.join(part.text for part in nth)), sum(part.logprob for part in nth))
             for nth in zip(*([part, *part.others] for part in parts), strict=False)
         ]
-        if candidates and self._engine.config.candidates:
-            return candidates
-        return as_one_line(joiner.join(part.text for part in parts))
+        if not candidates:
+            return Result("")
+        text, logprob = candidates[0]
+        return Result(
+            text,
+            confidence=math.exp(min(logprob, 0.0) / sum(part.tokens for part in parts)),
+            cut=any(part.cut for part in parts),
+            candidates=candidates if self._engine.config.candidates else (),
+        )
+
+    def _record(self, document: Document, sentence: int, result: Result) -> Record:
+        source = document[sentence]
+        return Record(
+            file=document.file,
+            line=line_of(document, sentence),
+            source=source,
+            translation=result.text,
+            origin="model" if source.strip() else "copied",
+            confidence=result.confidence if source.strip() else 1.0,
+            flags=tuple(self._checks.flags(clean(source), result.text, result.cut)),
+            candidates=tuple(Candidate(*candidate) for candidate in result.candidates),
+        )
 
     def _count_terms(
         self, glossary: Glossary, sources: Sequence[Document], results: Sequence[Sequence[Record]]
@@ -123,13 +160,6 @@ class DocumentTranslator:
                     log.warning(f"The translation of {place} lacks a glossary term.")
                 self._terms_found += glossary.required(clean(record.source)).total()
                 self._terms_missing += missing
-
-
-def _records(document: Document, results: Sequence[Stored]) -> list[Record]:
-    return [
-        Record(file=document.file, line=line_of(document, s), source=source, **read_stored(stored))
-        for s, (source, stored) in enumerate(zip(document, results, strict=True))
-    ]
 
 
 def _split_documents(

@@ -10,7 +10,7 @@ from pathlib import Path
 from dempt_jax.errors import DemptError
 from dempt_jax.files import cache_folder, in_bucket, is_device
 from dempt_jax.text.documents import Document
-from dempt_jax.translation.records import Stored
+from dempt_jax.translation.records import Result
 
 
 class Journal:
@@ -25,11 +25,11 @@ class Journal:
         others = key_of(documents) if interdependent else None
         return [key_of(self._job_key, others and (others, i), d) for i, d in enumerate(documents)]
 
-    def get(self, key: str) -> list[Stored] | None:
+    def get(self, key: str) -> list[Result] | None:
         found = self._execute("SELECT text FROM documents WHERE key = ?", key)
-        return json.loads(found[0]) if found else None
+        return [*map(Result.from_json, json.loads(found[0]))] if found else None
 
-    def put(self, key: str, translation: Sequence[Stored]) -> None:
+    def put(self, key: str, translation: Sequence[Result]) -> None:
         self._execute("REPLACE INTO documents VALUES (?, ?)", key, json.dumps(list(translation)))
 
     def close(self, keep: bool) -> None:

@@ -2,6 +2,7 @@
 
 import collections
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import jax
@@ -17,24 +18,30 @@ from dempt_jax.translation.batching import BATCH, FilePiece, translate_pieces
 from dempt_jax.translation.document_translator import DocumentTranslator
 from dempt_jax.translation.file_job import FileJob
 from dempt_jax.translation.journal import journal_for, key_of
-from dempt_jax.translation.records import Record
+from dempt_jax.translation.records import FlagSummary, Record
 
 
 def translate_job(
     job: FileJob, model: Model, config: DecodeConfig, glossary: Glossary | None, progress: Advance
-) -> None:
-    """Translates a file or folder resumably. Every host must call it, and the leader writes."""
+) -> int:
+    """Translates a file or folder resumably, and returns how many sentences have a flag.
+
+    Every host must call it, and the leader writes.
+    """
     # Random context comes from the whole input, which is therefore one batch.
     whole = model.settings.context.origin == "random"
     size, leader = math.inf if whole else BATCH * jax.process_count(), hosts.is_leader()
     with journal_for(job.output if leader else None, _job_key(model, config, glossary)) as journal:
         translator = DocumentTranslator(model, config, glossary, progress, journal)
-        results = translate_pieces(job.pieces(), translator.records, size)
+        summary = FlagSummary()
+        results = _counted(translate_pieces(job.pieces(), translator.records, size), summary)
         if leader:
             job.write_reported(results)
         else:
             collections.deque(results, maxlen=0)
     translator.report()
+    summary.warn(f"See {job.report_file}." if job.report_file else "--report FILE lists them.")
+    return summary.flagged
 
 
 def translate_string(
@@ -50,6 +57,15 @@ def translate_string(
     blocks = file.write((piece, [r.translation for r in own]) for piece, own in results)
     records = [record for piece, own in results for record in own[: len(piece.sentences)]]
     return b"".join(blocks).decode(), records
+
+
+def _counted(
+    results: Iterable[tuple[FilePiece, list[Record]]], summary: FlagSummary
+) -> Iterator[tuple[FilePiece, list[Record]]]:
+    """Passes the results on, and adds those of sentences, but not of phrases, to the summary."""
+    for item, records in results:
+        summary.add(records[: len(item.piece.sentences)], item.file)
+        yield item, records
 
 
 def _job_key(model: Model, config: DecodeConfig, glossary: Glossary | None) -> str:

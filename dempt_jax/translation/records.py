@@ -1,11 +1,14 @@
 """What is known about each translated sentence, as `--report` writes it."""
 
+import collections
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+from dempt_jax.reporting import log
 from dempt_jax.text.documents import Document
+from dempt_jax.translation.checks import Flag
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Candidate:
 class Record:
     """A sentence with its translation. `file` and `line` say where it stands, if that is known.
 
+    `origin` is `copied` if there was nothing to translate. `confidence` is the geometric mean of
+    the probabilities of the translation's tokens. `flags` names the checks that failed.
     `candidates` is empty unless `nbest`, `samples` or `mbr` was given. Its first is `translation`.
     """
 
@@ -27,6 +32,9 @@ class Record:
     line: int | None = None
     source: str
     translation: str
+    origin: Literal["model", "copied"] = "model"
+    confidence: float | None = None
+    flags: Sequence[Flag] = ()
     candidates: Sequence[Candidate] = ()
 
     def as_json(self) -> str:
@@ -40,12 +48,43 @@ def translated(document: Document, records: Sequence[Record]) -> Document:
     return replace(document, sentences=[record.translation for record in records])
 
 
-#: A sentence's result in the journal and between hosts: its text, or its candidates as pairs.
-Stored = str | list[Any]
+class FlagSummary:
+    """Counts the flags of a job's records, for one warning at its end."""
+
+    def __init__(self) -> None:
+        self.sentences = self.flagged = 0
+        self._counts, self._first = collections.Counter[str](), ""
+
+    def add(self, records: Iterable[Record], file: str | None = None) -> None:
+        """Counts records. `file` names theirs, if it is one of several."""
+        for record in records:
+            self.sentences += 1
+            self.flagged += bool(record.flags)
+            self._counts.update(record.flags)
+            if record.flags and not self._first:
+                place = f"line {record.line}" if record.line else f"sentence {self.sentences}"
+                self._first = f"{place} of {file}" if file else place
+
+    def warn(self, advice: str) -> None:
+        if self.flagged:
+            counts = ", ".join(f"{flag}: {count}" for flag, count in self._counts.most_common())
+            log.warning(
+                f"{self.flagged} of {self.sentences} translation(s) failed a check ({counts}), "
+                f"first at {self._first}. {advice}"
+            )
 
 
-def read_stored(stored: Stored) -> dict[str, Any]:
-    """Returns the fields of a `Record` that a stored result gives."""
-    if isinstance(stored, str):
-        return {"translation": stored}
-    return {"translation": stored[0][0], "candidates": tuple(Candidate(*c) for c in stored)}
+class Result(NamedTuple):
+    """What the search gave for a sentence. It is kept in the journal and sent between hosts."""
+
+    text: str
+    confidence: float | None = None
+    #: Whether the length limit ended it.
+    cut: bool = False
+    #: Each candidate's text and log-probability.
+    candidates: Sequence[tuple[str, float]] = ()
+
+    @classmethod
+    def from_json(cls, stored: Any) -> "Result":
+        """Reads a result that went through JSON. An older journal has only the text."""
+        return cls(stored) if isinstance(stored, str) else cls(*stored)

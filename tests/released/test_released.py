@@ -49,7 +49,7 @@ def test_the_model_scores_and_translates_as_it_did(run):
     logprobs = [score.logprob for score in translator.score(sources, read_documents("a.en"))]
     assert logprobs == pytest.approx(expected["logprobs"], abs=1e-3)
     if "translations" in expected:
-        assert [*map(list, translator.translate(sources))] == expected["translations"]
+        assert [*map(list, translator.translate(sources, raw=True))] == expected["translations"]
 
 
 def test_the_run_goes_on_as_it_did(dempt, run):

@@ -14,7 +14,7 @@ def search_examples(model, examples, config):
 
 
 def script_engine(monkeypatch, write):
-    """Makes translation take the hypothesis `write(example)`, and end the latest request first."""
+    """Makes translation take what `write(example)` finds, and end the latest request first."""
 
     class Scripted(Engine):
         pending = property(lambda self: len(self.requests))
@@ -22,11 +22,12 @@ def script_engine(monkeypatch, write):
         def __init__(self, model, config):
             self.model, self.config, self.requests = model, config, []
 
-        def submit(self, example, terms=()):
+        def submit(self, example, terms=(), again=False):
             self.requests.append(Request(example, terms))
 
         def step(self):
             request = self.requests.pop()
-            return [(request, [write(request.example)])]
+            found = write(request.example)
+            return [(request, found if isinstance(found, list) else [found])]
 
     monkeypatch.setattr(document_translator, "Engine", Scripted)

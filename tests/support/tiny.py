@@ -110,6 +110,7 @@ def examples_of(model):
 def adapted(folder, overrides=None, noise=0.2):
     """A model and its variables, with every parameter moved from its start as if by training."""
     keys = {"prompt.length": 5, "context.tokens": 12, "decode.length_margin": 4}
+    keys["decode.raw"] = True  # Random weights fail every check, which would double each search.
     config = resolve_system(
         load_config("base", {"backbone.dtype": "float32"} | keys | (overrides or {}))
     )

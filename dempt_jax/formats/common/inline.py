@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import regex
 import sentencex
 
 from dempt_jax.text.documents import clean
@@ -45,9 +46,19 @@ class Span:
 Node = str | Atom | Gap | Span
 Nodes = Sequence[Node]
 
-_INITIAL = re.compile(r"(?<![\w.])\w\.\s*$")
-_TAG = re.compile(r"<(/?)([A-Za-z]+)[\s.>]")
+#: An initial, or a title such as "Dr." or "Mrs.", which has no vowel.
+_BEFORE_A_NAME = regex.compile(r"(?<![\w.])(?:\p{Lu}|[A-Z][b-df-hj-np-tv-xz]{1,2}|MM|Prof)\.\s*$")
+_TAG = re.compile(r"<(/?)([A-Za-z0-9][\w:-]*)[\s.>]")
 _DEEPEST = 10
+_ADDRESS_SHOWN = 40  # The model sees this much of an address. More would only cost tokens.
+
+
+def address(raw: str) -> Atom:
+    """Returns an atom for a web or mail address, of which the model sees at most the start."""
+    if len(raw) <= _ADDRESS_SHOWN:
+        return Atom(raw, raw)
+    start = raw[:_ADDRESS_SHOWN].rpartition("/")[0]
+    return Atom(raw, start if "." in start else raw[:100])
 
 
 def visible(nodes: Nodes) -> str:
@@ -81,7 +92,7 @@ def _flatten(nodes: Nodes, spell: Callable[[Atom | Gap], str], markup: bool) -> 
 
 
 def paired(nodes: Nodes) -> list[Node]:
-    """Turns each pair of atoms that open and close an HTML tag into a span."""
+    """Turns each pair of atoms that open and close a tag, with no stop between, into a span."""
     done: list[Node] = []
     unclosed: list[tuple[str, int, str]] = []
     for node in nodes:
@@ -93,7 +104,9 @@ def paired(nodes: Nodes) -> list[Node]:
             _, start, opening = opener
             done[start:] = [Span(opening, done[start + 1 :], tag.string)]
             continue
-        if tag and not tag[1] and len(unclosed) < _DEEPEST:
+        if isinstance(node, Gap) and node.kind == "stop":
+            unclosed.clear()
+        if tag and not tag[1] and not tag.string.endswith("/>") and len(unclosed) < _DEEPEST:
             unclosed.append((tag[2].lower(), len(done), tag.string))
         done.append(node)
     return done
@@ -133,8 +146,9 @@ def sentence_ends(text: str, lang: str | None) -> list[int]:
         if not text.startswith(part, offset):
             break  # The library has left something out, so the later offsets are unknown.
         offset += len(part)
-        initial = _INITIAL.search(part[-8:])  # The library cuts the French "M. Dupont".
-        if offset < len(text) and not (initial and initial[0][0].isupper()):
+        # The library knows few abbreviations outside English: it cuts "M. Dupont" and "art. 12".
+        goes_on = part.rstrip().endswith(".") and regex.match(r"[\p{Ll}\d]", text, pos=offset)
+        if offset < len(text) and not goes_on and not _BEFORE_A_NAME.search(part[-8:]):
             ends.append(offset)
     return ends
 

@@ -21,13 +21,16 @@ from dempt_jax.formats.common.inline import (
 )
 from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.text.languages import LETTER, UNSPACED
+from dempt_jax.text.protected import find_items
 
 _WORD = re.compile(rf"[{UNSPACED}]|{LETTER}+")
 _BREAK = re.compile(rf"\s+|(?<=[{UNSPACED}，。、！？])(?=[{UNSPACED}])")
 _PAUSE = re.compile("[,;:](?= )|[，、]")
-_FULL_STOPS = tuple("。！？」』")
+_WIDE_STOP = re.compile("(?:[。！？][”’）]*|[」』])$")
 #: How many words on either side of a span's expected place are compared with its phrase.
 _REACH = 40
+
+_Range = tuple[int, int]
 
 
 class Style(NamedTuple):
@@ -63,11 +66,11 @@ def piece_of(nodes: Nodes, line: int, lang: str | None, style: Style) -> Piece:
         for part in parts:
             if isinstance(part, str):
                 # Scripts differ in whether a space follows a sentence.
-                written.append("" if part == " " and last.endswith(_FULL_STOPS) else part)
+                written.append("" if part == " " and _WIDE_STOP.search(last) else part)
                 last = ""
                 continue
             sentence, text = next(pairs)
-            written.append(" " if last and not last.endswith(_FULL_STOPS) else "")
+            written.append(" " if last and not _WIDE_STOP.search(last) else "")
             last = "" if text == sentence else text
             written.append(_project(part, last, glosses, style, first=True) if last else raw(part))
         return "".join(written)
@@ -102,18 +105,24 @@ def _project(
         marks += [] if isinstance(node, str) else [(place, node)]
 
     claims, unmatched = _Claims(text), []
-    for place, atom in ((p, m) for p, m in marks if isinstance(m, Atom)):
+    atoms = [(place, mark) for place, mark in marks if isinstance(mark, Atom)]
+    spans = [(place, mark) for place, mark in marks if isinstance(mark, Span)]
+    # A span's atoms are set aside, so that no other mark takes or cuts them.
+    held: list[list[_Range]] = [[] for _ in spans]
+    nested = [(p, atom, own) for (p, s), own in zip(spans, held, strict=True) for atom in _atoms(s)]
+    wanted = [*((place, atom, None) for place, atom in atoms), *nested]
+    for place, atom, own in sorted(wanted, key=lambda item: -len(item[1].text)):
         # A model gives a capital even to code, if that opens the sentence.
-        if found := claims.find(atom.text, place, exact=True) or claims.find(atom.text, place):
-            claims.take(*found, atom.raw)
-        elif not atom.optional:
+        found = claims.find(atom.text, place, exact=True) or claims.find(atom.text, place)
+        if found:
+            claims.take(*found, atom.raw if own is None else "")
+            (own if own is not None else []).append(found)
+        elif own is None and not atom.optional:
             unmatched.append((place, " " * bool(atom.text), atom.raw))
-    for place, span in ((p, m) for p, m in marks if isinstance(m, Span)):
+    for (place, span), own in zip(spans, held, strict=True):
         source = sentence_of([span])
         gloss = glosses[source].rstrip("" if source.endswith(".") else ". ") or source
-        found = (
-            claims.find(gloss, place) or claims.find(source, place) or claims.nearest(gloss, place)
-        )
+        found = claims.for_span(gloss, source, place, own)
         inner = _project(span.children, text[slice(*found)] if found else gloss, glosses, style)
         if found:
             claims.take(*found, span.opening + inner + span.closing)
@@ -140,6 +149,15 @@ def _project(
     rest = style.escape(text[done:], first and not done)
     # A cue for which no words are left keeps the last ones on the screen.
     return "".join([*written, rest, *(gap.raw + rest for gap in stranded)])
+
+
+def _atoms(span: Span) -> Iterator[Atom]:
+    """Yields the atoms in a span that its translation must have."""
+    for node in span.children:
+        if isinstance(node, Span):
+            yield from _atoms(node)
+        elif isinstance(node, Atom) and not node.optional:
+            yield node
 
 
 def _at_a_pause(text: str, place: int) -> int:
@@ -169,11 +187,14 @@ def _closest(points: Sequence[int], place: int) -> int:
 
 
 class _Claims:
-    """A translation in which marks claim ranges that do not overlap."""
+    """A translation in which marks claim ranges that neither overlap nor cut a protected item."""
 
     def __init__(self, text: str) -> None:
         self._text, self._taken = text, bytearray(len(text))
-        self._words = [match.span() for match in _WORD.finditer(text)]
+        items = [(item.start, item.end) for item in find_items(text)]
+        self._in_item = {place for start, end in items for place in range(start + 1, end)}
+        words = (match.span() for match in _WORD.finditer(text))
+        self._words = sorted({*items, *(word for word in words if self._is_free(*word))})
         self.edits: list[_Edit] = []
 
     def take(self, start: int, end: int, text: str) -> None:
@@ -181,25 +202,43 @@ class _Claims:
         self._taken[start:end] = b"\1" * (end - start)
         self.edits.append(_Edit(start, end, text))
 
+    def for_span(self, gloss: str, source: str, place: int, held: list[_Range]) -> _Range | None:
+        """Returns the range that is most like a span's `gloss`, widened to its `held` atoms.
+
+        An atom that the range cannot reach stays deleted, as the span will write it again.
+        """
+        for start, end in held:
+            self.edits.remove(_Edit(start, end, ""))
+            self._taken[start:end] = bytes(end - start)
+        found = self.find(gloss, place) or self.find(source, place) or self.nearest(gloss, place)
+        for start, end in held:
+            wider = min(start, (found or (start, end))[0]), max(end, (found or (start, end))[1])
+            found = found if any(self._taken[slice(*wider)]) else wider
+        for start, end in held:
+            if not found or end <= found[0] or start >= found[1]:
+                self.take(start, end, "")
+        return found
+
     def breaks(self) -> list[tuple[int, int]]:
         """Lists the unclaimed ranges at which a line may break.
 
         In a script without spaces a break is empty, and is free if the character on either side is.
         """
         spans = (match.span() for match in _BREAK.finditer(self._text))
-        inner = ((a, b) for a, b in spans if a > 0 and b < len(self._text))
+        inner = ((a, b) for a, b in spans if a and a not in self._in_item and b < len(self._text))
         return [(a, b) for a, b in inner if not (self._taken[a] and self._taken[a - (a == b)])]
 
     def find(self, phrase: str, place: int, exact: bool = False) -> tuple[int, int] | None:
         """Returns the unclaimed whole-word occurrence of a phrase that is nearest to `place`."""
         if not phrase.strip():
             return None
-        before = rf"(?<!{LETTER})" if re.match(LETTER, phrase[0]) else ""
-        after = rf"(?!{LETTER})" if re.match(LETTER, phrase[-1]) else ""
+        whole = [item.text for item in find_items(phrase)] == [phrase]  # It may touch a word.
+        before = rf"(?<!{LETTER})" if re.match(LETTER, phrase[0]) and not whole else ""
+        after = rf"(?!{LETTER})" if re.match(LETTER, phrase[-1]) and not whole else ""
         pattern = re.compile(before + re.escape(phrase) + after, 0 if exact else re.IGNORECASE)
         reach = 20 * _REACH + len(phrase)
         spans = (m.span() for m in pattern.finditer(self._text, place - reach, place + reach))
-        free = (span for span in spans if not any(self._taken[slice(*span)]))
+        free = (span for span in spans if self._is_free(*span))
         return min(free, key=lambda span: abs(span[0] - place), default=None)
 
     def nearest(self, phrase: str, place: int) -> tuple[int, int] | None:
@@ -212,9 +251,12 @@ class _Claims:
                 if first + size > len(self._words):
                     continue
                 start, end = self._words[first][0], self._words[first + size - 1][1]
-                if not any(self._taken[start:end]):
+                if self._is_free(start, end):
                     matcher.set_seq1(self._text[start:end].lower()[:200])
                     likeness = max(matcher.ratio(), 0.4) - 0.05 * (size != count)
                     penalty = 0.3 * abs(start - place) / len(self._text)
                     candidates.append((likeness - penalty, start, end))
         return max(candidates)[1:] if candidates else None
+
+    def _is_free(self, start: int, end: int) -> bool:
+        return not any(self._taken[start:end]) and not {start, end} & self._in_item

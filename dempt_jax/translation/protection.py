@@ -1,0 +1,130 @@
+"""Stands between a file's segments and the model, which gets only sentences without markup.
+
+A segment is whatever a format or a caller hands over as one unit, such as a corpus's line. Its
+placeholders, tags, addresses and emoji become the same nodes as Markdown's markup, and are put
+back into the translation in the same way.
+"""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from dempt_jax.formats.common.inline import Atom, Gap, Node, address, paired
+from dempt_jax.formats.common.pieces import Piece
+from dempt_jax.formats.common.projection import Style, piece_of
+from dempt_jax.reporting import Advance, scaled
+from dempt_jax.text.documents import Document, as_one_line, line_of
+from dempt_jax.text.protected import Item, conform, find_items
+from dempt_jax.translation.checks import FLAGS, Checks
+from dempt_jax.translation.records import Candidate, Record
+
+#: HTML's tags that end a sentence.
+_BLOCK = re.compile(
+    r"</?(?:br|hr|p|div|h[1-6]|[uod]l|li|d[td]|table|t[rdh]|blockquote|section)[\s/>]", re.I
+)
+
+TranslateSentences = Callable[[Sequence[Document], Advance], list[list[Record]]]
+
+
+def protected_records(
+    documents: Sequence[Document], translate: TranslateSentences, checks: Checks, progress: Advance
+) -> list[list[Record]]:
+    """Has the segments' sentences translated, and returns one record for each segment."""
+    segments = [[_Segment.of(text, checks.source_lang) for text in d] for d in documents]
+    inner = [*map(_sentences, documents, segments)]
+    phrases = {
+        phrase: Document([phrase], line=line_of(document, s), file=document.file)
+        for document, own in zip(documents, segments, strict=True)
+        for s, segment in enumerate(own)
+        for phrase in segment.piece.phrases
+    }
+    inner += phrases.values()
+    total, sentences = sum(map(len, documents)), sum(map(len, inner))
+    progress(0 if sentences else total)
+    results = translate(inner, scaled(progress, total, sentences))
+    glosses = {own[0].source: own[0].translation for own in results[len(documents) :]}
+
+    def records(document: Document, own: list[_Segment], found: list[Record]) -> Iterator[Record]:
+        remaining = iter(found)
+        for s, segment in enumerate(own):
+            sentences = list(itertools.islice(remaining, len(segment.piece.sentences)))
+            record = segment.record(sentences, [glosses[p] for p in segment.piece.phrases], checks)
+            yield replace(record, file=document.file, line=line_of(document, s))
+
+    return [list(records(*parts)) for parts in zip(documents, segments, results, strict=False)]
+
+
+@dataclass(frozen=True)
+class _Segment:
+    """A segment, its protected items, and the piece that has its sentences."""
+
+    text: str
+    items: Sequence[Item]
+    piece: Piece
+
+    @classmethod
+    def of(cls, text: str, lang: str) -> "_Segment":
+        items = find_items(text)
+        piece = piece_of(_nodes(text, items), 0, lang, Style())
+        if not items and len(piece.sentences) == 1:  # The model gets it as it is.
+            piece = Piece(0, [text], lambda translations: translations[0])
+        return cls(text, items, piece)
+
+    def record(self, sentences: Sequence[Record], glosses: Sequence[str], checks: Checks) -> Record:
+        """Joins the records of its sentences, given the translations of its piece's phrases."""
+        if not sentences:
+            copy = as_one_line(self.text)
+            return Record(source=self.text, translation=copy, origin="copied", confidence=1.0)
+        if not self.items and len(sentences) == 1:
+            return sentences[0]
+        translation = self._render([*(record.translation for record in sentences), *glosses])
+        candidates = tuple(
+            Candidate(
+                self._render([*(candidate.translation for candidate in nth), *glosses]),
+                sum(candidate.logprob for candidate in nth),
+            )
+            for nth in zip(*(record.candidates for record in sentences), strict=False)
+        )
+        # A sentence's flag stays even if the whole passes: a lost placeholder's place is a guess.
+        failed = {*checks.flags(self.text, translation)}.union(*(r.flags for r in sentences))
+        known = [record.confidence for record in sentences if record.confidence is not None]
+        return Record(
+            source=self.text,
+            translation=translation,
+            confidence=min(known, default=None),
+            flags=tuple(flag for flag in FLAGS if flag in failed),
+            candidates=candidates,
+        )
+
+    def _render(self, translations: Sequence[str]) -> str:
+        """Returns the segment's translation, which has each of its items as often as it does."""
+        kinds = {item.kind for item in self.items}
+        shown = (*self.piece.sentences, *self.piece.phrases)
+        mended = [conform(t, s, kinds) for t, s in zip(translations, shown, strict=True)]
+        return as_one_line(conform(self.piece.render(mended), self.text, kinds))
+
+
+def _nodes(text: str, items: Sequence[Item]) -> list[Node]:
+    nodes: list[Node] = []
+    done = 0
+    for item in items:
+        nodes += [text[done : item.start], _node(item)]
+        done = item.end
+    return paired([node for node in (*nodes, text[done:]) if node])
+
+
+def _node(item: Item) -> Node:
+    """Returns an item's node. The model sees placeholders and addresses, but no tags or emoji."""
+    if item.kind == "syntax" or _BLOCK.match(item.text):
+        return Gap(item.text, "stop")
+    if item.kind == "address":
+        return address(item.text)
+    return Atom(item.text, item.text if item.kind == "placeholder" else "")
+
+
+def _sentences(document: Document, segments: Sequence[_Segment]) -> Document:
+    """Returns the document of the segments' sentences, each with its segment's line."""
+    owned = [(s, text) for s, segment in enumerate(segments) for text in segment.piece.sentences]
+    lines = [line for s, _ in owned if (line := line_of(document, s)) is not None]
+    return replace(document, sentences=[text for _, text in owned], lines=lines)
