@@ -3,13 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-import regex
-
-from dempt_jax.formats.common.inline import Gap, Node, address, parse_lines, prefix, sentence_ends
+from dempt_jax.formats.common.inline import Gap, parse_lines, prefix, sentence_ends
 from dempt_jax.formats.common.pieces import Piece, Reader, Side
 from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
-from dempt_jax.text.protected import ADDRESS
 
 _MARKER = re.compile(r"\ufeff*\s*(?:(?:[-*+•–—>]|\d{1,3}[.)]|\(?[a-z]\))\s+)?")
 _MIN_WIDTH = 30
@@ -18,7 +15,7 @@ _MIN_WIDTH = 30
 def read(stream: Stream, side: Side) -> Reader:
     def pieces() -> Iterator[Piece]:
         for number, lines in _paragraphs(stream):
-            opening, nodes, closing = parse_lines(lines, _MARKER, _nodes)
+            opening, nodes, closing = parse_lines(lines, _MARKER, lambda text: [text])
             nodes = [Gap(opening, "stop"), *nodes, Gap(closing, "stop")]
             yield piece_of(nodes, number, side.lang, Style())
 
@@ -59,8 +56,3 @@ def _wraps(lines: Sequence[str], following: str) -> bool:
         return len(last.split()[-1]) <= 4 and last.split()[-1][0].isupper()  # As after "Dr."
     width = max(map(len, map(str.strip, (*lines[-3:], following))))
     return text[0].islower() or len(last) + len(text.split()[0]) >= max(0.8 * width, _MIN_WIDTH)
-
-
-def _nodes(text: str) -> list[Node]:
-    parts = regex.split(f"({ADDRESS})", text)
-    return [address(part) if i % 2 else part for i, part in enumerate(parts)]

@@ -52,6 +52,8 @@ class Number(NamedTuple):
     values: frozenset[Decimal]
     #: Its size in metric units, if its unit is English.
     metric: Sequence[float] = ()
+    #: The hour of a 24-hour clock, if it is a time that leaves no doubt about that.
+    hour: Decimal | None = None
 
 
 def read_numbers(text: str, lang: str) -> list[Number]:
@@ -95,6 +97,8 @@ def _unmatched(
 
 
 def _same(a: Number, b: Number) -> bool:
+    if a.hour is not None and b.hour is not None:
+        return a.hour == b.hour
     converted = ((size, float(y.face)) for x, y in ((a, b), (b, a)) for size in x.metric)
     return bool(a.values & b.values) or any(math.isclose(*p, rel_tol=_ROUNDING) for p in converted)
 
@@ -103,7 +107,8 @@ def _time(time: regex.Match[str]) -> Iterator[Number]:
     """Yields a time's hour, on either clock, and its minutes unless they are zero."""
     hour, minute = Decimal(time["hour"]), Decimal(time["minute"] or 0)
     other = hour % 12 + 12 * (time["half"].lower() == "p") if time["half"] else hour % 12 or hour
-    yield Number(hour, frozenset({hour, other}))
+    certain = other if time["half"] else hour if hour > 12 else None
+    yield Number(hour, frozenset({hour, other}), hour=certain)
     if minute:
         yield Number(minute, frozenset({minute}))
 

@@ -50,7 +50,7 @@ class Checks:
         same_language = bare_language(self.source_lang) == bare_language(self.target_lang)
         failed: dict[Flag, object] = {
             "number": any(changed_numbers(before, after, self.source_lang, self.target_lang)),
-            "placeholder": _differ(source, translation, "placeholder"),
+            "placeholder": any(_differ(source, translation, k) for k in ("placeholder", "tag")),
             "address": _differ(source, translation, "address"),
             "term": self.glossary and self.glossary.missing(source, translation),
             "loop": _loops(words[1]) and not _loops(words[0]),

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from dempt_jax.formats.common.inline import Atom, Gap, Node, address, paired
+from dempt_jax.formats.common.inline import Atom, Gap, Node, address, paired, parse_items
 from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.reporting import Advance, scaled
@@ -66,7 +66,7 @@ class _Segment:
     @classmethod
     def of(cls, text: str, lang: str) -> "_Segment":
         items = find_items(text)
-        piece = piece_of(_nodes(text, items), 0, lang, Style())
+        piece = piece_of(paired(parse_items(text, _node)), 0, lang, Style())
         if not items and len(piece.sentences) == 1:  # The model gets it as it is.
             piece = Piece(0, [text], lambda translations: translations[0])
         return cls(text, items, piece)
@@ -103,15 +103,6 @@ class _Segment:
         shown = (*self.piece.sentences, *self.piece.phrases)
         mended = [conform(t, s, kinds) for t, s in zip(translations, shown, strict=True)]
         return as_one_line(conform(self.piece.render(mended), self.text, kinds))
-
-
-def _nodes(text: str, items: Sequence[Item]) -> list[Node]:
-    nodes: list[Node] = []
-    done = 0
-    for item in items:
-        nodes += [text[done : item.start], _node(item)]
-        done = item.end
-    return paired([node for node in (*nodes, text[done:]) if node])
 
 
 def _node(item: Item) -> Node:

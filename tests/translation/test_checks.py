@@ -113,7 +113,7 @@ def test_strict_writes_everything_and_then_fails(dempt, model_folder, tmp_path, 
     (tmp_path / "a").write_text(text)
     files = "--input", tmp_path / "a", "--report", tmp_path / "report"
     result, output, messages = dempt(
-        "decode", "--model", model_folder, *files, "--raw=no", "--strict"
+        "decode", "--model", model_folder, *files, "--raw=false", "--strict"
     )
     records = json_lines((tmp_path / "report").read_text())
     assert result == status and output.splitlines() == [r["translation"] for r in records]

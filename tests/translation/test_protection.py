@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from xml.sax.saxutils import escape, unescape
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from dempt_jax import Document, Translator
@@ -68,7 +68,10 @@ def test_every_item_comes_back_once_and_tags_nest(segment, write):
     text, items = segment
     (record,) = through(write, text)
     assert {item: record.translation.count(item) for item in items} == dict.fromkeys(items, 1)
-    ElementTree.fromstring(f'<r xmlns:xliff="x">{record.translation}</r>')
+    if "<" in text:
+        ElementTree.fromstring(f'<r xmlns:xliff="x">{record.translation}</r>')
+    elif "<" in record.translation:
+        assert "placeholder" in record.flags
 
 
 def test_an_item_stays_where_the_model_wrote_it():
@@ -134,7 +137,7 @@ FORMATS = {
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@settings(max_examples=4)
+@settings(max_examples=4, phases=[Phase.generate])  # Shrinking would take minutes.
 @given(segments())
 def test_with_a_random_model_items_survive_and_changed_numbers_are_flagged(
     model, tmp_path_factory, format, segment

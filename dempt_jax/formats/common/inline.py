@@ -11,6 +11,7 @@ import sentencex
 
 from dempt_jax.text.documents import clean
 from dempt_jax.text.languages import bare_language
+from dempt_jax.text.protected import Item, find_items
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,29 @@ def address(raw: str) -> Atom:
         return Atom(raw, raw)
     start = raw[:_ADDRESS_SHOWN].rpartition("/")[0]
     return Atom(raw, start if "." in start else raw[:100])
+
+
+def parse_items(text: str, node_of: Callable[[Item], Node]) -> list[Node]:
+    """Splits a text into strings, and the node that `node_of` gives for each protected item."""
+    nodes: list[Node] = []
+    done = 0
+    for item in find_items(text):
+        nodes += [text[done : item.start], node_of(item)]
+        done = item.end
+    return [node for node in (*nodes, text[done:]) if node]
+
+
+def with_items(nodes: Nodes) -> Iterator[Node]:
+    """Makes an atom of each protected item in the nodes' text, so that no markup cuts it."""
+
+    def atom(item: Item) -> Atom:
+        return address(item.text) if item.kind == "address" else Atom(item.text, item.text)
+
+    for node in nodes:
+        if isinstance(node, Span):
+            yield Span(node.opening, list(with_items(node.children)), node.closing)
+        else:
+            yield from parse_items(node, atom) if isinstance(node, str) else [node]
 
 
 def visible(nodes: Nodes) -> str:

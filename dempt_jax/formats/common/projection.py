@@ -18,6 +18,7 @@ from dempt_jax.formats.common.inline import (
     sentence_of,
     split,
     visible,
+    with_items,
 )
 from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.text.languages import LETTER, UNSPACED
@@ -55,7 +56,7 @@ def piece_of(nodes: Nodes, line: int, lang: str | None, style: Style) -> Piece:
 
     A sentence whose translation is empty or unchanged stays as it was written.
     """
-    parts = [part for part in split(nodes, lang) if part]
+    parts = [part for part in split(list(with_items(nodes)), lang) if part]
     lists = [part for part in parts if isinstance(part, list)]
     sentences = [*map(sentence_of, lists)]
     phrases = list(dict.fromkeys(phrase for sentence in lists for phrase in _phrases(sentence)))
