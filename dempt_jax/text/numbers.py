@@ -126,7 +126,7 @@ def _years(face: Decimal, match: regex.Match[str]) -> set[Decimal]:
 def _faces(digits: str, lang: str) -> list[Decimal]:
     """Reads digits with separators. A date or a version gives each of its parts."""
     digits = regex.sub(r"\d", lambda digit: str(int(digit[0])), digits)
-    *_, last = ["", *regex.findall(r"\D", digits)]
+    last = regex.sub(r"\d", "", digits)[-1:]
     lone = digits.count(last) == 1 and last in (".", ",", "٫")
     # Only a lone separator before three digits is ambiguous, and then the language decides.
     is_decimal = lone and (
