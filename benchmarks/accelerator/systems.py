@@ -41,7 +41,9 @@ def check(job: Job, system: str) -> Figures:
 
     source, output = SAMPLE / "valid.fr", job.folder / "valid.en"
     with mock.patch.object(log, "disabled", True):  # So weak a model draws a warning for each line.
-        tiny_runs.dempt("decode", f"--model={workdir}", f"--input={source}", f"--output={output}")
+        # So weak a model fails every check, and a second search would double the compiling.
+        files = f"--input={source}", f"--output={output}"
+        tiny_runs.dempt("decode", f"--model={workdir}", *files, "--raw")
     translations = read_documents(output, format="lines", blank_lines="sentence")
     if [*map(len, translations)] != [*map(len, read_documents(source))]:
         raise Failed("The translation does not have one line for each sentence.", figures)
