@@ -26,7 +26,7 @@ from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.glossary_file import read_glossary
 from dempt_jax.formats.prose import is_prose
 from dempt_jax.reporting import ignore
-from dempt_jax.text.documents import Document, align
+from dempt_jax.text.documents import Document, align, require_unicode, sentences_of
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.translation.document_translator import DocumentTranslator
 from dempt_jax.translation.file_job import FileJob
@@ -209,10 +209,12 @@ class Translator:
         side = _side(model, {"format": format or "text"})
         if format and not isinstance(text, str):
             raise DemptError("format is for a string. Lists already hold sentences.")
+        documents, restore = _as_documents(text)
+        for sentence in sentences_of(documents):
+            require_unicode(sentence)
         if isinstance(text, str) and (format or is_prose(text, side.lang)):
             result, records = translate_string(text, side, translator)
         else:
-            documents, restore = _as_documents(text)
             grouped = translator.records(documents)
             result = restore([*map(translated, documents, grouped)])
             records = [record for own in grouped for record in own]

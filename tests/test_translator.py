@@ -74,3 +74,16 @@ def test_after_warming_no_sentence_compiles_anything(model, caplog):
         for words in (1, 9, 30, 55):
             assert translator.translate("chat " * words, **options)
     assert "Compiling" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("a\ud800", {}, "ud800"),
+        ("a", {"glossary": {"a": None}}, "both must be text"),
+        ("a", {"length_margin": 10**9}, "length_margin"),
+    ],
+)
+def test_what_cannot_be_translated_is_refused_by_name(model, text, options, message):
+    with pytest.raises(DemptError, match=message):
+        Translator(model).translate(text, **options)

@@ -243,7 +243,7 @@ class DecodeConfig:
     batch_size: Positive | None = None
     length_penalty: Amount = 1.0
     length_ratio: Amount | None = None
-    length_margin: Positive = 16
+    length_margin: Annotated[int, Bounds(1, 100_000)] = 16
     # Journals are keyed by the `repr`, so it leaves out the keys that are unset by default.
     prune: Amount | None = field(default=None, repr=False)
     shortlist: Positive | None = field(default=None, repr=False)

@@ -49,6 +49,17 @@ def format_documents(documents: Iterable[Document]) -> str:
     return "".join(f"{line}\n" for d in documents for line in (*d, *[BOUNDARY] * d.closed))
 
 
+def require_unicode(text: str) -> None:
+    """Refuses a string with half of a surrogate pair, which no tokeniser takes."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise DemptError(
+            f"The text has {text[error.start]!a} after {text[: error.start][-20:]!r}. That is no "
+            "character: the text was probably decoded wrongly."
+        ) from error
+
+
 def clean(sentence: str) -> str:
     """Normalises a sentence: composed accents (NFC), one line, and no surrounding space."""
     return unicodedata.normalize("NFC", sentence).strip().replace("\n", " ")

@@ -1,8 +1,9 @@
 """Finds glossary terms in a source, and checks that a translation has their equivalents."""
 
 import collections
-import re
 from collections.abc import Iterable, Mapping
+
+import regex
 
 from dempt_jax.errors import DemptError
 from dempt_jax.text.documents import clean
@@ -13,8 +14,10 @@ LONGEST_TERM = 200
 ENDING = 2
 
 
-_START = re.compile(rf"{LETTER}{{1,{ENDING + 1}}}")
-_UNIT = re.compile(rf"{LETTER}+|\S")
+# Unlike `re`, `regex` counts a combining mark as part of a word.
+_LETTER = regex.compile(LETTER)
+_START = regex.compile(rf"{LETTER}{{1,{ENDING + 1}}}")
+_UNIT = regex.compile(rf"{LETTER}+|\S")
 
 
 class Glossary:
@@ -41,6 +44,11 @@ class Glossary:
 
     @classmethod
     def of(cls, terms: Mapping[str, str]) -> "Glossary":
+        for term, translation in terms.items():
+            if not isinstance(term, str) or not isinstance(translation, str):
+                raise DemptError(
+                    f"The glossary maps {term!r} to {translation!r}; both must be text."
+                )
         return cls((term, translation, "The glossary") for term, translation in terms.items())
 
     def required(self, source: str) -> collections.Counter[str]:
@@ -72,10 +80,16 @@ def leading_letters(text: str) -> int:
 def occurrences(term: str, text: str) -> int:
     """Counts a term in `text`, allowing an initial capital and up to `ENDING` more letters."""
     term, text = term.replace("’", "'"), text.replace("’", "'")
-    before = rf"(?<!{LETTER})" if re.match(LETTER, term[0]) else ""
-    after = rf"(?!{LETTER}{{{ENDING + 1}}})" if re.match(LETTER, term[-1]) else ""
-    spellings = f"{re.escape(term)}|{re.escape(capitalised(term))}"
-    return len(re.findall(f"{before}(?:{spellings}){after}", text))
+    spellings, count, free = (term, capitalised(term)), 0, 0
+    opens_word, ends_word = _LETTER.match(term[0]), _LETTER.match(term[-1])
+    for start in range(len(text)):
+        if start >= free and text.startswith(spellings, start):
+            end = start + len(next(s for s in spellings if text.startswith(s, start)))
+            inside = opens_word and start and _LETTER.match(text, start - 1)
+            too_long = ends_word and leading_letters(text[end : end + ENDING + 1]) > ENDING
+            if not inside and not too_long:
+                count, free = count + 1, end
+    return count
 
 
 def _units(text: str) -> tuple[str, ...]:

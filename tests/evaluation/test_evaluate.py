@@ -163,3 +163,18 @@ def test_lexical_consistency_equals_a_count_with_the_true_alignment(
     expected = [100, 100 * sum(pairs) / len(pairs)]
     assert [own["scores"]["ltcr"] for own in found["systems"]] == pytest.approx(expected, abs=1)
     assert ("glossary" in found["signatures"]["ltcr"]) == by_glossary
+
+
+def test_scores_do_not_depend_on_how_many_segments_are_counted_at_once(evaluate, monkeypatch):
+    monkeypatch.setattr("dempt_jax.evaluation.metrics._CHUNK", 7)
+    truth = read_documents(SAMPLE / "train.en")
+    system = damaged(truth, 0)
+    (found,) = json.loads(evaluate([truth], [system], "--json")[1])["systems"]
+    expected = sacrebleu.corpus_chrf(flat(system), [flat(truth)]).score
+    assert found["scores"]["chrf"] == pytest.approx(expected)
+
+
+def test_thai_bleu_counts_characters(evaluate):
+    truth, system = documents("แมวนอนอยู่บนโต๊ะ"), documents("แมวนอนอยู่ใต้โต๊ะ")
+    found = json.loads(evaluate([truth], [system], "--json", "--target-lang", "th")[1])
+    assert found["systems"][0]["scores"]["bleu"] > 50 and "tok:char" in found["signatures"]["bleu"]

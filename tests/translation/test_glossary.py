@@ -56,3 +56,9 @@ def test_a_bad_file(tmp_path, text):
     (path := tmp_path / "terms.tsv").write_text(text)
     with pytest.raises(DemptError, match="line 2"):
         read_glossary(str(path), side())
+
+
+def test_a_mark_is_part_of_its_word():
+    glossary = Glossary.of({"कर": "tax", "job": "नौकरी", "tax": "कर"})
+    assert glossary.required("नौकरी") == {} and glossary.required("यह कर है") == {"tax": 1}
+    assert [glossary.missing(term, "नौकरी") for term in ("job", "tax")] == [0, 1]

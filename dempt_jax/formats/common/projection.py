@@ -2,10 +2,11 @@
 
 import bisect
 import difflib
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
+
+import regex
 
 from dempt_jax.formats.common.inline import (
     Atom,
@@ -24,10 +25,10 @@ from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.text.languages import LETTER, UNSPACED
 from dempt_jax.text.protected import find_items
 
-_WORD = re.compile(rf"[{UNSPACED}]|{LETTER}+")
-_BREAK = re.compile(rf"\s+|(?<=[{UNSPACED}，。、！？])(?=[{UNSPACED}])")
-_PAUSE = re.compile("[,;:](?= )|[，、]")
-_WIDE_STOP = re.compile("(?:[。！？][”’）]*|[」』])$")
+_WORD = regex.compile(rf"[{UNSPACED}]|{LETTER}+")
+_BREAK = regex.compile(rf"\s+|(?<=[{UNSPACED}，。、！？])(?=[{UNSPACED}])")
+_PAUSE = regex.compile("[,;:](?= )|[，、]")
+_WIDE_STOP = regex.compile("(?:[。！？][”’）]*|[」』])$")
 #: How many words on either side of a span's expected place are compared with its phrase.
 _REACH = 40
 
@@ -234,9 +235,11 @@ class _Claims:
         if not phrase.strip():
             return None
         whole = [item.text for item in find_items(phrase)] == [phrase]  # It may touch a word.
-        before = rf"(?<!{LETTER})" if re.match(LETTER, phrase[0]) and not whole else ""
-        after = rf"(?!{LETTER})" if re.match(LETTER, phrase[-1]) and not whole else ""
-        pattern = re.compile(before + re.escape(phrase) + after, 0 if exact else re.IGNORECASE)
+        before = rf"(?<!{LETTER})" if regex.match(LETTER, phrase[0]) and not whole else ""
+        after = rf"(?!{LETTER})" if regex.match(LETTER, phrase[-1]) and not whole else ""
+        pattern = regex.compile(
+            before + regex.escape(phrase) + after, 0 if exact else regex.IGNORECASE
+        )
         reach = 20 * _REACH + len(phrase)
         spans = (m.span() for m in pattern.finditer(self._text, place - reach, place + reach))
         free = (span for span in spans if self._is_free(*span))
