@@ -145,6 +145,7 @@ class Translator:
     def warm_up(self, sentences: int = 1, **options: Any) -> None:
         """Compiles now what `translate` needs for up to `sentences` at once, with these `options`.
 
+        The text in each pair of tags counts as a sentence, as it is also translated alone.
         Later calls then wait for no compilation, unless they have a sentence of over 128 tokens,
         or one whose glossary terms and placeholders are many or long.
         """
@@ -227,7 +228,9 @@ class Translator:
     def _configured(self, options: Mapping[str, Any]) -> tuple[Model, DecodeConfig]:
         """Applies the options of `score` to the model, and the others to its search."""
         given = {name: value for name, value in options.items() if value is not None}
-        given = (FAST_SEARCH if given.pop("fast", False) else {}) | given
+        if not isinstance(fast := given.pop("fast", False), bool):
+            raise DemptError(f"fast is {fast!r}; it must be True or False.")
+        given = (FAST_SEARCH if fast else {}) | given
         general = {f.name: given.pop(f.name) for f in fields(Options) if f.name in given}
         model = self._model.with_options(build(Options, general))
         return model, build(DecodeConfig, asdict(model.settings.decode) | given)

@@ -81,6 +81,7 @@ def test_after_warming_no_sentence_compiles_anything(model, caplog):
     [
         ("a\ud800", {}, "ud800"),
         ("a", {"glossary": {"a": None}}, "both must be text"),
+        ("a", {"fast": "no"}, "True or False"),
         ("a", {"length_margin": 10**9}, "length_margin"),
     ],
 )

@@ -25,16 +25,23 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
         help="a Llama's id or folder; random-7b and random-tiny need no download",
     )
     add("--model", type=Path, help="a DeMPT model to translate with (default: an untrained one)")
-    add("--measures", nargs="+", choices=MEASURES, default=list(MEASURES))
-    add("--rounds", type=int, default=3, help="`scaling` takes the longest, and has only one")
+    meaning = "; ".join(f"{name} ({measure.title})" for name, measure in MEASURES.items())
+    add(
+        "--measures", nargs="+", choices=MEASURES, default=[*MEASURES], metavar="NAME", help=meaning
+    )
+    add("--rounds", type=int, default=3, help="timings of each contestant (default: 3; scaling: 1)")
     add("--steps", type=int, help="training steps in a round (default: 1 on a CPU, else 20)")
     add("--sentences", type=int, help="to translate in a round (default: 96 on a CPU, else 2048)")
     add("--sequences", type=int, default=64, help="in greedy generation")
-    add("--peer-batch", type=int, help="PyTorch's sentences in a search (default: 16, or 32)")
-    add("--peer-slots", type=int, help="in PyTorch's micro-batches (default: 2048, or 4096)")
+    add("--peer-batch", type=int, help="in PyTorch's search (default: 16 on a CPU, else 32)")
+    add(
+        "--peer-slots",
+        type=int,
+        help="in PyTorch's micro-batches (default: 2048 on a CPU, else 4096)",
+    )
     add("--batch-tokens", type=int, default=BATCH_TOKENS, help="in a training step")
     add("--llama-cpp", default="llama-batched-bench", metavar="PROGRAM", help="llama.cpp's timer")
-    add("--skip", nargs="+", default=[], metavar="CONTESTANT", help="leaves these out")
+    add("--skip", nargs="+", default=[], metavar="CONTESTANT", help="as the table names it")
     add("--in-turn", action="store_true", help="holds one contestant in memory at a time")
     add("--json", type=Path, help="gets the figures of every round, as each measure ends")
     return parser.parse_args(arguments)

@@ -39,7 +39,6 @@ _CANDIDATES = {
 _APPROXIMATIONS = {
     "prune": ("NATS", "drop a hypothesis that falls this far behind the best"),
     "shortlist": ("N", "DeMPT's heads score only the backbone's N likeliest tokens"),
-    "int8_inputs": ("BOOL", "with --dtype int8 on a CPU, round the search's activations too"),
 }
 
 
@@ -67,9 +66,13 @@ def main(parser: Parser, arguments: list[str]) -> None:
     meaning = " ".join(f"--{key} {value}" for key, value in FAST_SEARCH.items())
     inexact.add_argument("--fast", action="store_true", help=f"the safe ones: {meaning}")
     add_field_flags(inexact, DecodeConfig, _APPROXIMATIONS)
+    meaning = "with --dtype int8 on a CPU, round the search's activations too"
+    inexact.add_argument("--int8-inputs", nargs="?", const=True, metavar="BOOL", help=meaning)
     flags = parser.parse_args(arguments)
     overrides = (FAST_SEARCH if flags.fast else {}) | given_fields(DecodeConfig, flags)
     given = build(DecodeConfig, overrides)  # Refuses a bad value before the model loads.
+    if given.int8_inputs and flags.dtype != "int8":
+        raise DemptError("--int8-inputs needs int8 weights. Add --dtype int8.")
     if given.nbest and not given.mbr and not flags.report:
         raise DemptError("The candidates of --nbest go into a report. Name a file in --report.")
     if flags.input == STANDARD_INPUT and read_job(os.environ):

@@ -34,6 +34,7 @@ _PLACEHOLDER = r"""
     `[^`]{1,200}`
   | \{\{\{[^{}]{0,200}\}\}\} | \$?\{\{[^{}]{0,200}\}\} | \{%[^{}]{0,200}%\} | <%[^<>]{0,200}%>
   | [$%#]?\{[\w.\[\]-]{0,60}(?:[!:,][^{}]{0,60})?\}             # {0}, ${name}, {n, number}
+  | %% | \\[nt] | (?<!\w)v\d+(?:\.\d+)+(?!\w)                   # Escapes, and versions
   | %[A-Z][A-Z_]{1,40}% | (?<!\w)\$[A-Za-z_][A-Za-z0-9_]{0,40}  # %PATH%, $user
   | %(?:\d{1,2}\$|\(\w{1,60}\))[-+#0]?\d{0,3}(?:\.\d{1,2})?l{0,2}[A-Za-z@]  # %1$s, %(name)s
   | (?<![\d%])%[-+#0]?\d{0,3}(?:\.\d{1,2})?l{0,2}[sdifuxXcgr@](?![A-Za-z])  # %s, but not 5%d'eau
@@ -55,8 +56,10 @@ _COMMON = (
 _ITEM = regex.compile(_COMMON)
 _ICU_ITEM = regex.compile(
     rf"(?P<syntax>{_ICU_OPENING}|\}}\s*=?\w+\s*\{{|\}}\s*\}})|{_COMMON}|(?P<placeholder>#)"
+    r"|(?P<syntax>[{}])"
 )
 _ICU = regex.compile(_ICU_OPENING)
+_UNNUMBERED = regex.compile(r"%[^%$(]+")
 
 
 def find_items(text: str) -> list[Item]:
@@ -68,6 +71,20 @@ def find_items(text: str) -> list[Item]:
 def count_items(text: str, kind: Kind) -> collections.Counter[str]:
     """Counts how often each item of one kind occurs in a text."""
     return collections.Counter(item.text for item in find_items(text) if item.kind == kind)
+
+
+def unnumbered(text: str) -> list[Item]:
+    """Returns the placeholders such as `%s`, which take their arguments in order."""
+    return [item for item in find_items(text) if _UNNUMBERED.fullmatch(item.text)]
+
+
+def in_source_order(translation: str, source: str) -> str:
+    """Puts the unnumbered placeholders in the source's order, as a program would fail otherwise."""
+    found, wanted = unnumbered(translation), unnumbered(source)
+    if len(found) == len(wanted):
+        for item, meant in zip(found[::-1], wanted[::-1], strict=True):
+            translation = translation[: item.start] + meant.text + translation[item.end :]
+    return translation
 
 
 def without_items(text: str) -> str:

@@ -9,7 +9,7 @@ import regex
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.languages import LETTER, UNSPACED, bare_language
 from dempt_jax.text.numbers import changed_numbers
-from dempt_jax.text.protected import Kind, count_items, without_items
+from dempt_jax.text.protected import Kind, count_items, unnumbered, without_items
 
 Flag = Literal[
     "number", "placeholder", "address", "term", "loop", "length", "empty", "untranslated"
@@ -50,7 +50,7 @@ class Checks:
         same_language = bare_language(self.source_lang) == bare_language(self.target_lang)
         failed: dict[Flag, object] = {
             "number": any(changed_numbers(before, after, self.source_lang, self.target_lang)),
-            "placeholder": any(_differ(source, translation, k) for k in ("placeholder", "tag")),
+            "placeholder": _placeholders_differ(source, translation),
             "address": _differ(source, translation, "address"),
             "term": self.glossary and self.glossary.missing(source, translation),
             "loop": _loops(words[1]) and not _loops(words[0]),
@@ -98,6 +98,12 @@ def _is_copy(source: str, source_words: list[str], words: list[str]) -> bool:
     common = [word for word in _WORD.findall(source) if word.isalpha() and not word[0].isupper()]
     copied = sum(word in known for word in words)
     return len(common) >= _FEWEST_COPIED - 1 and copied >= max(0.9 * len(words), _FEWEST_COPIED)
+
+
+def _placeholders_differ(source: str, translation: str) -> bool:
+    """Whether placeholders or tags are lost or added, or unnumbered ones have changed places."""
+    before, after = ([item.text for item in unnumbered(text)] for text in (source, translation))
+    return before != after or any(_differ(source, translation, k) for k in ("placeholder", "tag"))
 
 
 def _differ(source: str, translation: str, kind: Kind) -> bool:

@@ -15,7 +15,7 @@ from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.reporting import Advance, scaled
 from dempt_jax.text.documents import Document, as_one_line, line_of
-from dempt_jax.text.protected import Item, conform, find_items
+from dempt_jax.text.protected import Item, conform, find_items, in_source_order
 from dempt_jax.translation.checks import FLAGS, Checks
 from dempt_jax.translation.records import Candidate, Record
 
@@ -102,7 +102,8 @@ class _Segment:
         kinds = {item.kind for item in self.items}
         shown = (*self.piece.sentences, *self.piece.phrases)
         mended = [conform(t, s, kinds) for t, s in zip(translations, shown, strict=True)]
-        return as_one_line(conform(self.piece.render(mended), self.text, kinds))
+        whole = conform(self.piece.render(mended), self.text, kinds)
+        return as_one_line(in_source_order(whole, self.text))
 
 
 def _node(item: Item) -> Node:

@@ -20,6 +20,7 @@ from tests.support.commands import json_lines
 
 ITEMS = [
     *("%s", "%1$d", "%(name)s", "{0}", "{user_name}", "${total}", "{{ type }}", "`ls -l`"),
+    *("%%", "\\n", "v2.4.1"),
     *("https://a.example/x?y=1", "aide@b.example", f"https://c.example/{'long/' * 12}fin"),
     *("🎂", "👩‍👩‍👧", "🇫🇷", '<img src="a.png"/>'),
 ]
@@ -44,10 +45,16 @@ def segments(draw):
 def through(function, *texts):
     """The records of segments whose sentences `function` translates."""
 
-    def translate(documents, progress):
-        return [[Record(source=s, translation=function(s)) for s in d] for d in documents]
+    checks = Checks("fr", "en")
 
-    return protected_records([Document(texts)], translate, Checks("fr", "en"), lambda _: None)[0]
+    def record(source):
+        text = function(source)
+        return Record(source=source, translation=text, flags=tuple(checks.flags(source, text)))
+
+    def translate(documents, progress):
+        return [[*map(record, document)] for document in documents]
+
+    return protected_records([Document(texts)], translate, checks, lambda _: None)[0]
 
 
 WRITERS = [
@@ -78,6 +85,11 @@ def test_an_item_stays_where_the_model_wrote_it():
     translations = {"La photo de {0} plaît à %s.": "%s likes {0}'s photo.", "photo": "photo"}
     (record,) = through(translations.get, "La <b>photo</b> de {0} plaît à %s.")
     assert (record.translation, record.flags) == ("%s likes {0}'s <b>photo</b>.", ())
+
+
+def test_unnumbered_placeholders_keep_their_order_and_a_swap_is_flagged():
+    (record,) = through(lambda _: "%d %% is left in %s.", "La pile de %s est à %d %%.")
+    assert record.translation % ("a", 1) and record.flags == ("placeholder",)
 
 
 def test_each_branch_of_a_plural_is_translated_and_its_frame_is_not():
