@@ -37,7 +37,7 @@ def test_it_scores_and_translates_without_training(tmp_path, family):
         forced_eos_token_id=None,
         **tag,
     )
-    found = translator.translate(source, beam=1, length_ratio=0, length_margin=6)
+    found = translator.translate(source, beam=1, length_ratio=0, length_margin=6, raw=True)
     assert found == tokenizer.decode(written, skip_special_tokens=True).strip() != ""
 
 

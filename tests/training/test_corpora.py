@@ -1,6 +1,7 @@
 """Several corpora in one run, and continuing from a model."""
 
 import collections
+import json
 
 import jax
 import numpy as np
@@ -58,7 +59,8 @@ def test_two_language_pairs(dempt, keys, corpus, tmp_path):
     translator = Translator.load(tmp_path, dtype="float32")
     scores = translator.score(TARGETS, SOURCES, target_lang="fr-CA")
     loss = -sum(s.logprob for s in scores) / sum(s.tokens for s in scores)
-    assert loss == pytest.approx(last["valid_loss/back"], abs=1e-4)
+    kept = json.loads((tmp_path / "model/model.json").read_text())["training"]
+    assert loss == pytest.approx(kept["valid_loss/back"], abs=1e-4)
     assert translator._model.tokenizer.decode(scores[0].source_ids) == "The cat sleeps.\nFrench:"
     with pytest.raises(DemptError, match=r"fr to en, en to fr. Choose with --source-lang"):
         translator.translate("Bonjour.")

@@ -103,7 +103,7 @@ def test_accumulation_changes_no_dropout_and_the_context_loss_is_logged(dempt, v
 
 
 def test_early_stopping_and_the_mean_around_the_best(dempt, validated, tmp_path, monkeypatch):
-    script, seen = iter([9, 8, 7, 3, 4, None, 5, 6, 2.5, 2.5]), []
+    script, seen = iter([10, 9, 8, 7, 3, 4, None, 5, 6, 2.5, 2.5]), []
 
     def scripted(_, model, check):
         if (loss := next(script)) is None:
@@ -124,7 +124,7 @@ def test_early_stopping_and_the_mean_around_the_best(dempt, validated, tmp_path,
     training = json.loads((tmp_path / "model/model.json").read_text())["training"]
     assert (training["step"], training["averaged"], training["valid_loss"]) == (8, [6, 8, 10], 2.5)
     found = tensors(tmp_path / "model/model.safetensors")["transformer.shared"]
-    np.testing.assert_allclose(found, np.mean(seen[2:5], 0), 0, 1e-6)
+    np.testing.assert_allclose(found, np.mean(seen[3:6], 0), 0, 1e-6)  # The first is step 0.
     assert len([*(tmp_path / "candidates").iterdir()]) == 5
 
 
@@ -172,7 +172,7 @@ def test_the_vocabulary_keeps_any_text_as_text():
 def test_what_does_not_suit_an_encoder_decoder_is_refused(dempt, keys, llama, tmp_path):
     save_mbart(tmp_path / "mbart", "MBartTokenizer")
     for changes, words in (
-        ({"backbone.name": llama}, "needs an mBART, or None"),
+        ({"backbone.name": llama}, "needs an mBART, a Marian or an NLLB, or None"),
         (
             {"backbone.name": tmp_path / "mbart", "system": "mpt"},
             "not supported as a language model",

@@ -66,7 +66,8 @@ def test_trimming_rows_changes_no_gradient(keys, tmp_path):
 
 
 def test_without_the_context_gradient_only_the_context_prompt_loses_its_own(keys, tmp_path):
-    results = []
+    # In two layers, C's prompt reaches the loss only through the heads, which a text start mutes.
+    keys, results = keys | {"prompt.init": "random"}, []
     for change in ({}, {"prompt.context_gradient": False}):
         run, state = set_up(
             load_config("base", keys | change | {"train.batch_tokens": 1000}), tmp_path
