@@ -12,6 +12,7 @@ import transformers
 from dempt_jax.models.attention import Segment, View
 from dempt_jax.models.llm.linear import project
 from dempt_jax.models.llm.loading import find_backbone, load_backbone
+from tests.support.marks import slow_but
 from tests.support.tiny import GEMMA2, GEMMA3, VOCAB, edit_json, save_backbone
 
 TOKENS = np.random.default_rng(0).integers(VOCAB, size=(2, 40))
@@ -173,8 +174,9 @@ def test_tokens_after_segments_equal_one_sequence(backbones, family):
 
 
 @pytest.mark.skipif(not os.environ.get("DEMPT_DOWNLOAD"), reason="set DEMPT_DOWNLOAD=1 (270 MB)")
-def test_smollm2():
-    name = "HuggingFaceTB/SmolLM2-135M"
+@pytest.mark.parametrize("size", slow_but(["135M", "1.7B"], "135M"))
+def test_smollm2(size):
+    name = f"HuggingFaceTB/SmolLM2-{size}"
     text = "Translate French to English.\n\nFrench: Le phare veille sur le port.\nEnglish: The" * 4
     tokens = np.array([transformers.AutoTokenizer.from_pretrained(name).encode(text)])
     model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
