@@ -68,11 +68,14 @@ def add_field_flags(
     """Adds flags for fields of the dataclass `cls`, whose values `from_flags` reads and checks.
 
     `helps` has each field's metavar and help text, in which `{default}` is the field's default.
-    With the `prefix` `comet_`, the field `gpus` gets the flag `--comet-gpus`.
+    With the `prefix` `comet_`, the field `gpus` gets the flag `--comet-gpus`. A `BOOL` flag
+    without a value is true.
     """
     for name, (metavar, text) in helps.items():
         flag = f"--{prefix}{name}".replace("_", "-")
-        parser.add_argument(flag, metavar=metavar, help=text.format(default=getattr(cls, name)))
+        meaning = text.format(default=getattr(cls, name))
+        bare: dict[str, Any] = {"nargs": "?", "const": True} if metavar == "BOOL" else {}
+        parser.add_argument(flag, metavar=metavar, help=meaning, **bare)
 
 
 def given_fields(cls: type, flags: argparse.Namespace, prefix: str = "") -> dict[str, Any]:

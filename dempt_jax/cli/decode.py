@@ -21,6 +21,7 @@ from dempt_jax.translation.file_job import FileJob
 #: The exit status of `--strict`.
 FLAGGED = 3
 
+_RAW = {"raw": ("BOOL", "give the model each line as it is, and keep whatever it writes")}
 _SEARCH = {
     "beam": ("N", "hypotheses for each sentence; 1 is greedy"),
     "batch_size": ("N", "sentences searched at one time"),
@@ -35,10 +36,15 @@ _CANDIDATES = {
         "X",
         f"lower keeps samples likelier (default: 1, or {MBR_TEMPERATURE} with --mbr)",
     ),
+    "mbr": (
+        "BOOL",
+        f"choose the one most like the others in chrF (default: of {MBR_SAMPLES} samples)",
+    ),
 }
 _APPROXIMATIONS = {
     "prune": ("NATS", "drop a hypothesis that falls this far behind the best"),
     "shortlist": ("N", "DeMPT's heads score only the backbone's N likeliest tokens"),
+    "int8_inputs": ("BOOL", "with --dtype int8 on a CPU, round the search's activations too"),
 }
 
 
@@ -53,21 +59,16 @@ def main(parser: Parser, arguments: list[str]) -> None:
     checks.add_argument("--report", type=as_path, metavar="FILE", help=meaning)
     meaning = f"write the output, but exit with status {FLAGGED} if a translation has a flag"
     checks.add_argument("--strict", action="store_true", help=meaning)
-    meaning = "give the model each line as it is, and keep whatever it writes"
-    checks.add_argument("--raw", nargs="?", const=True, metavar="BOOL", help=meaning)
+    add_field_flags(checks, DecodeConfig, _RAW)
     add_file_flags(parser)
     search = parser.add_argument_group("search (the model folder holds the defaults)")
     add_field_flags(search, DecodeConfig, _SEARCH)
     candidates = parser.add_argument_group("candidates (the best is the translation)")
     add_field_flags(candidates, DecodeConfig, _CANDIDATES)
-    meaning = f"choose the one most like the others in chrF (default: of {MBR_SAMPLES} samples)"
-    candidates.add_argument("--mbr", nargs="?", const=True, metavar="BOOL", help=meaning)
     inexact = parser.add_argument_group("approximations (none by default)")
     meaning = " ".join(f"--{key} {value}" for key, value in FAST_SEARCH.items())
     inexact.add_argument("--fast", action="store_true", help=f"the safe ones: {meaning}")
     add_field_flags(inexact, DecodeConfig, _APPROXIMATIONS)
-    meaning = "with --dtype int8 on a CPU, round the search's activations too"
-    inexact.add_argument("--int8-inputs", nargs="?", const=True, metavar="BOOL", help=meaning)
     flags = parser.parse_args(arguments)
     overrides = (FAST_SEARCH if flags.fast else {}) | given_fields(DecodeConfig, flags)
     given = build(DecodeConfig, overrides)  # Refuses a bad value before the model loads.

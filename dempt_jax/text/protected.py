@@ -1,7 +1,7 @@
 """Finds what must not be translated: placeholders, tags, addresses, inline code and emoji."""
 
 import collections
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple, cast
 
 import regex
@@ -68,28 +68,29 @@ def find_items(text: str) -> list[Item]:
     return [Item(cast(Kind, m.lastgroup), m[0], *m.span()) for m in pattern.finditer(text)]
 
 
-def count_items(text: str, kind: Kind) -> collections.Counter[str]:
-    """Counts how often each item of one kind occurs in a text."""
-    return collections.Counter(item.text for item in find_items(text) if item.kind == kind)
+def count_items(items: Sequence[Item], *kinds: Kind) -> collections.Counter[str]:
+    """Counts how often each of the items of these `kinds` occurs."""
+    return collections.Counter(item.text for item in items if item.kind in kinds)
 
 
-def unnumbered(text: str) -> list[Item]:
+def unnumbered(items: Sequence[Item]) -> list[Item]:
     """Returns the placeholders such as `%s`, which take their arguments in order."""
-    return [item for item in find_items(text) if _UNNUMBERED.fullmatch(item.text)]
+    return [item for item in items if _UNNUMBERED.fullmatch(item.text)]
 
 
 def in_source_order(translation: str, source: str) -> str:
     """Puts the unnumbered placeholders in the source's order, as a program would fail otherwise."""
-    found, wanted = unnumbered(translation), unnumbered(source)
+    found, wanted = unnumbered(find_items(translation)), unnumbered(find_items(source))
     if len(found) == len(wanted):
         for item, meant in zip(found[::-1], wanted[::-1], strict=True):
             translation = translation[: item.start] + meant.text + translation[item.end :]
     return translation
 
 
-def without_items(text: str) -> str:
-    """Returns the text with a space in the place of each item."""
-    return (_ICU_ITEM if _ICU.search(text) else _ITEM).sub(" ", text)
+def without_items(text: str, items: Sequence[Item]) -> str:
+    """Returns the text with a space in the place of each of its `items`."""
+    starts, ends = [0, *(item.end for item in items)], [*(item.start for item in items), len(text)]
+    return " ".join(text[start:end] for start, end in zip(starts, ends, strict=True))
 
 
 def conform(translation: str, source: str, kinds: Collection[Kind]) -> str:

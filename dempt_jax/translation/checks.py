@@ -1,20 +1,16 @@
 """Checks on a translation that need no reference. Each one that fails gives a flag."""
 
 import collections
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
 
 import regex
 
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.languages import LETTER, UNSPACED, bare_language
 from dempt_jax.text.numbers import changed_numbers
-from dempt_jax.text.protected import Kind, count_items, unnumbered, without_items
-
-Flag = Literal[
-    "number", "placeholder", "address", "term", "loop", "length", "empty", "untranslated"
-]
-FLAGS: tuple[Flag, ...] = get_args(Flag)
+from dempt_jax.text.protected import Item, count_items, find_items, unnumbered, without_items
+from dempt_jax.translation.records import Flag
 
 _WORD = regex.compile(rf"[{UNSPACED}]|(?:{LETTER}|\p{{M}})+")
 _ENDED = regex.compile(r"\p{Sentence_Terminal}[\p{P}\s]*$")
@@ -45,13 +41,14 @@ class Checks:
         """Returns the checks that fail. `cut` says that the length limit ended the translation."""
         if not translation.strip():
             return ["empty"] if source.strip() else []
-        before, after = without_items(source), without_items(translation)
+        wanted, found = find_items(source), find_items(translation)
+        before, after = without_items(source, wanted), without_items(translation, found)
         words = _WORD.findall(before.casefold()), _WORD.findall(after.casefold())
         same_language = bare_language(self.source_lang) == bare_language(self.target_lang)
         failed: dict[Flag, object] = {
             "number": any(changed_numbers(before, after, self.source_lang, self.target_lang)),
-            "placeholder": _placeholders_differ(source, translation),
-            "address": _differ(source, translation, "address"),
+            "placeholder": _placeholders_differ(wanted, found),
+            "address": count_items(wanted, "address") != count_items(found, "address"),
             "term": self.glossary and self.glossary.missing(source, translation),
             "loop": _loops(words[1]) and not _loops(words[0]),
             "length": cut or self._misfits(before, after),
@@ -62,8 +59,8 @@ class Checks:
     def lacking(self, source: str, translation: str) -> collections.Counter[str]:
         """Counts the source's placeholders and addresses, if the translation lacks any of them."""
         wanted, found = (
-            count_items(text, "placeholder") + count_items(text, "address")
-            for text in (source, translation)
+            count_items(items, "placeholder") + count_items(items, "address")
+            for items in (find_items(source), find_items(translation))
         )
         return wanted if wanted - found else collections.Counter()
 
@@ -100,11 +97,8 @@ def _is_copy(source: str, source_words: list[str], words: list[str]) -> bool:
     return len(common) >= _FEWEST_COPIED - 1 and copied >= max(0.9 * len(words), _FEWEST_COPIED)
 
 
-def _placeholders_differ(source: str, translation: str) -> bool:
+def _placeholders_differ(wanted: Sequence[Item], found: Sequence[Item]) -> bool:
     """Whether placeholders or tags are lost or added, or unnumbered ones have changed places."""
-    before, after = ([item.text for item in unnumbered(text)] for text in (source, translation))
-    return before != after or any(_differ(source, translation, k) for k in ("placeholder", "tag"))
-
-
-def _differ(source: str, translation: str, kind: Kind) -> bool:
-    return count_items(source, kind) != count_items(translation, kind)
+    orders = [[item.text for item in unnumbered(items)] for items in (wanted, found)]
+    counts = [count_items(items, "placeholder", "tag") for items in (wanted, found)]
+    return orders[0] != orders[1] or counts[0] != counts[1]

@@ -16,8 +16,8 @@ from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.reporting import Advance, scaled
 from dempt_jax.text.documents import Document, as_one_line, line_of
 from dempt_jax.text.protected import Item, conform, find_items, in_source_order
-from dempt_jax.translation.checks import FLAGS, Checks
-from dempt_jax.translation.records import Candidate, Record
+from dempt_jax.translation.checks import Checks
+from dempt_jax.translation.records import FLAGS, Candidate, Record
 
 #: HTML's tags that end a sentence.
 _BLOCK = re.compile(
@@ -68,7 +68,7 @@ class _Segment:
         items = find_items(text)
         piece = piece_of(paired(parse_items(text, _node)), 0, lang, Style())
         if not items and len(piece.sentences) == 1:  # The model gets it as it is.
-            piece = Piece(0, [text], lambda translations: translations[0])
+            piece = piece._replace(sentences=[text])
         return cls(text, items, piece)
 
     def record(self, sentences: Sequence[Record], glosses: Sequence[str], checks: Checks) -> Record:

@@ -4,11 +4,15 @@ import collections
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from dempt_jax.reporting import log
 from dempt_jax.text.documents import Document
-from dempt_jax.translation.checks import Flag
+
+Flag = Literal[
+    "number", "placeholder", "address", "term", "loop", "length", "empty", "untranslated"
+]
+FLAGS: tuple[Flag, ...] = get_args(Flag)
 
 
 @dataclass(frozen=True)

@@ -116,9 +116,11 @@ def _project(
     for place, atom, own in sorted(wanted, key=lambda item: -len(item[1].text)):
         # A model gives a capital even to code, if that opens the sentence.
         found = claims.find(atom.text, place, exact=True) or claims.find(atom.text, place)
-        if found:
-            claims.take(*found, atom.raw if own is None else "")
-            (own if own is not None else []).append(found)
+        if found and own is not None:
+            claims.take(*found, "")
+            own.append(found)
+        elif found:
+            claims.take(*found, atom.raw)
         elif own is None and not atom.optional:
             unmatched.append((place, " " * bool(atom.text), atom.raw))
     for (place, span), own in zip(spans, held, strict=True):
@@ -214,7 +216,7 @@ class _Claims:
             self._taken[start:end] = bytes(end - start)
         found = self.find(gloss, place) or self.find(source, place) or self.nearest(gloss, place)
         for start, end in held:
-            wider = min(start, (found or (start, end))[0]), max(end, (found or (start, end))[1])
+            wider = (min(start, found[0]), max(end, found[1])) if found else (start, end)
             found = found if any(self._taken[slice(*wider)]) else wider
         for start, end in held:
             if not found or end <= found[0] or start >= found[1]:
