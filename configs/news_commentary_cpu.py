@@ -24,6 +24,7 @@ def get_config() -> ConfigDict:
         config.data[split].target = os.path.join(folder, f"{split}.en")
     config.context.tokens = 64
     config.context.policy = "shared"
+    config.prompt.shots = 2
     config.prompt.transfer_width = 64
     config.heads.width = 128
     config.train.epochs = 0.5

@@ -7,7 +7,7 @@ from typing import Any, overload
 
 from dempt_jax.artifacts.folder import load_model
 from dempt_jax.artifacts.model import Model
-from dempt_jax.artifacts.prompting import draw_shots, prompted_model
+from dempt_jax.artifacts.prompting import prompted_model
 from dempt_jax.artifacts.settings import locate_model
 from dempt_jax.config.fast import FAST_SEARCH
 from dempt_jax.config.parsing import build
@@ -28,6 +28,7 @@ from dempt_jax.formats.prose import is_prose
 from dempt_jax.reporting import ignore
 from dempt_jax.text.documents import Document, align, require_unicode, sentences_of
 from dempt_jax.text.glossary import Glossary
+from dempt_jax.text.shots import draw_shots
 from dempt_jax.translation.document_translator import DocumentTranslator
 from dempt_jax.translation.file_job import FileJob
 from dempt_jax.translation.pipeline import translate_job, translate_string

@@ -1,7 +1,6 @@
 """An untrained backbone, prompted with an instruction and a few translated examples."""
 
-import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,29 +26,11 @@ from dempt_jax.models.seq2seq.tags import check_pair
 from dempt_jax.parallel.mesh import inference_mesh
 from dempt_jax.systems.cmt_pt import prompting_adapter
 from dempt_jax.systems.rules import resolve_system
-from dempt_jax.text.documents import clean
 from dempt_jax.text.languages import Languages
+from dempt_jax.text.shots import TextPair, encode_shots
 from dempt_jax.text.templates import task_line
 
-TextPair = tuple[str, str]
-
-_SHOTS = 2
-_LONGEST_SHOT = 1000  # Characters on a side.
 _LENGTH_RATIO = 2.0  # Used when there are no examples to estimate it from.
-
-
-def draw_shots(examples: Iterable[TextPair], count: int | None, seed: int) -> list[TextPair]:
-    """Draws `count` pairs for a few-shot prompt, preferring those of 10 to 30 words."""
-    pairs = [(clean(source), clean(target)) for source, target in examples]
-    usable = [pair for pair in pairs if all(0 < len(side) <= _LONGEST_SHOT for side in pair)]
-    count = min(_SHOTS, len(usable)) if count is None else count
-    if not 0 <= count <= len(usable):
-        raise DemptError(
-            f"--shots is {count}; it must be from 0 to the number of usable pairs in --examples, "
-            f"{len(usable)}."
-        )
-    ordinary = [pair for pair in usable if all(10 <= len(side.split()) <= 30 for side in pair)]
-    return random.Random(seed).sample(ordinary if len(ordinary) >= count else usable, count)
 
 
 def prompted_model(
@@ -74,8 +55,7 @@ def prompted_model(
         return _untrained_translator(name, languages, dtype, sizes)
     template, llm = read_template(template), FrozenLlm(name)
     framing = llm.prompt_framing(template, languages)
-    sources, targets = framing.tokenizers(llm.tokenizer)
-    pairs = [(*sources.encode_sentences([s]), *targets.encode_sentences([t])) for s, t in shots]
+    pairs = encode_shots(shots, llm.tokenizer, framing)
     instruction = framing.opening or task_line(llm.tokenizer, [languages])
     tokens = sum((framing.pair(*pair) for pair in pairs), instruction)
     source, target = (sum(len(pair[side]) for pair in pairs) for side in (0, 1))

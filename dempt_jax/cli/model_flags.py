@@ -13,6 +13,7 @@ from dempt_jax.config.schema import FileOptions, MeshConfig, Options
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.corpus import read_parallel
 from dempt_jax.text.documents import sentences_of
+from dempt_jax.text.shots import draw_shots
 
 if TYPE_CHECKING:
     from dempt_jax.artifacts.model import Model
@@ -107,7 +108,7 @@ class ModelChoice:
         return load_model(locate_model(name), self._flags.backbone, self._flags.dtype, self._mesh)
 
     def _prompt(self) -> "Model":
-        from dempt_jax.artifacts.prompting import draw_shots, prompted_model
+        from dempt_jax.artifacts.prompting import prompted_model
 
         flags, seed = self._flags, self._options.seed or 0
         sources, targets = [], []

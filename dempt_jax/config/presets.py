@@ -36,6 +36,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "backbone.name": "HuggingFaceTB/SmolLM2-360M",
         "context.tokens": 64,
         "context.policy": "shared",
+        "prompt.shots": 2,
         "prompt.transfer_width": 64,
         "heads.width": 128,
         "train.epochs": 1,

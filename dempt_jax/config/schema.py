@@ -141,6 +141,8 @@ class PromptConfig:
     context_gradient: bool = field(default=True, repr=False)
     #: A name or a text, as `config/templates.py` describes.
     template: str = field(default="plain", repr=False)
+    #: Starts the prompts from a few-shot prompt of so many pairs, which then sets `length`.
+    shots: Count | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

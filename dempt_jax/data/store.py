@@ -37,6 +37,12 @@ class StoredText:
         """Reads the whole text into memory, so the file must be small enough."""
         return selected_documents(self.text, self.outline, self.selection)
 
+    def first(self, count: int) -> list[str]:
+        """Returns the first `count` selected sentences, without reading the rest."""
+        kept = self.selection.kept[:count]
+        sentences = list(itertools.islice(self.text.sentences(), int(kept[-1]) + 1))
+        return [sentences[number] for number in kept]
+
     def sample(self, count: int) -> Iterator[str]:
         """Yields at most `count` non-empty sentences, evenly spaced."""
         stride = -(-int((~self.outline.blank).sum()) // count) or 1

@@ -108,6 +108,12 @@ class ModelSource(abc.ABC):
     ) -> Start:
         """Returns what the parameters start from, in a run that continues no saved model."""
 
+    def few_shot_start(
+        self, config: Config, corpora: Sequence[Corpus], framings: Sequence[Framing]
+    ) -> Start | None:
+        """Returns the start that `prompt.shots` asks for, in place of `start`, if it applies."""
+        return None
+
     def files(self) -> dict[str, bytes]:
         """Returns the files that a model folder needs for `for_saved`, by name."""
         return {}

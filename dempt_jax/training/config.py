@@ -8,7 +8,7 @@ from dempt_jax.artifacts.settings import Settings, find_model, read_settings
 from dempt_jax.config.fast import FAST_TRAINING
 from dempt_jax.config.loading import read_config
 from dempt_jax.config.parsing import build, flatten
-from dempt_jax.config.schema import Config
+from dempt_jax.config.schema import Config, PromptConfig
 from dempt_jax.config.templates import read_template
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path
@@ -43,8 +43,11 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     values = read_config(name, overrides or {})
     if template := values.get("prompt.template"):  # A run and its model keep the file's text.
         values = values | {"prompt.template": read_template(str(template))}
+    if _replaces_shots(overrides or {}):
+        values = values | {"prompt.shots": None}
     config = build(Config, values).resolved()
     if not (path := config.train.init_from):
+        _check_shots(config.prompt)
         return config
     settings = read_settings(find_model(as_path(path)))
     inherited, binding = _inherited(settings, values, overrides or {}), list(_BINDING)
@@ -57,6 +60,20 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
         wanted = " and ".join(f"{key}={saved[key]} (not {now[key]})" for key in differing)
         raise DemptError(f"To continue from {path}, set {wanted}.")
     return config
+
+
+def _replaces_shots(flags: Mapping[str, Any]) -> bool:
+    """Whether the flags ask for another start of the prompts than a config's `prompt.shots`."""
+    other_start = "prompt.length" in flags or flags.get("prompt.init") == "random"
+    return other_start and "prompt.shots" not in flags
+
+
+def _check_shots(prompt: PromptConfig) -> None:
+    if prompt.shots is not None and (prompt.init, prompt.length) != ("text", PromptConfig.length):
+        raise DemptError(
+            f"prompt.shots={prompt.shots} starts the prompts from a text, and sets their length. "
+            "Leave prompt.init and prompt.length as they are, or set prompt.shots=None."
+        )
 
 
 def _inherited(

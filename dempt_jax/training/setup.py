@@ -69,7 +69,7 @@ class Run:
 def set_up(config: Config, workdir: Path) -> tuple[Run, TrainState]:
     """Prepares the run of a resolved config, and its state before the first step."""
     with hosts.failing_together():
-        config = workdirs.with_recorded_cues(workdir, config)
+        config = workdirs.with_recorded_prompt(workdir, config)
         run, start, digests = _load(config, workdir)
     workdirs.record(workdir, config, digests)
 
@@ -116,6 +116,9 @@ def _load(config: Config, workdir: Path) -> tuple[Run, Start, dict[str, str]]:
     recorded = config
     config = fit_config(config, architecture, lambda: _mean_length(corpora, tokenizer))
     framings = _framings(config, source, corpora, saved)
+    start = None if saved else source.few_shot_start(config, corpora, framings)
+    if start and start.instruction is not None:
+        config = replace(config, prompt=replace(config.prompt, length=len(start.instruction)))
     builders = [definition.example_builder(config, framing, training=True) for framing in framings]
     examples = [
         corpus.train.examples(tokenizer, builder, config.data.max_tokens, corpus.sentences)
@@ -140,7 +143,8 @@ def _load(config: Config, workdir: Path) -> tuple[Run, Start, dict[str, str]]:
     if saved:
         saved.check(network, identity, "backbone.name, or change train.init_from")
     languages = [(pair.source_lang, pair.target_lang) for pair in settings.pairs]
-    start = Start(adapter=saved.adapter) if saved else source.start(config, languages, examples)
+    if start is None:
+        start = Start(adapter=saved.adapter) if saved else source.start(config, languages, examples)
     base = Model(settings, source, network.configured(remat=layout.remat), None, layout.mesh)
     optimizer = make_optimizer(config, base.system, batches.steps)
     return Run(config, base, batches, layout, optimizer, validation), start, digests

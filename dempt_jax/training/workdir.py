@@ -60,17 +60,21 @@ def lock(workdir: Path) -> Iterator[None]:
         yield
 
 
-def with_recorded_cues(workdir: Path, config: Config) -> Config:
-    """Lets a run that began with the template `plain-v1` go on with it, in place of `plain`."""
+def with_recorded_prompt(workdir: Path, config: Config) -> Config:
+    """Lets a run that is older than a prompt key go on as it began.
+
+    It keeps the template `plain-v1` in place of `plain`, and its prompts' start and length.
+    """
+    prompt = config.prompt
     with contextlib.suppress(OSError, KeyError, TypeError, ValueError):  # `check` reports these.
         recorded = {_TEMPLATE: PLAIN_V1} | json.loads((workdir / "run.json").read_bytes())["config"]
-        if (recorded[_TEMPLATE], config.prompt.template) == (PLAIN_V1, "plain") and _has_results(
-            workdir
-        ):
-            return dataclasses.replace(
-                config, prompt=dataclasses.replace(config.prompt, template=PLAIN_V1)
-            )
-    return config
+        if not _has_results(workdir):
+            return config
+        if (recorded[_TEMPLATE], prompt.template) == (PLAIN_V1, "plain"):
+            prompt = dataclasses.replace(prompt, template=PLAIN_V1)
+        if "prompt.shots" not in recorded:
+            prompt = dataclasses.replace(prompt, shots=None)
+    return dataclasses.replace(config, prompt=prompt)
 
 
 def check(workdir: Path, config: Config, digests: Mapping[str, str]) -> None:

@@ -9,6 +9,7 @@ import transformers
 
 from dempt_jax import Translator
 from tests.support.commands import assert_refused, flags, json_lines, write_documents
+from tests.support.marks import slow
 from tests.support.tiny import PAIRS, Document
 
 LANGUAGES = "--source-lang=fr", "--target-lang=en"
@@ -73,3 +74,20 @@ def test_a_spare_token_stops_training_but_not_prompting(dempt, llama, keys, tmp_
     assert first == second
     arguments = *flags(keys | {"backbone.name": folder}), "--workdir", tmp_path / "work"
     assert_refused(dempt("train", *arguments), "but the model only 400")
+
+
+@pytest.mark.parametrize("system", ["dempt", slow("cmt_pt")])
+def test_training_with_shots_starts_as_prompting(dempt, llama, keys, corpus, tmp_path, system):
+    own = {key: value for key, value in keys.items() if key != "prompt.length"}
+    own |= {"system": system, "prompt.shots": 2, "seed": 3, "train.steps": 0}
+    assert dempt("train", *flags(own), "--workdir", tmp_path)[0] == 0
+
+    def scores(*model):
+        files = "--source", corpus[0], "--target", corpus[1]
+        output = dempt("score", *model, *files, "--context=none")[1]
+        return [line["logprob"] for line in json_lines(output)]
+
+    prompted = "--backbone", llama, *LANGUAGES, "--examples", *corpus
+    start = scores("--model", tmp_path)
+    np.testing.assert_allclose(start, scores(*prompted, "--seed=3"), 0, 1e-3)
+    assert not np.allclose(start, scores(*prompted, "--seed=4"), 0, 1e-3)

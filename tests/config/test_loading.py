@@ -115,3 +115,11 @@ def test_a_preset_for_own_data_needs_only_the_data(name, keys):
     data = {key: value for key, value in keys.items() if key.startswith("data.")}
     config = resolve_for_training(load_config(name, data))
     assert config.system == "dempt" and config.backbone.name != Config().backbone.name
+
+
+def test_flags_for_another_start_switch_off_a_presets_shots():
+    assert load_config("laptop").prompt.shots == 2
+    assert load_config("laptop", {"prompt.length": 32}).prompt.shots is None
+    assert load_config("laptop", {"prompt.init": "random"}).prompt.shots is None
+    with pytest.raises(DemptError, match=r"or set prompt\.shots=None"):
+        load_config("base", {"prompt.length": 32, "prompt.shots": 1})

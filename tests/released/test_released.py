@@ -15,6 +15,8 @@ from unittest import mock
 import pytest
 
 from dempt_jax import Translator, read_documents
+from dempt_jax.config.schema import Config, PromptConfig
+from dempt_jax.training.workdir import with_recorded_prompt
 from tests.released.interface import public_interface
 from tests.support.commands import flags, json_lines
 
@@ -58,6 +60,13 @@ def test_the_run_goes_on_as_it_did(dempt, run):
     assert status == 0 and "Resuming after step 2 " in messages
     losses = [line["loss"] for line in json_lines((work / "metrics.jsonl").read_text())]
     assert losses == pytest.approx(expected["losses"], abs=1e-4)
+
+
+def test_a_run_keeps_its_prompts_when_its_config_gains_shots(enter):
+    enter("v1")
+    config = Config(prompt=PromptConfig(shots=2))
+    assert with_recorded_prompt(Path("systems/dempt/work"), config).prompt.shots is None
+    assert with_recorded_prompt(Path("new"), config).prompt.shots == 2
 
 
 @pytest.mark.parametrize("release", RELEASES)

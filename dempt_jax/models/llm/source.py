@@ -21,6 +21,7 @@ from dempt_jax.models.source import ModelSource, SavedSource, Start
 from dempt_jax.text.chat import chat_framing, read_skeleton
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.languages import Languages, language_name, short_language_name
+from dempt_jax.text.shots import draw_shots, encode_shots
 from dempt_jax.text.templates import (
     fixed_length_prompt,
     line_break,
@@ -28,9 +29,10 @@ from dempt_jax.text.templates import (
     task_line,
     text_framing,
 )
-from dempt_jax.text.tokenizer import HubTokenizer
+from dempt_jax.text.tokenizer import HubTokenizer, Tokens
 
 _CANDIDATE_SHOTS = 10_000
+_FIRST_PAIRS = 100_000  # `prompt.shots` draws from so many, which it reads into memory.
 
 _LLAMA = {"model_type": "llama", "rms_norm_eps": 1e-5}
 #: The `config.json` of a few models, so that `dempt plan` needs no network or licence for them.
@@ -136,17 +138,37 @@ class FrozenLlm(ModelSource):
         for examples in corpora:
             chosen = rng.sample(range(len(examples)), min(len(examples), _CANDIDATE_SHOTS))
             shots += [examples.framing.pair(*examples.pair(i)) for i in chosen]
-        opening, *others = {examples.framing.opening for examples in corpora}
+        framings = [examples.framing for examples in corpora]
+        instruction = self._instruction(framings, languages)
+        if (needed := len(framings[0].opening)) > config.prompt.length:
+            raise DemptError(f"The template needs a prompt.length of at least {needed}.")
+        tokens = fixed_length_prompt(self.tokenizer, instruction, shots, config.prompt.length)
+        return Start(np.array(tokens))
+
+    def few_shot_start(
+        self, config: Config, corpora: Sequence[Corpus], framings: Sequence[Framing]
+    ) -> Start | None:
+        """Builds the prompt that an untrained backbone gets, with shots from each corpus."""
+        if config.prompt.shots is None:
+            return None
+        tokens = self._instruction(framings, [corpus.languages for corpus in corpora])
+        for corpus, framing in zip(corpora, framings, strict=True):
+            sides = corpus.train.source.first(_FIRST_PAIRS), corpus.train.target.first(_FIRST_PAIRS)
+            names = "prompt.shots", corpus.train.name
+            shots = draw_shots(zip(*sides, strict=True), config.prompt.shots, config.seed, names)
+            for source, target in encode_shots(shots, self.tokenizer, framing):
+                tokens += framing.pair(source, target)
+        return Start(np.array(tokens))
+
+    def _instruction(self, framings: Sequence[Framing], languages: Sequence[Languages]) -> Tokens:
+        """Returns the text that opens the prompt, before any shots."""
+        opening, *others = {framing.opening for framing in framings}
         if others:
             raise DemptError(
                 "All language pairs share one prompt, so prompt.template may name a language only "
                 "in the line with {source} or after it."
             )
-        if len(opening) > config.prompt.length:
-            raise DemptError(f"The template needs a prompt.length of at least {len(opening)}.")
-        instruction = opening or task_line(self.tokenizer, languages)
-        tokens = fixed_length_prompt(self.tokenizer, instruction, shots, config.prompt.length)
-        return Start(np.array(tokens))
+        return opening or task_line(self.tokenizer, languages)
 
 
 def _backbone_name(config: Config) -> str:
