@@ -12,8 +12,8 @@ from scipy.stats import wilcoxon
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.grouping import group_by_key, mean_by_key
 from dempt_jax.evaluation.sheets import KEY
+from dempt_jax.formats.common.dialect import Dialect
 from dempt_jax.formats.common.stream import Stream
-from dempt_jax.formats.delimited import Dialect
 from dempt_jax.reporting import log
 
 #: The paper calls a translation bad if it scores at most this, or less than the first system's.

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dempt_jax.evaluation.comparison import METRICS
-from dempt_jax.formats.delimited import as_cell
+from dempt_jax.formats.common.dialect import as_cell
 from dempt_jax.text.plain_table import plain_table
 
 #: Each style, and the ending of its files.

@@ -13,7 +13,7 @@ from dempt_jax.config.schema import Positive, Seed
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.compared_texts import ComparedTexts
 from dempt_jax.files import make_folder, write_whole
-from dempt_jax.formats.delimited import as_cell
+from dempt_jax.formats.common.dialect import as_cell
 
 #: The file that tells which systems each row is from. Raters must not see it.
 KEY = "key.json"

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dempt_jax.artifacts.folder import SavedModel
 from dempt_jax.config.parsing import build, flatten
 from dempt_jax.config.schema import Config, DecodeConfig, MeshConfig, Options
 from dempt_jax.config.templates import PLAIN_V1
@@ -13,9 +14,10 @@ from dempt_jax.data.corpora import read_corpora
 from dempt_jax.errors import DemptError
 from dempt_jax.experiments.grid import PROMPTING, Cell, Keys
 from dempt_jax.experiments.steps import Step, folder_for
-from dempt_jax.files import explain_errors
+from dempt_jax.files import as_path, explain_errors
 from dempt_jax.systems.rules import resolve_for_training
 from dempt_jax.training.config import load_config
+from dempt_jax.training.workdir import recorded_digest, start_digest
 
 _DEFAULTS = flatten(asdict(Config().resolved()))
 #: Keys that do not change a run's result, and so are no part of its identity.
@@ -73,7 +75,12 @@ class Commands:
             self._digests[data] = {k: v for c in corpora for k, v in c.digests().items()}
         identity |= self._digests[data]
         identity = {k: v for k, v in identity.items() if not k.endswith(".document_ids")}
-        folder = folder_for(self.workdir / "runs", f"{cell.pair.name}-{config.system}", identity)
+        runs, label = self.workdir / "runs", f"{cell.pair.name}-{config.system}"
+        folder = folder_for(runs, label, identity)
+        if config.train.init_from:  # A model that was trained again gets a run of its own.
+            start = start_digest(SavedModel.read(as_path(config.train.init_from)))
+            if recorded_digest(folder, "train.init_from") not in (None, start):
+                folder = folder_for(runs, label, identity | {"start": start})
         flags = [f"--config.{key}={value}" for key, value in _training_keys(keys).items()]
         base = f"--config={keys.get('base', self.base)}"
         return Step(folder, ["train", base, *flags, f"--workdir={folder}"], folder / "finished")

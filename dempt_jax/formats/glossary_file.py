@@ -1,25 +1,33 @@
 """Reads a glossary from a table."""
 
-import itertools
+from dataclasses import replace
 
 from dempt_jax.formats.common import columns
+from dempt_jax.formats.common.dialect import Dialect
 from dempt_jax.formats.common.pieces import Side
-from dempt_jax.formats.common.stream import Stream, suffix
-from dempt_jax.formats.delimited import Dialect
+from dempt_jax.formats.common.stream import Stream, split_encoding, suffix
+from dempt_jax.formats.common.table import Table
+from dempt_jax.formats.foreign import refuse_foreign
 from dempt_jax.text.glossary import Glossary
+
+_ADVICE = "Name the two columns after their languages, or source and target."
 
 
 def read_glossary(name: str, side: Side) -> Glossary:
-    """Reads the first two columns of a TSV or CSV, or those that its header names."""
-    stream = Stream(name, encoding=side.options.encoding)
-    tabs = suffix(name) != "csv" and b"\t" in stream.head()
-    rows = Dialect.of(stream, tabs).rows(stream)
-    filled = (r for r in rows if "".join(r[1]).strip() and not r[1][0].startswith("# "))
-    first, source, target = list(itertools.islice(filled, 1)), 0, 1
-    cells = [cell.strip() for _, row in first for cell in row]
-    if sum(columns.is_known(cell, side) or cell.lower() == "term" for cell in cells) > 1:
-        names = ["source" if cell.lower() == "term" else cell for cell in cells]
-        sides = (Side(role, side.source_lang, side.target_lang) for role in ("source", "target"))
-        first, (source, target) = [], (columns.text_column(names, s, name) for s in sides)
-    padded = ((n, row + [""] * max(source, target)) for n, row in itertools.chain(first, filled))
-    return Glossary((row[source], row[target], f"{name}, line {n}") for n, row in padded)
+    """Reads the columns of a TSV or CSV that its header names, or else the first two with text."""
+    name, stated = split_encoding(name)
+    stream = Stream(name, encoding=side.options.encoding, stated=stated)
+    refuse_foreign(stream, side, "Save the glossary as CSV or TSV.")
+    dialect = Dialect.of(stream, tabs=suffix(name) != "csv" and b"\t" in stream.head())
+    side = Side("source", side.source_lang, side.target_lang)
+    table = Table.of(stream, dialect, replace(side, column="term"), known=2)
+    if table.has_header:
+        names = ["source" if cell.lower() == "term" else cell for cell in table.names]
+        sides = side, replace(side, role="target")
+        source, target = (columns.text_column(names, own, name, _ADVICE) for own in sides)
+    else:
+        source = int(table.names[0] == columns.ID and len(table.names) > 2)
+        target = source + 1
+    rows = (row for row in table.body() if "".join(row[1]).strip() and row[1][0][:2] != "# ")
+    padded = ((line, cells + [""] * max(source, target)) for line, cells in rows)
+    return Glossary((row[source], row[target], f"{name}, line {line}") for line, row in padded)

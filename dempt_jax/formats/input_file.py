@@ -10,7 +10,7 @@ from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path, in_bucket
 from dempt_jax.formats import plain
 from dempt_jax.formats.common.pieces import Piece, Reader, Side, Translated, write_text
-from dempt_jax.formats.common.stream import Stream, suffix
+from dempt_jax.formats.common.stream import Stream, split_encoding, suffix
 from dempt_jax.formats.registry import Format, detect
 from dempt_jax.reporting import log
 from dempt_jax.text.documents import Document
@@ -28,11 +28,13 @@ BLANKS_AS_BOUNDARIES = (
 class InputFile:
     """One side of a corpus, with its format detected and its reader open.
 
-    `name` is a file or a folder, and may end in `#COLUMN`. If `content` is given, it is read
-    instead.
+    `name` is a file or a folder, and may end in `#COLUMN` and then in `#encoding=NAME`. If
+    `content` is given, it is read instead.
     """
 
     def __init__(self, name: str, side: Side, content: bytes | None = None) -> None:
+        name, encoding = split_encoding(name)
+        side = replace(side, stated_encoding=encoding or side.stated_encoding)
         file, column = split_name(name) if content is None else (name, None)
         self.name, self.file, self.side = name, file, replace(side, column=column or side.column)
         #: For a folder, the name of each document.
@@ -77,7 +79,8 @@ class InputFile:
     def identity(self) -> tuple[object, ...]:
         """Returns a cache key that covers everything that the sentences depend on."""
         content = [stream.digest() for stream in self._streams]
-        reading = self.side.options, self.side.role, self.side.lang, self.side.column
+        side = self.side
+        reading = side.options, side.role, side.lang, side.column, side.stated_encoding
         formats = [format.name for format in self._formats]
         return content, formats, self.column, self._reader.depends, reading
 
@@ -92,7 +95,8 @@ class InputFile:
             if limited and count > LONGEST_DOCUMENT:
                 raise DemptError(
                     f"{self.name}, line {piece.line}: the document has over {LONGEST_DOCUMENT:,} "
-                    "sentences, which is the limit. Mark its documents, or give --format sentences."
+                    "sentences, which is the limit. Mark its documents, or for plain lines give "
+                    "--format sentences."
                 )
             yield piece
             count *= not piece.ends
@@ -118,7 +122,8 @@ class InputFile:
         return self.format.write(self._streams[0], pieces)
 
     def _open(self, name: str, content: bytes | None = None) -> Reader:
-        self._streams.append(stream := Stream(name, content, self.side.options.encoding))
+        stream = Stream(name, content, self.side.options.encoding, self.side.stated_encoding)
+        self._streams.append(stream)
         self._formats.append(format := detect(stream, self.side))
         return format.read(stream, self.side)
 
@@ -154,6 +159,7 @@ class InputFile:
 
 def split_name(name: str) -> tuple[str, str | None]:
     """Splits `FILE#COLUMN` into its parts, unless a file has that whole name."""
+    name, _ = split_encoding(name)
     file, separator, column = name.rpartition("#")
     if not (separator and file and column) or "/" in column or as_path(name).exists():
         return name, None

@@ -1,9 +1,13 @@
-"""Reads JSON Lines. Each object is written back with a `hypothesis` key."""
+"""Reads JSON Lines, or a JSON array of objects. Each object gains a `hypothesis` key.
+
+All else is written back as the file spelt it.
+"""
 
 import functools
 import json
+import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from dempt_jax.errors import DemptError, first_line
 from dempt_jax.formats.common import columns
@@ -11,62 +15,130 @@ from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
 from dempt_jax.text.documents import clean
 
+#: The most characters in an array, which is read whole.
+LONGEST_ARRAY = 100_000_000
+
+_ARRAY = re.compile(r'\ufeff?\s*\[\s*(?=\{\s*")')
+_SEPARATOR = re.compile(r"\s*[,:]?\s*")
+_DECODER = json.JSONDecoder()
+
+
+class _Object(NamedTuple):
+    """An object of the file, as parsed and as written, and the text around it."""
+
+    line: int
+    record: dict[str, Any]
+    raw: str
+    before: str = ""
+    after: str = "\n"
+
 
 def recognise(head: FileHead) -> bool:
     try:
-        return head.lines[0].startswith("{") and bool(json.loads(head.lines[0]))
+        is_line = head.lines[0].startswith("{") and bool(json.loads(head.lines[0]))
     except (ValueError, RecursionError):
-        return False
+        is_line = False
+    return is_line or bool(_ARRAY.match(head.text))
 
 
 def read(stream: Stream, side: Side) -> Reader:
     """Reads each object as a sentence, or as a document if its text is a list."""
-    first = next((_fields(record) for _, record in _records(stream) if record), None)
+    is_array = _ARRAY.match(next(stream.blocks(), ""))
+    kind, objects = ("A JSON array", _array) if is_array else ("JSON Lines", _lines)
+    first = next((_fields(found.record) for found in objects(stream) if found.record), None)
     if first is None:
-        return Reader(lambda: iter(()), "JSON Lines")
+        return Reader(lambda: iter(()), kind)
     document = columns.document_column(list(first), side, stream.name)
     document_key = None if document is None else list(first)[document]
     names = [key for key, value in first.items() if isinstance(value, str | list | None)] or [""]
     key = names[columns.text_column(names, side, stream.name)]
+    check_languages = columns.language_check(names, side)
+
+    @functools.cache
+    def output_key() -> str:
+        taken = any(found.record.get(columns.HYPOTHESIS) for found in objects(stream))
+        return columns.OWN_HYPOTHESIS if taken else columns.HYPOTHESIS
+
+    def render(found: _Object, is_document: bool, translations: Sequence[str]) -> str:
+        value = list(translations) if is_document else translations[0]
+        return found.before + _with_member(found, output_key(), value) + found.after
 
     def pieces() -> Iterator[Piece]:
         current, started = None, False
-        for number, record in _records(stream):
-            if not record:
+        for found in objects(stream):
+            if not found.record:
+                yield Piece.fixed(found.line, found.before + found.raw + found.after)
                 continue
-            fields = _fields(record)
+            fields, place = _fields(found.record), f"{stream.name}, line {found.line}"
             value = "" if fields.get(key, 0) is None else fields.get(key)
             is_document = isinstance(value, list)
             sentences: Any = value if is_document else [value]
             if not all(isinstance(s, str) and "\0" not in s for s in sentences):
-                raise DemptError(
-                    f"{stream.name}, line {number}: {key!r} must be a sentence or a list of them."
-                )
+                raise DemptError(f"{place}: {key!r} must be a sentence or a list of them.")
+            check_languages([fields.get(name) for name in names], place)
             if is_document or fields.get(document_key, current) != current:
-                yield Piece.fixed(number, ends=started)
+                yield Piece.fixed(found.line, ends=started)
             current, started = fields.get(document_key, current), not is_document
-            render = functools.partial(_render, record, is_document)
-            yield Piece(number, [*map(clean, sentences)], render, ends=is_document)
+            write = functools.partial(render, found, is_document)
+            yield Piece(found.line, [*map(clean, sentences)], write, ends=is_document)
 
     documents = f", documents by the key {document_key}" if document_key else ""
-    return Reader(pieces, f"JSON Lines, key {key}{documents}", key)
+    return Reader(pieces, f"{kind}, key {key}{documents}", key)
 
 
-def _records(stream: Stream) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yields each line's number and object. A blank line gives an empty object."""
+def _lines(stream: Stream) -> Iterator[_Object]:
+    """Yields the object of each line that is not blank."""
     for number, line in enumerate(stream.lines(), start=1):
+        if not (raw := line.lstrip("\ufeff").strip()):
+            continue
         try:
-            record = json.loads(line.lstrip("\ufeff").strip() or "{}")
-            if "\\ud" in line.lower():
-                json.dumps(record, ensure_ascii=False).encode()  # Raises for a lone surrogate.
-            if not isinstance(record, dict):
-                raise ValueError("it is no object")
+            record = _checked(json.loads(raw), raw)
         except (ValueError, RecursionError) as error:
             raise DemptError(
                 f"{stream.name}, line {number}: this is not JSON Lines, which has one object on "
                 f"each line ({first_line(error)}). Mend the line, or check --format."
             ) from None
-        yield number, record
+        if record:
+            yield _Object(number, record, raw)
+
+
+def _array(stream: Stream) -> Iterator[_Object]:
+    """Yields the objects of an array."""
+    blocks, length = [], 0
+    for block in stream.blocks():
+        blocks.append(block)
+        if (length := length + len(block)) > LONGEST_ARRAY:
+            raise DemptError(
+                f"{stream.name} has over {LONGEST_ARRAY:,} characters, which is the limit for a "
+                "JSON array. Save it as JSON Lines."
+            )
+    text = "".join(blocks).removeprefix("\ufeff")
+    start = text.index("{")
+    before, line = text[:start], 1 + text.count("\n", 0, start)
+    while True:
+        try:
+            record, end = _DECODER.raw_decode(text, start)
+            raw, following = text[start:end], _skip_separator(text, end)
+            record, last = _checked(record, raw), "," not in text[end:following]
+            if last and text[end:].strip() != "]":
+                raise ValueError("a comma or the last bracket must follow it")
+        except (ValueError, RecursionError) as error:
+            raise DemptError(
+                f"{stream.name}, line {line}: this is not an object of a JSON array "
+                f"({first_line(error)}). Mend it, or check --format."
+            ) from None
+        yield _Object(line, record, raw, before, text[end:] if last else text[end:following])
+        if last:
+            return
+        before, line, start = "", line + text.count("\n", start, following), following
+
+
+def _checked(record: object, raw: str) -> dict[str, Any]:
+    if "\\ud" in raw.lower():
+        json.dumps(record, ensure_ascii=False).encode()  # Raises for a lone surrogate.
+    if not isinstance(record, dict):
+        raise ValueError("it is no object")
+    return record
 
 
 def _fields(record: dict[str, Any]) -> dict[Any, Any]:
@@ -77,6 +149,21 @@ def _fields(record: dict[str, Any]) -> dict[Any, Any]:
     return {key: value for key, value in record.items() if value is not inner} | inner
 
 
-def _render(record: dict[str, Any], is_document: bool, translations: Sequence[str]) -> str:
-    value = list(translations) if is_document else translations[0]
-    return json.dumps(record | {columns.HYPOTHESIS: value}, ensure_ascii=False) + "\n"
+def _with_member(found: _Object, key: str, value: object) -> str:
+    """Returns the object's own text, with the key set to the value."""
+    raw, written = found.raw, json.dumps(value, ensure_ascii=False)
+    if key not in found.record:
+        end = len(raw[:-1].rstrip())
+        return f'{raw[:end]}, "{key}": {written}{raw[end:]}'
+    end, span = 1, (0, 0)
+    while raw[start := _skip_separator(raw, end)] != "}":
+        name, end = _DECODER.raw_decode(raw, start)
+        _, end = _DECODER.raw_decode(raw, start := _skip_separator(raw, end))
+        span = (start, end) if name == key else span
+    return raw[: span[0]] + written + raw[span[1] :]
+
+
+def _skip_separator(text: str, start: int) -> int:
+    match = _SEPARATOR.match(text, start)
+    assert match  # It may be empty.
+    return match.end()

@@ -115,6 +115,9 @@ def _neighbours(stream: Stream) -> list[str]:
     path = Path(stream.name).expanduser().absolute()
     bare = path.with_name(path.name.removesuffix(".gz") or path.name)
     places = [bare.with_suffix(".docs"), *(f / "DOCUMENT_IDS.tsv" for f in path.parents[:2])]
+    # Since 2024: sources/en-de.txt, references/en-de.refA.txt, system-outputs/en-de/NAME.txt.
+    pairs = zip(path.parents[1:3], (path.name.partition(".")[0], path.parent.name), strict=False)
+    places += [root / "documents" / f"{pair}.docs" for root, pair in pairs]
     return [str(place) for place in places if place != bare and place.is_file()]
 
 

@@ -19,6 +19,7 @@ from dempt_jax.formats import (
 )
 from dempt_jax.formats.common.pieces import FileHead, Reader, Side, Translated, write_text
 from dempt_jax.formats.common.stream import Stream, suffix
+from dempt_jax.formats.foreign import refuse_foreign
 
 
 class Format(NamedTuple):
@@ -39,7 +40,10 @@ class Format(NamedTuple):
     write: Callable[[Stream, Translated], Iterator[bytes]] = write_text
 
 
-#: Recognisers are tried in this order. A binary format goes first, as the others decode the file.
+#: The formats whose files may be named `.xml`.
+XML = "tmx", "wmt-xml", "iwslt-xml", "sgml"
+
+#: Recognisers are tried in this order, but those of binary formats first.
 FORMATS = [
     Format("tmx", "corpus", tmx.read, ("tmx",), tmx.recognise),
     Format("wmt-xml", "corpus", wmt_xml.read, (), wmt_xml.recognise, ("xml",)),
@@ -73,11 +77,28 @@ def format_by_suffix(file: str) -> Format | None:
 
 def detect(stream: Stream, side: Side) -> Format:
     """Finds a file's format from `--format`, else its suffix, else its first lines."""
-    if side.options.format:
-        return format_named(side.options.format)
-    head = FileHead(stream, side)
-    recognised = (format for format in FORMATS if format.recognise(head))
-    return format_by_suffix(stream.name) or next(recognised, format_named("lines"))
+    head, named = FileHead(stream, side), format_by_suffix(stream.name)
+    if given := side.options.format:
+        if given in ("sentences", "blank") and (own := _structured(head, named)):
+            raise DemptError(
+                f"--format {given} is for plain lines, and {stream.name} is {own.name}. Leave the "
+                "flag out. Or, to read the file as it is, give --format lines."
+            )
+        return format_named(given)
+    if named:
+        return named
+    own_bytes = (format for format in FORMATS if format.write is not write_text)
+    if binary := next((format for format in own_bytes if format.recognise(head)), None):
+        return binary
+    refuse_foreign(stream, side)
+    return next((format for format in FORMATS if format.recognise(head)), format_named("lines"))
+
+
+def _structured(head: FileHead, named: Format | None) -> Format | None:
+    """Returns the file's format if its lines are markup or JSON, rather than sentences."""
+    if named and named.name in (*XML, "jsonl"):
+        return named
+    return next((f for f in map(format_named, XML) if f.recognise(head)), None)
 
 
 def suffixes_of(*kinds: str) -> list[str]:

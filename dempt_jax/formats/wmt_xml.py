@@ -27,11 +27,10 @@ def read(stream: Stream, side: Side) -> Reader:
         )
 
     def pieces() -> Iterator[Piece]:
-        for number, doc in enumerate(elements.parse(stream, "doc")):
-            if not number:
-                yield Piece.fixed(
-                    1, f"{elements.DECLARATION}{tag('dataset', _root(doc).attributes)}\n"
-                )
+        yield Piece.fixed(1, elements.DECLARATION)
+        around: list[Element] = []
+        for doc in elements.parse(stream, "doc"):
+            yield Piece.fixed(doc.line, _between(around, around := _ancestors(doc)))
             version = _version(doc, side)
             source = next(doc.all("src"), version) or doc
             texts = elements.segments_by_id(version) if version else {}
@@ -39,7 +38,7 @@ def read(stream: Stream, side: Side) -> Reader:
             ids = list(elements.segments_by_id(source) | texts)
             render = functools.partial(_render, doc, source, ids, side.target_lang or "")
             yield Piece(doc.line, [texts.get(i, "") for i in ids], render, ends=True)
-        yield Piece.fixed(1, "</dataset>\n")
+        yield Piece.fixed(1, _between(around, []))
 
     return Reader(pieces, f"WMT XML, {_name(first)}", _name(first))
 
@@ -86,5 +85,13 @@ def _render(
     )
 
 
-def _root(element: Element) -> Element:
-    return _root(element.parent) if element.parent else element
+def _ancestors(element: Element) -> list[Element]:
+    """Lists the elements around a document: the `<dataset>`, and perhaps a `<collection>`."""
+    return [*_ancestors(element.parent), element.parent] if element.parent else []
+
+
+def _between(before: Sequence[Element], after: Sequence[Element]) -> str:
+    """Returns the tags that lead from one document's ancestors to those of the next."""
+    shared = sum(a is b for a, b in zip(before, after, strict=False))
+    closing = [f"</{element.name}>\n" for element in reversed(before[shared:])]
+    return "".join([*closing, *(f"{tag(e.name, e.attributes)}\n" for e in after[shared:])])

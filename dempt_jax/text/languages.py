@@ -54,6 +54,19 @@ def language_name(code: str) -> str:
     return english.languages[language] + (f" ({', '.join(details)})" if details else "")
 
 
+def names_of(code: str) -> set[str]:
+    """Returns a language's names in itself and in the `LANGUAGES`, and its three-letter codes.
+
+    They are in lower case.
+    """
+    import babel
+    from babel.core import get_global
+
+    locales = (babel.Locale(own) for own in {code, *LANGUAGES} if babel.localedata.exists(own))
+    names = {locale.languages.get(code, code).lower() for locale in locales}
+    return names | {old for old, new in get_global("language_aliases").items() if new == code}
+
+
 def closest_code(code: str, known: Collection[str]) -> str | None:
     """Picks the `known` code that means the same language, and if possible script and region.
 

@@ -10,7 +10,7 @@ import numpy as np
 import optax
 
 from dempt_jax.artifacts.folder import SavedModel
-from dempt_jax.artifacts.model import Model, digest_of
+from dempt_jax.artifacts.model import Model
 from dempt_jax.artifacts.settings import Pair, Settings, TextSettings
 from dempt_jax.config.schema import BackboneIdentity, Config, SystemConfig
 from dempt_jax.data.batch import Batch
@@ -104,7 +104,7 @@ def _load(config: Config, workdir: Path) -> tuple[Run, Start, dict[str, str]]:
     digests = {key: digest for corpus in corpora for key, digest in corpus.digests().items()}
     saved = SavedModel.read(as_path(config.train.init_from)) if config.train.init_from else None
     if saved:
-        digests["train.init_from"] = f"adapter {digest_of(jax.tree.leaves(saved.adapter))[:12]}"
+        digests["train.init_from"] = workdirs.start_digest(saved)
     workdirs.check(workdir, config, digests)
 
     source = definition.source.for_training(config, corpora, saved.source if saved else None)

@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import jax
 
+from dempt_jax.artifacts.folder import SavedModel
+from dempt_jax.artifacts.model import digest_of
 from dempt_jax.config.parsing import flatten
 from dempt_jax.config.schema import Config
 from dempt_jax.config.templates import PLAIN_V1
@@ -104,6 +107,18 @@ def check(workdir: Path, config: Config, digests: Mapping[str, str]) -> None:
             f"{workdir} belongs to a run with another config: {'; '.join(differences)}. "
             "Use the earlier values to resume it, or choose another --workdir."
         )
+
+
+def start_digest(saved: SavedModel) -> str:
+    """Identifies the model in `train.init_from` by its weights."""
+    return f"adapter {digest_of(jax.tree.leaves(saved.adapter))[:12]}"
+
+
+def recorded_digest(workdir: Path, key: str) -> str | None:
+    """Returns the digest that a folder's run recorded for a key, if there is one."""
+    with contextlib.suppress(OSError, KeyError, TypeError, ValueError):
+        return str(json.loads((workdir / "run.json").read_bytes())["digests"][key])
+    return None
 
 
 def _has_results(workdir: Path) -> bool:

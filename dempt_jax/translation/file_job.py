@@ -13,12 +13,12 @@ from pathlib import Path
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path, check_output, explain_errors, in_bucket, whole_file
 from dempt_jax.formats.common.pieces import Piece, Side
-from dempt_jax.formats.common.stream import suffix
-from dempt_jax.formats.input_file import InputFile, files_in, is_folder, split_name
-from dempt_jax.formats.registry import format_by_suffix, format_named, suffixes_of
+from dempt_jax.formats.common.stream import split_encoding, suffix
+from dempt_jax.formats.input_file import InputFile, is_folder, split_name
+from dempt_jax.formats.registry import XML, format_by_suffix, format_named, suffixes_of
 from dempt_jax.reporting import log
-from dempt_jax.text.languages import bare_language
 from dempt_jax.translation.batching import FilePiece
+from dempt_jax.translation.folder import copy_entry, describe_copies, sort_folder
 from dempt_jax.translation.records import Record
 
 
@@ -29,7 +29,7 @@ class FileJob:
     texts: Sequence[InputFile]
     #: `None` is standard output.
     output: Path | None
-    #: The input, if it is a folder, and those of its files that are only copied.
+    #: The input, if it is a folder, and those of its entries that are only copied.
     folder: Path | None
     copied: Sequence[Path]
     sentences: int
@@ -49,9 +49,13 @@ class FileJob:
 
         `others` names further inputs, such as a glossary, which the output must not overwrite.
         """
-        file = split_name(name)[0]
+        (file, ending), side = split_name(name), replace(side, translating=True)
         folder, copied = as_path(file) if is_folder(file) else None, list[Path]()
-        names = [file, *others, *filter(None, [side.document_ids])]
+        names = [
+            file,
+            *(split_name(other)[0] for other in others),
+            *filter(None, [side.document_ids]),
+        ]
         inputs = [Path("/dev/stdin") if n == "-" else as_path(n) for n in names]
         if report_file:
             check_output(report_file, inputs)
@@ -59,11 +63,13 @@ class FileJob:
                 raise DemptError(f"{output} is named for the report and for the translation.")
         if folder:
             _check_folders(folder, output)
-            texts, copied = _select_files(folder, name[len(file) + 1 :], side)
+            side = replace(side, stated_encoding=split_encoding(name)[1])
+            texts, copied = sort_folder(folder, ending, side)
         else:
             texts = [InputFile(name, side).resolve_blank_lines()]
             if output:
                 check_output(output, inputs)
+                _check_output_kind(texts[0], output)
         count = sum(len(p.sentences) + len(p.phrases) for text in texts for p in text.pieces())
         return cls(texts, output, folder, copied, count, report_file)
 
@@ -73,8 +79,9 @@ class FileJob:
             self.texts[0].report()
             return
         formats = ", ".join(sorted({text.format.name for text in self.texts}))
-        copies = f"; {len(self.copied)} more are copied as they are" if self.copied else ""
-        log.info(f"{self.folder}: {len(self.texts)} file(s) to translate ({formats}){copies}.")
+        log.info(f"{self.folder}: {len(self.texts)} file(s) to translate ({formats}).")
+        if kinds := describe_copies(self.copied):
+            log.info(f"Copied as they are: {kinds}.")
 
     def write_reported(self, results: Iterable[tuple[FilePiece, list[Record]]]) -> None:
         """Writes the translations as `write` does, and their records if the job has a report."""
@@ -120,25 +127,31 @@ class FileJob:
             return
         output = self.output.resolve()
         stage = output.with_name(f".{output.name}.partial")
-        inputs = [Path(text.file) for text in self.texts] + list(self.copied)
-        names = [path.relative_to(self.folder) for path in inputs]
+        documents = [Path(text.file) for text in self.texts]
+        staged = {
+            path: stage / path.relative_to(self.folder) for path in (*documents, *self.copied)
+        }
         try:
             with explain_errors("write", output):
                 shutil.rmtree(stage, ignore_errors=True)
-                for name in names:
-                    (stage / name).parent.mkdir(parents=True, exist_ok=True)
-                for name in names[len(self.texts) :]:
-                    shutil.copyfile(self.folder / name, stage / name)
-                yield [stage / name for name in names]
-                if not output.exists():
-                    stage.rename(output)
-                for name in (
-                    names if stage.exists() else ()
-                ):  # An existing folder keeps its other files.
-                    (output / name).parent.mkdir(parents=True, exist_ok=True)
-                    (stage / name).replace(output / name)
+                stage.mkdir(parents=True)
+                for path in self.copied:  # A folder comes before its contents.
+                    copy_entry(path, self.folder, staged[path])
+                yield [staged[path] for path in documents]
+                for path in documents:
+                    shutil.copymode(path, staged[path])
+                _move_in(stage, output)
         finally:
             shutil.rmtree(stage, ignore_errors=True)
+
+
+def _move_in(source: Path, target: Path) -> None:
+    """Moves a file or folder to its place. A folder that is there keeps its other files."""
+    if source.is_dir() and not source.is_symlink() and target.is_dir():
+        for entry in list(source.iterdir()):
+            _move_in(entry, target / entry.name)
+    else:
+        source.replace(target)
 
 
 def _check_folders(folder: Path, output: Path | None) -> None:
@@ -152,30 +165,18 @@ def _check_folders(folder: Path, output: Path | None) -> None:
     check_output(b.with_name(f".{b.name}.resume"), [])
 
 
-def _select_files(folder: Path, chosen: str, side: Side) -> tuple[list[InputFile], list[Path]]:
-    """Divides a folder into files to translate and files to copy. `chosen` follows its `#`."""
-    usual = [*suffixes_of("lines", "document"), bare_language(side.lang or "")]
-    endings = [chosen.lower()] if chosen else usual
-    if side.options.format and format_named(side.options.format).kind == "corpus":
-        endings += suffixes_of("corpus")
-    files = files_in(folder)
-    wanted = {path for path in files if suffix(path.name) in endings}
-    if not wanted:
+def _check_output_kind(text: InputFile, output: Path) -> None:
+    """Refuses an output whose name promises another format than the one that is written."""
+    own, ending = text.format, suffix(output.name)
+    if ending == suffix(text.file) or (ending == "xml" and own.name in XML):
+        return
+    promised = format_named("wmt-xml") if ending == "xml" else format_by_suffix(output.name)
+    if promised and promised != own and promised.kind == own.kind and own.name != "text":
+        plain = " Or name it .txt, for plain lines." * (own.kind == "corpus")
         raise DemptError(
-            f"{folder} has no file that ends in .{', .'.join(filter(None, endings))}. Name the "
-            f"ending to translate, as in '{folder}#rst'."
+            f"{text.name} is written back as {own.name}, which {output} would not hold by its "
+            f"name. Give the output the input's suffix.{plain}"
         )
-    opened = (InputFile(str(path), _side_for(path, side)) for path in files if path in wanted)
-    texts = [text.resolve_blank_lines() for text in opened]
-    return texts, [path for path in files if path not in wanted]
-
-
-def _side_for(path: Path, side: Side) -> Side:
-    """Keeps a `--format` that is meant for a folder's plain files off Markdown and subtitles."""
-    given, own = side.options.format, format_by_suffix(path.name)
-    if given and format_named(given).kind != "corpus" and own and own.kind == "document":
-        return replace(side, options=replace(side.options, format=None))
-    return side
 
 
 def _write(path: Path | None, blocks: Iterable[bytes]) -> None:

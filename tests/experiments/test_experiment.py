@@ -2,13 +2,16 @@ import json
 import math
 import re
 import shlex
+import shutil
 import subprocess
 from dataclasses import replace
 
 import filelock
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from dempt_jax import DemptError
+from dempt_jax.artifacts.folder import SavedModel
 from dempt_jax.cli.main import main
 from dempt_jax.config.presets import SAMPLE
 from dempt_jax.evaluation import result_tables as tables
@@ -16,6 +19,7 @@ from dempt_jax.evaluation.contrastive_sets import ContrastiveItem
 from dempt_jax.experiments import results, running, steps
 from dempt_jax.experiments.commands import Commands
 from dempt_jax.experiments.grid import read_grid
+from dempt_jax.training.workdir import start_digest
 from tests.support.commands import ROOT, assert_refused, write_documents
 from tests.support.tiny import SOURCES, TARGETS
 
@@ -241,3 +245,20 @@ def test_the_commands_of_the_first_comparison(dempt, started, llama, tmp_path, m
         assert status == 0, messages
     assert "dempt" in (tmp_path / "runs/compare/report.html").read_text()
     assert (tmp_path / "letter.en.md").read_text().startswith("# ")
+
+
+def test_a_run_is_redone_if_its_start_was_trained_again(write_grid, model_folder, tmp_path):
+    start = shutil.copytree(model_folder, tmp_path / "start")
+    write_grid()
+    (cell,) = read_grid(str(tmp_path / "grid.py"), None).cells({"train.init_from": str(start)})
+
+    def folder():
+        return Commands("base", tmp_path / "work").train(cell, cell.keys).folder
+
+    (first := folder()).mkdir(parents=True)
+    digests = {"train.init_from": start_digest(SavedModel.read(start))}
+    (first / "run.json").write_text(json.dumps({"digests": digests}))
+    assert folder() == first
+    tensors = load_file(start / "model.safetensors")
+    save_file({name: x + 1 for name, x in tensors.items()}, start / "model.safetensors")
+    assert folder() != first

@@ -1,46 +1,68 @@
 """Finds the wanted text among a file's columns, by their names."""
 
+import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Side
-from dempt_jax.text.languages import LANGUAGES, bare_language
+from dempt_jax.text.languages import LANGUAGES, bare_language, names_of
 
-HYPOTHESIS = "hypothesis"
+#: The column that gets the translation, and the one that does if the user has filled the first.
+HYPOTHESIS, OWN_HYPOTHESIS = "hypothesis", "dempt_hypothesis"
+#: The name for a column of numbers in a table without a header.
+ID = "id"
 
 _ROLES = {
     "source": ("source", "src", "original"),
     "target": ("target", "tgt", "trg", "reference", "ref", "translation"),
-    "hypothesis": (HYPOTHESIS, "hyp", "mt", "output", "prediction"),
+    "hypothesis": ("dempthypothesis", HYPOTHESIS, "hyp", "mt", "output", "prediction"),
 }
 _DOCUMENT = ("document", "doc", "documentid", "docid", "docname", "talkid", "article", "articleid")
-_OTHER = ("id", "index", "line", "segid", "segmentid", "sentid", "domain", "")
+_OTHER = (ID, "index", "line", "segid", "segmentid", "sentid", "domain", "")
+#: The columns in which each row states its own languages, such as `src_lang`.
+_STATED = {
+    name + ending: role
+    for role in ("source", "target")
+    for name in _ROLES[role]
+    for ending in ("lang", "language", "locale")
+}
 _CODES = {name.lower(): code for code, name in LANGUAGES.items()}
+
+
+def count_names(cells: Sequence[str], side: Side) -> int:
+    """Counts the cells of a row that are likely to be columns' names.
+
+    A row that says the same thing twice, as `document, document` does, is a translation instead.
+    """
+    meanings = [meaning for cell in cells if (meaning := _meaning(cell, side))]
+    if len(meanings) > 1 and len(set(meanings)) == 1:
+        return 0
+    if len(meanings) == 1 and meanings[0] in LANGUAGES and _languages(side):
+        return int(meanings[0] in _languages(side))  # Else `no` or `it` is just a word.
+    return len(meanings)
 
 
 def is_known(name: str, side: Side) -> bool:
     """Whether a cell with this text is likely to be a column's name."""
-    given = side.column, side.options.document_column, side.source_lang, side.target_lang
-    roles = (role for names in _ROLES.values() for role in names)
-    if _key(name) in (*roles, *_DOCUMENT, "text", "sentence", *map(_key, filter(None, given))):
-        return bool(re.fullmatch(r"\w[\w -]*", name.strip())) and not name.strip().isdigit()
-    return _language(name) is not None
+    return _meaning(name, side) is not None
 
 
-def text_column(names: Sequence[str], side: Side, file: str) -> int:
+def text_column(names: Sequence[str], side: Side, file: str, advice: str | None = None) -> int:
     """Returns the index of the column that holds the side's text, or raises if that is unclear.
 
     It tries the name after `#`, a hypothesis column, the language, the role, and then elimination.
     """
     if side.column:
         return _named(names, side.column, file, "after #")
-    keys, languages = [*map(_key, names)], [*map(_language, names)]
+    keys, languages = [*map(_key, names)], [_language(name, side) for name in names]
     role = "source" if side.role == "source" else "target"
     lang, other = side.lang, side.target_lang if role == "source" else side.source_lang
-    not_text = *_DOCUMENT, *_OTHER, *_ROLES[HYPOTHESIS], _key(side.options.document_column)
+    not_text = {*_DOCUMENT, *_OTHER, *_STATED, *_ROLES[HYPOTHESIS]}
+    not_text.add(_key(side.options.document_column))
     texts = [i for i, key in enumerate(keys) if key not in not_text]
     rankings = (
+        [i for i, name in enumerate(names) if side.role == HYPOTHESIS and name == OWN_HYPOTHESIS],
         [i for i, key in enumerate(keys) if side.role == HYPOTHESIS and key in _ROLES[HYPOTHESIS]],
         [i for i, key in enumerate(keys) if lang and key == _key(lang)],
         [i for i, code in enumerate(languages) if lang and code == bare_language(lang)],
@@ -58,9 +80,10 @@ def text_column(names: Sequence[str], side: Side, file: str) -> int:
         if len(texts) == 2:
             return texts[role == "target"]
     wanted = f"{role} ({lang})" if lang else role
+    example = f"{file}#{names[texts[-1] if texts else 0]}"
     raise DemptError(
         f"{file}: cannot tell which column is the {wanted}. It has: {', '.join(names)}. "
-        f"Name one after the file, as in '{file}#{names[texts[-1] if texts else 0]}'."
+        + (advice or f"Name one after the file, as in '{example}'.")
     )
 
 
@@ -69,6 +92,25 @@ def document_column(names: Sequence[str], side: Side, file: str) -> int | None:
     if side.options.document_column:
         return _named(names, side.options.document_column, file, "in --document-column")
     return next((i for i, name in enumerate(names) if _key(name) in _DOCUMENT), None)
+
+
+def language_check(names: Sequence[str], side: Side) -> Callable[[Sequence[object], str], None]:
+    """Returns a function that refuses a row, at a place, if it states other languages."""
+    wanted = {"source": side.source_lang, "target": side.target_lang}
+    stating = [
+        (i, wanted[_STATED[key]]) for i, key in enumerate(map(_key, names)) if key in _STATED
+    ]
+
+    def check(values: Sequence[object], place: str) -> None:
+        for index, lang in stating:
+            stated = _language(str(values[index]).lower(), side)
+            if lang and stated and stated != bare_language(lang):
+                raise DemptError(
+                    f"{place}: {names[index]} is {values[index]}, not {lang}. A file has one "
+                    "language pair. Split it by language, or rename that column."
+                )
+
+    return check
 
 
 def _named(names: Sequence[str], wanted: str, file: str, place: str) -> int:
@@ -82,15 +124,44 @@ def _named(names: Sequence[str], wanted: str, file: str, place: str) -> int:
     )
 
 
+def _meaning(name: str, side: Side) -> str | None:
+    """Returns what a column's name stands for, or `None` if it is not known as one."""
+    if code := _language(name, side):
+        return name.strip().lower() if re.search(r"[-_(]", name) else code  # With any region.
+    given = side.column, side.options.document_column, side.source_lang, side.target_lang
+    roles = (role for names in _ROLES.values() for role in names)
+    known = *roles, *_DOCUMENT, "text", "sentence", *map(_key, filter(None, given))
+    is_name = re.fullmatch(r"\w[\w -]*", name.strip()) and not name.strip().isdigit()
+    return _key(name) if is_name and _key(name) in known else None
+
+
 def _key(name: str | None) -> str:
     """Normalises a column's name: `Source text` and `source_sentence` give `source`."""
     words = re.findall(r"[^\W_]+", (name or "").lower())
     return "".join([w for w in words if w not in ("text", "sentence", "sentences")] or words)
 
 
-def _language(name: str) -> str | None:
-    """Returns the code of the language that a column is named for, as by `fr-CA` or `French`."""
-    name = re.sub(r"^(text|sentence)[ _]|[ _](text|sentence)$", "", name.strip().lower())
-    if re.fullmatch(r"[a-z]{2}([-_]([a-z]{2}|[a-z]{4}|\d{3}))*", name) and name != "id":
-        return bare_language(name) if bare_language(name) in LANGUAGES else None
-    return _CODES.get(name)
+def _languages(side: Side) -> tuple[str, ...]:
+    return tuple(bare_language(code) for code in (side.source_lang, side.target_lang) if code)
+
+
+def _language(name: str, side: Side) -> str | None:
+    """Returns the code of the language that a column is named for.
+
+    That may be by a tag such as `fr-CA`, or a name such as `French (France)`. The side's own
+    languages are also known by their three-letter codes, and their names in other languages.
+    """
+    written = re.sub(r"(?i)^(text|sentence)[ _]|[ _](text|sentence)$|\s*\(.*\)$", "", name.strip())
+    name, own = written.lower(), _languages(side)
+    if re.fullmatch(r"[a-z]{2,3}([-_]([a-z]{2}|[a-z]{4}|\d{3}))*", name) and name != ID:
+        code = bare_language(name)
+        is_word = written.istitle() and written.isalpha()  # Such as `Hi` or `No`.
+        if code in own or (code in LANGUAGES and not is_word):
+            return code
+        name = code
+    return _CODES.get(name) or (_own_names(own).get(name) if 2 < len(name) < 30 else None)
+
+
+@functools.cache
+def _own_names(languages: tuple[str, ...]) -> dict[str, str]:
+    return {name: code for code in languages for name in names_of(code)}

@@ -52,6 +52,10 @@ class Side:
     column: str | None = None
     #: Whether a row with too many cells gives empty sentences rather than an error.
     lenient: bool = False
+    #: Whether the file is to be translated, so that none of its text may be passed over.
+    translating: bool = False
+    #: The encoding that follows `#encoding=` in the file's name.
+    stated_encoding: str | None = None
 
     @property
     def lang(self) -> str | None:

@@ -17,6 +17,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
+from dempt_jax.config.schema import FileOptions
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path, explain_errors, in_bucket
 
@@ -29,6 +30,7 @@ _GZIP = b"\x1f\x8b"
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
 #: The encodings that a byte order mark states. That of UTF-32 starts with that of UTF-16.
 _MARKED = "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8"
+_SEVEN_BIT = "iso2022", "hz", "utf-7"
 #: The copies of pipes, by name. A pipe can be read only once, but may be named for both sides.
 _copies: weakref.WeakValueDictionary[str, IO[bytes]] = weakref.WeakValueDictionary()
 
@@ -36,14 +38,20 @@ _copies: weakref.WeakValueDictionary[str, IO[bytes]] = weakref.WeakValueDictiona
 class Stream:
     """A file that can be read any number of times, as bytes or as text.
 
-    `content` stands in for a file of that name. `encoding` is the value of `--encoding`.
+    `content` stands in for a file of that name. `encoding` is the value of `--encoding`, and
+    `stated` is an encoding that was given for this file alone.
     """
 
     def __init__(
-        self, name: str, content: bytes | None = None, encoding: str | None = None
+        self,
+        name: str,
+        content: bytes | None = None,
+        encoding: str | None = None,
+        stated: str | None = None,
     ) -> None:
         self.name = "standard input" if name == STANDARD_INPUT else name
-        self._content, self._copy, self._given_encoding = content, None, encoding
+        self._content, self._copy = content, None
+        self._given_encoding, self._stated_encoding = encoding, stated
         if content is None and not in_bucket(name) and not _is_file(name):
             self._copy = _copies[name] = _copies.get(name) or _copy_of(name)
 
@@ -57,11 +65,16 @@ class Stream:
         """The stated encoding, else UTF-8.
 
         `--encoding` serves all the files of a command, and XML declarations outlive conversions,
-        so neither applies to a file that is valid UTF-8.
+        so neither applies to a file that is valid UTF-8. The exception is an encoding such as
+        ISO-2022-JP, all of whose files are.
         """
-        head = self.head()
+        if self._stated_encoding:
+            return self._stated_encoding
+        head, given = self.head(), self._given_encoding
         marked = (name for name in _MARKED if head.startswith("\ufeff".encode(name)))
-        *earlier, last = filter(None, ("utf-8", _declared(head), self._given_encoding))
+        *earlier, last = filter(None, ("utf-8", _declared(head), given))
+        if given and codecs.lookup(given).name.startswith(_SEVEN_BIT):
+            earlier.insert(0, given)
         return next(itertools.chain(marked, filter(self._decodes_as, earlier)), last)
 
     def digest(self) -> str:
@@ -175,6 +188,14 @@ def _copy_of(name: str) -> IO[bytes]:
             shutil.copyfileobj(pipe, copy)
         copy.flush()
     return copy
+
+
+def split_encoding(name: str) -> tuple[str, str | None]:
+    """Splits `FILE#encoding=NAME` into its parts, unless a file has that whole name."""
+    file, separator, encoding = name.rpartition("#encoding=")
+    if not (separator and file) or as_path(name).exists():
+        return name, None
+    return file, FileOptions(encoding=encoding).encoding  # This refuses an unknown one.
 
 
 def suffix(name: str) -> str:

@@ -1,0 +1,41 @@
+"""Names the kinds of file that no format reads, so that none is taken for lines of text."""
+
+import re
+
+from dempt_jax.errors import DemptError
+from dempt_jax.formats.common.pieces import Side
+from dempt_jax.formats.common.stream import Stream, suffix
+from dempt_jax.text.languages import LANGUAGES, bare_language
+
+_SAVE = "Save its text as Markdown or plain text."
+_AS_LINES = "To read it as it is, give --format lines."
+#: Each kind's name, its suffixes, a pattern for its first bytes, and what to do instead.
+_KINDS = (
+    ("a PDF", "pdf", rb"%PDF-", _SAVE),
+    ("a workbook", "xlsx xlsm xls ods numbers", None, "Save the sheet as CSV."),
+    ("a word processor's document", "docx doc odt rtf pages", rb"\{\\rtf", _SAVE),
+    ("a presentation", "pptx ppt odp", None, _SAVE),
+    ("a zip archive or an Office file", "zip epub", rb"PK\x03\x04|\xd0\xcf\x11\xe0", _SAVE),
+    ("HTML", "html htm xhtml", rb"(?i)\s*<(!doctype html|html[\s>])", _AS_LINES),
+    ("a gettext catalogue", "po pot", rb'(\s*#.*\n)*+\s*msg(id|ctxt) "', _AS_LINES),
+    ("XLIFF", "xlf xliff sdlxliff", None, _AS_LINES),
+    ("a resource file", "yaml yml toml ini properties strings resx arb ftl", None, _AS_LINES),
+    ("SubStation subtitles", "ass ssa", rb"\[Script Info\]", "Save them as SRT or WebVTT."),
+    ("LaTeX", "tex", rb"\s*\\documentclass", _AS_LINES),
+    (
+        "source code",
+        "py ipynb js jsx ts tsx vue css java kt swift c h cc cpp go rs rb php sh sql",
+        rb"#! ?/",
+        _AS_LINES,
+    ),
+)
+
+
+def refuse_foreign(stream: Stream, side: Side, advice: str | None = None) -> None:
+    """Raises if the file's suffix or first bytes show a kind of file that is not read."""
+    ending, head = suffix(stream.name), stream.head().removeprefix("\ufeff".encode())
+    languages = *LANGUAGES, *(bare_language(c or "") for c in (side.source_lang, side.target_lang))
+    by_suffix = (k for k in _KINDS if ending in k[1].split() and ending not in languages)
+    by_content = (k for k in _KINDS if k[2] and re.match(k[2], head))
+    if kind := next(by_suffix, None) or next(by_content, None):
+        raise DemptError(f"{stream.name} is {kind[0]}, which is not read. {advice or kind[3]}")

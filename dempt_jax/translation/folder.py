@@ -1,0 +1,86 @@
+"""Sorts a folder's contents into the documents to translate, and all else, which is copied."""
+
+import collections
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dempt_jax.errors import DemptError
+from dempt_jax.formats.common.pieces import Side
+from dempt_jax.formats.common.stream import suffix
+from dempt_jax.formats.input_file import InputFile, files_in
+from dempt_jax.formats.registry import format_by_suffix, format_named, suffixes_of
+from dempt_jax.text.languages import bare_language
+
+#: A copy of these would make the output a second checkout.
+_VERSION_CONTROL = (".git", ".hg", ".svn")
+#: The `.txt` files that programs read by their names.
+_FOR_PROGRAMS = re.compile(
+    r"(robots|ads|app-ads|security|CMakeLists|runtime|constraints)\.txt|requirements.*\.txt"
+)
+_KINDS_NAMED = 12
+
+
+def sort_folder(folder: Path, chosen: str | None, side: Side) -> tuple[list[InputFile], list[Path]]:
+    """Returns the documents, and every other entry. `chosen` is the ending that follows `#`."""
+    endings = [chosen.lower()] if chosen else [*suffixes_of("lines", "document")]
+    endings += [bare_language(side.lang)] if side.lang and not chosen else []
+    if side.options.format and format_named(side.options.format).kind == "corpus":
+        endings += suffixes_of("corpus")
+    files = [path for path in files_in(folder) if not _links_within(path, folder)]
+    # Beside files with suffixes, one without is a script, a Makefile or the like.
+    if any(suffix(path.name) for path in files):
+        files = [path for path in files if suffix(path.name) or path.name.upper() == "README"]
+    files = [f for f in files if suffix(f.name) in endings and not _FOR_PROGRAMS.fullmatch(f.name)]
+    if not files:
+        raise DemptError(
+            f"{folder} has no file that ends in .{', .'.join(filter(None, endings))}. Name the "
+            f"ending to translate, as in '{folder}#rst'."
+        )
+    texts = [InputFile(str(path), _side_for(path, side)).resolve_blank_lines() for path in files]
+    documents = set(files)
+    return texts, [path for path in _entries(folder) if path not in documents]
+
+
+def describe_copies(entries: Sequence[Path]) -> str:
+    """Names the kinds of file among the entries, as in `.png (3), Makefile`."""
+    files = (path for path in entries if path.is_symlink() or not path.is_dir())
+    kinds = collections.Counter(f".{suffix(p.name)}" if suffix(p.name) else p.name for p in files)
+    named = [kind + f" ({n})" * (n > 1) for kind, n in kinds.most_common(_KINDS_NAMED)]
+    return ", ".join(named) + " and others" * (len(kinds) > _KINDS_NAMED)
+
+
+def copy_entry(path: Path, folder: Path, target: Path) -> None:
+    """Copies an entry with its mode. A link stays one, unless it leads to a file elsewhere."""
+    if path.is_symlink() and (_links_within(path, folder) or not path.is_file()):
+        target.symlink_to(path.readlink())
+    elif path.is_dir():
+        target.mkdir(exist_ok=True)
+    else:
+        shutil.copy2(path, target)
+
+
+def _entries(folder: Path) -> Iterator[Path]:
+    """Yields the files, links and folders at any depth, hidden ones too."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if name not in _VERSION_CONTROL)
+        paths = (Path(parent, name) for name in (*folders, *sorted(names)))
+        yield from (path for path in paths if path.is_symlink() or path.is_file() or path.is_dir())
+
+
+def _links_within(path: Path, folder: Path) -> bool:
+    """Whether it is a relative link that stays in the folder, and so will lead to the output's."""
+    if not path.is_symlink() or path.readlink().is_absolute():
+        return False
+    return Path(os.path.realpath(path)).is_relative_to(folder.resolve())
+
+
+def _side_for(path: Path, side: Side) -> Side:
+    """Keeps a `--format` that is meant for a folder's plain files off Markdown and subtitles."""
+    given, own = side.options.format, format_by_suffix(path.name)
+    if given and format_named(given).kind != "corpus" and own and own.kind == "document":
+        return replace(side, options=replace(side.options, format=None))
+    return side
