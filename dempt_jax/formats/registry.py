@@ -9,7 +9,6 @@ from dempt_jax.formats import (
     extra_id,
     iwslt_tags,
     jsonl,
-    markdown,
     mteval,
     plain,
     prose,
@@ -20,6 +19,7 @@ from dempt_jax.formats import (
 from dempt_jax.formats.common.pieces import FileHead, Reader, Side, Translated, write_text
 from dempt_jax.formats.common.stream import Stream, suffix
 from dempt_jax.formats.foreign import refuse_foreign
+from dempt_jax.formats.markdown import reader as markdown
 
 
 class Format(NamedTuple):
@@ -55,6 +55,7 @@ FORMATS = [
     Format("sentences", "lines", plain.read_sentences),
     Format("text", "document", prose.read),
     Format("markdown", "document", markdown.read, ("md", "markdown")),
+    Format("mdx", "document", markdown.read_mdx, ("mdx",)),
     Format("vtt", "document", subtitles.read_vtt, ("vtt",), subtitles.recognise_vtt),
     Format("srt", "document", subtitles.read_srt, ("srt",), subtitles.recognise_srt),
     Format("jsonl", "corpus", jsonl.read, ("jsonl", "ndjson", "json"), jsonl.recognise),

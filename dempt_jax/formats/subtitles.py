@@ -1,24 +1,47 @@
 """Reads SRT and WebVTT. A sentence over several cues is translated whole and spread over them."""
 
+import html
+import itertools
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import regex
+
 from dempt_jax.errors import DemptError
-from dempt_jax.formats.common.inline import Atom, Gap, Node, Span, paired, parse_lines, visible
+from dempt_jax.formats.common.inline import (
+    Atom,
+    Gap,
+    Node,
+    Span,
+    paired,
+    parse_lines,
+    sentence_ends,
+    visible,
+)
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
 
-TIMING = re.compile(r"\ufeff?\s*(\d+:)?\d+:\d+([.,]\d+)?\s*-->\s*\d+:\d+")
+#: Players also accept a short arrow, and a colon before the milliseconds.
+TIMING = re.compile(r"\ufeff?\s*\d+(:\d+){1,3}([.,]\d+)?\s*[-–—]{1,3} ?>\s*\d+:\d+")
 
-_MARKUP = re.compile(
-    r"(</?[A-Za-z0-9][^<>]{0,200}>|\{\\[^{}]{0,200}\}|&(?:amp|lt|gt|nbsp|lrm|rlm);)"
+_MARKUP = regex.compile(
+    r"(?P<ruby><ruby>.{0,500}?</ruby>)|(?P<voice><v[ .][^<>]{0,200}>|</v>)"
+    r"|</?[A-Za-z0-9][^<>]{0,200}>|\{\\[^{}]{0,200}\}"
+    r"|(?P<direction>\p{Bidi_Control}|&lrm;|&rlm;)|(?P<entity>&#?\w{1,32};)"
 )
-_ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&nbsp;": "\xa0"}
-_SPEAKER = re.compile(r"\s*(?:(?:[-–—♪]|>>)\s*)?")
-_ENDED = re.compile(r"[.!?…。！？♪)\]]\W{0,3}$")
-_MOST_CUES = 4
+#: In ruby, a reading and all tags. What is left is the base text.
+_READING = re.compile(r"<rt>.*?(?:</rt>|(?=</ruby>))|<[^<>]*>")
+_DIRECTION = r"(?:\p{Bidi_Control}|&lrm;|&rlm;)"
+_SPEAKER = regex.compile(rf"(?:\s|{_DIRECTION})*+(?:(?:[-–—♪]|>>)\s*)?")
+_RIGHT_TO_LEFT = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}]")
+_ENDED = regex.compile(r"[\p{Sentence_Terminal}…♪)\]]\W{0,3}$")
+#: WebVTT's blocks that are not shown.
+_COMMENT = re.compile(r"(?:NOTE|STYLE|REGION)(?:\s|$)")
+#: The most cues that a sentence is spread over, and that a run of joined sentences is.
+_MOST_CUES, _LONGEST_RUN = 4, 100
 
 
 class _Cue(NamedTuple):
@@ -50,25 +73,50 @@ def read_vtt(stream: Stream, side: Side) -> Reader:
 
 def _without_arrows(text: str) -> str:
     """Replaces the arrow that would make a translation look like a line of cue times."""
-    return text.replace("-->", "→")
+    return re.sub(r"-->|(?<=\d)\s*[-–—]+ ?>\s*(?=\d)", "→", text)
 
 
 def _pieces(stream: Stream, side: Side, style: Style) -> Iterator[Piece]:
-    nodes: list[Node] = []
-    first, count, last = 1, 0, list[Node]()
+    head, nodes, last = "", list[Node](), list[Node]()
+    first = in_sentence = in_run = 0
     for cue in _cues(stream):
         opening, text, closing = parse_lines(cue.lines, _SPEAKER, _nodes)
-        text = paired(text)
-        if count < _MOST_CUES and not opening.strip() and _continues(last, text):
+        text, has_dash = paired(text), regex.sub(_DIRECTION, "", opening).strip()
+        has_room = in_sentence < _MOST_CUES and in_run < _LONGEST_RUN
+        if has_room and not has_dash and _continues(last, text):
             end = nodes.pop()
             assert isinstance(end, Gap)
             nodes.append(Gap(end.raw + cue.before + opening, "cue"))
         else:
-            yield piece_of(nodes, first, side.lang, style)
-            nodes, first, count = [Gap(cue.before + opening, "stop")], cue.line, 0
+            yield _piece(head, nodes, first, side, style)
+            head, nodes, first = cue.before, [Gap(opening, "stop")], cue.line
+            in_sentence = in_run = 0
         nodes += [*text, Gap(closing, "stop")]
-        count, last = count + 1, text
-    yield piece_of(nodes, first, side.lang, style)
+        in_sentence = 1 if sentence_ends(visible(text), side.lang) else in_sentence + 1
+        in_run, last = in_run + 1, text
+    yield _piece(head, nodes, first, side, style)
+
+
+def _piece(head: str, nodes: Sequence[Node], line: int, side: Side, style: Style) -> Piece:
+    """Returns the piece of some joined cues. `head` is what precedes their text."""
+    piece = piece_of(nodes, line or 1, side.lang, style)
+
+    def render(translations: Sequence[str]) -> str:
+        written = piece.render(translations)
+        if all(new in ("", old) for old, new in zip(piece.sentences, translations, strict=False)):
+            return head + written
+        return head + re.sub(r"[^\r\n]+", lambda line: _with_direction(line[0]), written)
+
+    return piece._replace(render=render)
+
+
+def _with_direction(line: str) -> str:
+    """Replaces the source's direction marks in a line by the one that its own script needs.
+
+    Many players lay a line out from left to right, unless it starts with a right-to-left mark.
+    """
+    line = regex.sub(_DIRECTION, "", line)
+    return f"\u200f{line}" if _RIGHT_TO_LEFT.search(line) and not _COMMENT.match(line) else line
 
 
 def _continues(earlier: Sequence[Node], later: Sequence[Node]) -> bool:
@@ -80,42 +128,66 @@ def _continues(earlier: Sequence[Node], later: Sequence[Node]) -> bool:
     if any(isinstance(n, Span) or not n.optional for n in marked):
         return False
     end, start = visible(earlier).strip(), visible(later).strip()
-    continues = end.endswith((",", "，", "、")) or start[:1].islower()
+    continues = "COMMA" in unicodedata.name(end[-1:] or " ", "") or start[:1].islower()
     # A name or a German noun has a capital too. Lyrics and signs have no full stop after them.
     continues |= end[-1:].islower() and len(end.split()) > 2 and start.endswith(".")
     return bool(end and start) and continues and not _ENDED.search(end[-4:])
 
 
 def _cues(stream: Stream) -> Iterator[_Cue]:
-    """Yields the file's cues, and a last one without text that holds the rest of the file."""
-    before: list[str] = []
-    cue, length, has_cues = None, 0, False
-    for number, line in enumerate(stream.lines(), start=1):
-        timing = TIMING.match(line)
-        if (length := len(line) + (0 if timing else length)) > LONGEST_LINE:
-            raise too_long(stream.name, number, "text between two cues")
-        if cue and (timing or not line.strip()):
-            if timing and cue.lines and cue.lines[-1].strip().isdigit():  # No blank line before it.
-                before.append(cue.lines.pop())
-            yield cue
-            cue = None
-        if cue:
-            cue.lines.append(line)
-            continue
-        before.append(line)
-        if timing:
-            cue, before, has_cues = _Cue(number + 1, "".join(before), []), [], True
-    rest = "".join(before)
-    if not has_cues and rest.strip("\ufeff \r\n") and "WEBVTT" not in rest:
+    """Yields the file's cues, and a last one without text that holds the rest of the file.
+
+    Players show the text after a blank line within a cue, so it counts as a further cue.
+    """
+    before, has_cues = "", False
+    for number, timing, lines, is_last in _sections(stream):
+        before, has_cues = before + timing, has_cues or bool(timing)
+        blocks = [list(run) for _, run in itertools.groupby(lines, lambda line: not line.strip())]
+        name = ""  # The number or the name of the next cue.
+        if not is_last and blocks and (last := blocks[-1])[-1].strip():
+            stands_apart = len(blocks) > 1 and len(last) == 1
+            name = last.pop() if stands_apart or last[-1].strip("\ufeff \r\n").isdigit() else ""
+        for index, block in enumerate(filter(None, blocks)):
+            if timing and block[0].strip() and not (index and _COMMENT.match(block[0])):
+                yield _Cue(number, before, block)
+                before = ""
+            else:
+                before += "".join(block)
+            number += len(block)
+        before += name
+    if not has_cues and before.strip("\ufeff \r\n") and "WEBVTT" not in before:
         raise DemptError(
             f"{stream.name} has no cue times, so it is no subtitle file. Check --format."
         )
-    yield from [cue] if cue else []
-    yield _Cue(0, rest, [])
+    yield _Cue(0, before, [])
+
+
+def _sections(stream: Stream) -> Iterator[tuple[int, str, list[str], bool]]:
+    """Cuts the file before each line of times.
+
+    A section has the number of its first line after the times, the times (none in the file's
+    header), its other lines, and whether it is the last.
+    """
+    first, timing, lines, length = 1, "", list[str](), 0
+    for number, line in enumerate(stream.lines(), start=1):
+        if TIMING.match(line):
+            yield first, timing, lines, False
+            first, timing, lines, length = number + 1, line, [], 0
+        elif (length := length + len(line)) > LONGEST_LINE:
+            raise too_long(stream.name, number, "text between two cues")
+        else:
+            lines.append(line)
+    yield first, timing, lines, True
 
 
 def _nodes(text: str) -> list[Node]:
-    return [
-        Atom(part, _ENTITIES.get(part, ""), optional=part[0] == "&") if i % 2 else part
-        for i, part in enumerate(_MARKUP.split(text))
-    ]
+    """Parses a line of a cue. Ruby stays only where the translation has its base text."""
+    nodes: list[Node] = []
+    done = 0
+    for match in _MARKUP.finditer(text):
+        kind, written = match.lastgroup, match[0]
+        seen = html.unescape(_READING.sub("", written)) if kind in ("ruby", "entity") else ""
+        node = Gap(written, "stop") if kind == "voice" else Atom(written, seen, optional=bool(kind))
+        nodes += [text[done : match.start()], node]
+        done = match.end()
+    return [*nodes, text[done:]]

@@ -6,11 +6,10 @@ back into the translation in the same way.
 """
 
 import itertools
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from dempt_jax.formats.common.inline import Atom, Gap, Node, address, paired, parse_items
+from dempt_jax.formats.common.inline import BLOCK_TAG, Atom, Gap, Node, address, paired, parse_items
 from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.reporting import Advance, scaled
@@ -18,11 +17,6 @@ from dempt_jax.text.documents import Document, as_one_line, line_of
 from dempt_jax.text.protected import Item, conform, find_items, in_source_order
 from dempt_jax.translation.checks import Checks
 from dempt_jax.translation.records import FLAGS, Candidate, Record
-
-#: HTML's tags that end a sentence.
-_BLOCK = re.compile(
-    r"</?(?:br|hr|p|div|h[1-6]|[uod]l|li|d[td]|table|t[rdh]|blockquote|section)[\s/>]", re.I
-)
 
 TranslateSentences = Callable[[Sequence[Document], Advance], list[list[Record]]]
 
@@ -108,7 +102,7 @@ class _Segment:
 
 def _node(item: Item) -> Node:
     """Returns an item's node. The model sees placeholders and addresses, but no tags or emoji."""
-    if item.kind == "syntax" or _BLOCK.match(item.text):
+    if item.kind == "syntax" or BLOCK_TAG.match(item.text):
         return Gap(item.text, "stop")
     if item.kind == "address":
         return address(item.text)

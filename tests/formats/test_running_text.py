@@ -107,6 +107,22 @@ def test_a_translator_that_returns_its_input_changes_nothing(format, bits):
     assert rewritten(text, format) == text
 
 
+@pytest.mark.parametrize(
+    ("source", "gloss", "expected"),
+    [
+        ("Cochez **Mise en route** ici.", "Route", "Here, tick **Get Started**."),
+        ("Le **tableau de bord** est prêt.", "Table of Contents", "The **dashboard** is ready."),
+        ("Il y a **30 000** lignes en tout.", "", "In all there are **30,000** rows."),
+        ("Ouvrez **Live Agent**, puis fermez.", "Agent", "Open **Live Agent**, and then close."),
+    ],
+)
+def test_a_span_finds_its_words_despite_a_poor_gloss(source, gloss, expected):
+    def translate(text):
+        return expected.replace("*", "") if text.endswith(".") else gloss
+
+    assert rewritten(source, "markdown", translate) == expected
+
+
 def test_markup_follows_its_words():
     translations = {
         "Lisez la page et lancez make all.": "Run make all once you have read the page.",
@@ -125,10 +141,10 @@ def test_markup_follows_its_words():
     "expected",
     [
         "`pip` IS RUN BY jean_d@example.org TODAY.",
-        'PRESS <kbd>THE KEY</kbd> OR <a href="b"><img src="c">GO HOME</a> NOW.',
+        'PRESS <kbd>the key</kbd> OR <a href="b"><img src="c">GO HOME</a> NOW.',
         "SEE [https://a.b/c](https://a.b/c) OR [THE PAGE www.d.fr](e) AND MORE.",
         "GOOD DAY {{ name }} AND :smile: TO YOU.",
-        '!!! note "title"\n    READ THIS.',
+        '!!! note "TITLE"\n    READ THIS.',
     ],
 )
 def test_what_is_no_text_stays_once_and_in_place(expected):

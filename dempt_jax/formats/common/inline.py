@@ -10,7 +10,7 @@ import regex
 import sentencex
 
 from dempt_jax.text.documents import clean
-from dempt_jax.text.languages import bare_language
+from dempt_jax.text.languages import LETTER, bare_language
 from dempt_jax.text.protected import Item, find_items
 
 
@@ -46,10 +46,22 @@ class Span:
 
 Node = str | Atom | Gap | Span
 Nodes = Sequence[Node]
+#: Stands between two spans that touch, so that the model does not get their words as one.
+JOINT = Atom("", " ", optional=True)
 
 #: An initial, or a title such as "Dr." or "Mrs.", which has no vowel.
 _BEFORE_A_NAME = regex.compile(r"(?<![\w.])(?:\p{Lu}|[A-Z][b-df-hj-np-tv-xz]{1,2}|MM|Prof)\.\s*$")
+_TWO_WORDS = regex.compile(rf"(?:(?={LETTER})\D){{4}}")
+_CLOSERS = regex.compile(r"[\p{Pe}\p{Pf}]*")
 _TAG = re.compile(r"<(/?)([A-Za-z0-9][\w:-]*)[\s.>]")
+#: HTML's tags that end a sentence.
+BLOCK_TAG = re.compile(
+    r"</?(?:br|hr|p|div|h[1-6]|[uod]l|li|d[td]|t(?:able|head|body|foot|[rdh])|caption|blockquote"
+    r"|section|article|aside|header|footer|nav|details|summary|figure|figcaption|center)[\s/>]",
+    re.IGNORECASE,
+)
+#: An opening tag whose contents are not translated.
+_VERBATIM = re.compile(r"""<(?:code|kbd|samp|var|tt)[\s>]|.*\stranslate=["']?no\b""", re.I | re.S)
 _DEEPEST = 10
 _ADDRESS_SHOWN = 40  # The model sees this much of an address. More would only cost tokens.
 
@@ -78,11 +90,20 @@ def with_items(nodes: Nodes) -> Iterator[Node]:
     def atom(item: Item) -> Atom:
         return address(item.text) if item.kind == "address" else Atom(item.text, item.text)
 
-    for node in nodes:
+    for before, node in itertools.pairwise(["", *filter(None, nodes)]):
+        if _touch(before, node):
+            yield JOINT
         if isinstance(node, Span):
             yield Span(node.opening, list(with_items(node.children)), node.closing)
         else:
             yield from parse_items(node, atom) if isinstance(node, str) else [node]
+
+
+def _touch(first: Node, second: Node) -> bool:
+    """Whether both are spans, and their words would run together."""
+    if not isinstance(first, Span) or not isinstance(second, Span):
+        return False
+    return bool(_TWO_WORDS.fullmatch(visible([first])[-2:] + visible([second])[:2]))
 
 
 def visible(nodes: Nodes) -> str:
@@ -97,7 +118,11 @@ def raw(nodes: Nodes) -> str:
 
 def has_words(nodes: Nodes) -> bool:
     """Whether there are letters outside atoms, so that there is something to translate."""
-    return any(map(str.isalpha, _flatten(nodes, lambda _: "", markup=False)))
+
+    def spell(node: Atom | Gap) -> str:
+        return node.text if isinstance(node, Atom) and node.optional else ""
+
+    return any(map(str.isalpha, _flatten(nodes, spell, markup=False)))
 
 
 def sentence_of(nodes: Nodes) -> str:
@@ -116,7 +141,10 @@ def _flatten(nodes: Nodes, spell: Callable[[Atom | Gap], str], markup: bool) -> 
 
 
 def paired(nodes: Nodes) -> list[Node]:
-    """Turns each pair of atoms that open and close a tag, with no stop between, into a span."""
+    """Turns each pair of atoms that open and close a tag, with no stop between, into a span.
+
+    A pair such as `<code>`, whose contents are not translated, becomes one atom.
+    """
     done: list[Node] = []
     unclosed: list[tuple[str, int, str]] = []
     for node in nodes:
@@ -126,7 +154,10 @@ def paired(nodes: Nodes) -> list[Node]:
             while (opener := unclosed.pop())[0] != tag[2].lower():
                 pass  # Skip tags that are never closed, such as <img>.
             _, start, opening = opener
-            done[start:] = [Span(opening, done[start + 1 :], tag.string)]
+            span = Span(opening, done[start + 1 :], tag.string)
+            done[start:] = [
+                Atom(raw([span]), sentence_of([span])) if _VERBATIM.match(opening) else span
+            ]
             continue
         if isinstance(node, Gap) and node.kind == "stop":
             unclosed.clear()
@@ -136,13 +167,15 @@ def paired(nodes: Nodes) -> list[Node]:
     return done
 
 
-def prefix(pattern: re.Pattern[str], text: str) -> str:
+def prefix(pattern: re.Pattern[str] | regex.Pattern[str], text: str) -> str:
     """Returns the start of `text` that matches `pattern`, which may be empty."""
     return match[0] if (match := pattern.match(text)) else ""
 
 
 def parse_lines(
-    lines: Sequence[str], marker: re.Pattern[str], parse: Callable[[str], Nodes]
+    lines: Sequence[str],
+    marker: re.Pattern[str] | regex.Pattern[str],
+    parse: Callable[[str], Nodes],
 ) -> tuple[str, list[Node], str]:
     """Parses the lines of a paragraph or cue into the raw text before, nodes, and raw text after.
 
@@ -165,26 +198,36 @@ def parse_lines(
 
 def sentence_ends(text: str, lang: str | None) -> list[int]:
     """Returns the offsets at which the second and later sentences start."""
-    ends, offset, text = [], 0, re.sub(r"\s", " ", text)
+    ends, offset, text = list[int](), 0, re.sub(r"\s", " ", text)
     for part in sentencex.segment(bare_language(lang or "en"), text):
         if not text.startswith(part, offset):
             break  # The library has left something out, so the later offsets are unknown.
         offset += len(part)
         # The library knows few abbreviations outside English: it cuts "M. Dupont" and "art. 12".
         goes_on = part.rstrip().endswith(".") and regex.match(r"[\p{Ll}\d]", text, pos=offset)
-        if offset < len(text) and not goes_on and not _BEFORE_A_NAME.search(part[-8:]):
-            ends.append(offset)
+        # It also leaves the quotation mark of `。”` to the next sentence.
+        end = offset + (
+            len(prefix(_CLOSERS, text[offset : offset + 4])) if part.rstrip() == part else 0
+        )
+        if end < len(text) and not goes_on and not _BEFORE_A_NAME.search(part[-8:]):
+            ends += [end] if end not in ends[-1:] else []
     return ends
 
 
-def split(nodes: Nodes, lang: str | None) -> Iterator[str | list[Node]]:
-    """Yields each sentence as a list of nodes, and the raw text around them as strings."""
+def split(nodes: Nodes, lang: str | None) -> Iterator[str | list[Node] | None]:
+    """Yields each sentence as a list of nodes, and the raw text around them as strings.
+
+    `None` stands where a sentence follows another without a space, as in Chinese.
+    """
     for stop, run in itertools.groupby(nodes, lambda n: isinstance(n, Gap) and n.kind == "stop"):
         if stop:
             yield raw(list(run))
             continue
+        spaced = True
         for segment in _segments(list(run), lang):
             before, core, after = _stripped(segment)
+            yield from [] if spaced or visible(segment)[:1].isspace() else [None]
+            spaced = visible(segment)[-1:].strip().isascii()
             yield before
             if not has_words(core):
                 yield raw(core)

@@ -1,14 +1,17 @@
 """Puts a sentence's markup and line breaks into its translation."""
 
 import bisect
-import difflib
+import collections
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import regex
 
+from dempt_jax.formats.common.claims import Claims, Edit, Range
 from dempt_jax.formats.common.inline import (
+    JOINT,
     Atom,
     Gap,
     Node,
@@ -22,17 +25,13 @@ from dempt_jax.formats.common.inline import (
     with_items,
 )
 from dempt_jax.formats.common.pieces import Piece
-from dempt_jax.text.languages import LETTER, UNSPACED
-from dempt_jax.text.protected import find_items
+from dempt_jax.formats.common.placing import Wanted
+from dempt_jax.text.languages import UNSPACED
 
-_WORD = regex.compile(rf"[{UNSPACED}]|{LETTER}+")
-_BREAK = regex.compile(rf"\s+|(?<=[{UNSPACED}，。、！？])(?=[{UNSPACED}])")
-_PAUSE = regex.compile("[,;:](?= )|[，、]")
+#: Where a break reads well: in a script with spaces, and in one without.
+_PAUSE = regex.compile("[,;:،؛](?= )")
+_WIDE_PAUSE = regex.compile(rf"[，、。！？]|(?<=[{UNSPACED}])(?= [{UNSPACED}])")
 _WIDE_STOP = regex.compile("(?:[。！？][”’）]*|[」』])$")
-#: How many words on either side of a span's expected place are compared with its phrase.
-_REACH = 40
-
-_Range = tuple[int, int]
 
 
 class Style(NamedTuple):
@@ -44,12 +43,15 @@ class Style(NamedTuple):
     may_start: Callable[[str], bool] = lambda _: True
 
 
-class _Edit(NamedTuple):
-    """A replacement of a range of the translation by raw text."""
+class _Mark(NamedTuple):
+    """A node, its characters in the source, and the like place in the translation."""
 
+    node: Atom | Gap | Span
     start: int
     end: int
-    text: str
+    place: int
+    #: Whether it is a span that touches the span before it.
+    touches: bool
 
 
 def piece_of(nodes: Nodes, line: int, lang: str | None, style: Style) -> Piece:
@@ -57,93 +59,71 @@ def piece_of(nodes: Nodes, line: int, lang: str | None, style: Style) -> Piece:
 
     A sentence whose translation is empty or unchanged stays as it was written.
     """
-    parts = [part for part in split(list(with_items(nodes)), lang) if part]
+    parts = [part for part in split(list(with_items(nodes)), lang) if part != ""]
     lists = [part for part in parts if isinstance(part, list)]
     sentences = [*map(sentence_of, lists)]
-    phrases = list(dict.fromkeys(phrase for sentence in lists for phrase in _phrases(sentence)))
+    phrases = list(dict.fromkeys(phrase for sentence in lists for phrase in phrases_in(sentence)))
 
     def render(translations: Sequence[str]) -> str:
         glosses = dict(zip(phrases, translations[len(sentences) :], strict=True))
         pairs, written, last = zip(sentences, translations, strict=False), [], ""
         for part in parts:
-            if isinstance(part, str):
-                # Scripts differ in whether a space follows a sentence.
+            # Scripts differ in whether a space follows a sentence.
+            if part is None:
+                written.append(" " if last and not _WIDE_STOP.search(last) else "")
+            elif isinstance(part, str):
                 written.append("" if part == " " and _WIDE_STOP.search(last) else part)
-                last = ""
-                continue
-            sentence, text = next(pairs)
-            written.append(" " if last and not _WIDE_STOP.search(last) else "")
-            last = "" if text == sentence else text
-            written.append(_project(part, last, glosses, style, first=True) if last else raw(part))
+                last = "" if part.isspace() else last
+            else:
+                sentence, text = next(pairs)
+                last = "" if text == sentence else text
+                written.append(
+                    project(part, last, glosses, style, first=True) if last else raw(part)
+                )
         return "".join(written)
 
     return Piece(line, sentences, render, phrases=phrases)
 
 
-def _phrases(nodes: Nodes) -> Iterator[str]:
+def phrases_in(nodes: Nodes) -> Iterator[str]:
     """Yields the text of each span, which is translated alone to find it in the translation."""
     for node in nodes:
         if isinstance(node, Span) and has_words([node]):
-            yield from (sentence_of([node]), *_phrases(node.children))
+            yield from (sentence_of([node]), *phrases_in(node.children))
 
 
-def _project(
+def project(
     nodes: Nodes, text: str, glosses: Mapping[str, str], style: Style, first: bool = False
 ) -> str:
     """Returns the translation `text` with the markup and line breaks of its source `nodes`.
 
-    Each mark goes where the translation has its text, or else at the same relative position.
-    `glosses` maps the text of each span to its translation.
+    `glosses` maps the text of each span to its translation. A mark that finds no words in the
+    translation goes to the same relative position.
     """
-    whole, offset = visible(nodes), 0
-    marks: list[tuple[int, Node]] = []
-    for node in nodes:
-        spaced = whole[offset - 1 : offset] == " " and not whole[offset : offset + 1].isalnum()
-        place, offset = offset * len(text) // max(len(whole), 1), offset + len(visible([node]))
-        if isinstance(node, Span) and not has_words([node]):
-            node = Atom(raw([node]), visible([node]).strip())
-        if isinstance(node, Atom) and spaced and not node.text:  # It stands as a word.
-            node = replace(node, raw=f" {node.raw}")
-        marks += [] if isinstance(node, str) else [(place, node)]
-
-    claims, unmatched = _Claims(text), []
-    atoms = [(place, mark) for place, mark in marks if isinstance(mark, Atom)]
-    spans = [(place, mark) for place, mark in marks if isinstance(mark, Span)]
-    # A span's atoms are set aside, so that no other mark takes or cuts them.
-    held: list[list[_Range]] = [[] for _ in spans]
-    nested = [(p, atom, own) for (p, s), own in zip(spans, held, strict=True) for atom in _atoms(s)]
-    wanted = [*((place, atom, None) for place, atom in atoms), *nested]
-    for place, atom, own in sorted(wanted, key=lambda item: -len(item[1].text)):
-        # A model gives a capital even to code, if that opens the sentence.
-        found = claims.find(atom.text, place, exact=True) or claims.find(atom.text, place)
-        if found and own is not None:
-            claims.take(*found, "")
-            own.append(found)
-        elif found:
-            claims.take(*found, atom.raw)
-        elif own is None and not atom.optional:
-            unmatched.append((place, " " * bool(atom.text), atom.raw))
-    for (place, span), own in zip(spans, held, strict=True):
-        source = sentence_of([span])
-        gloss = glosses[source].rstrip("" if source.endswith(".") else ". ") or source
-        found = claims.for_span(gloss, source, place, own)
-        inner = _project(span.children, text[slice(*found)] if found else gloss, glosses, style)
+    source, claims = visible(nodes), Claims(text)
+    marks = list(_marks(nodes, len(text)))
+    spans = [mark for mark in marks if isinstance(mark.node, Span)]
+    held, unmatched = _claim_atoms(marks, source, claims)
+    wanted = [Wanted(m.start, m.end, _gloss(m.node, glosses)) for m in spans]
+    for number, found in claims.for_spans(source, wanted, [held[m.start, m.end] for m in spans]):
+        span = spans[number].node
+        assert isinstance(span, Span)
+        words = text[slice(*found)] if found else wanted[number].gloss
+        whole = span.opening + project(span.children, words, glosses, style) + span.closing
         if found:
-            claims.take(*found, span.opening + inner + span.closing)
+            claims.take(*found, whole)
         else:
-            unmatched.append((place, " ", span.opening + inner + span.closing))
+            unmatched.append((spans[number].place, " ", whole))
 
     breaks = claims.breaks()
     points = [start for start, _ in breaks] + [len(text)]
     edits = []
     for place, space, markup in unmatched:
         point = points[_closest(points, place)] if place or space else 0
-        edits.append(_Edit(point, point, space + markup))
-    gaps = [(place, mark) for place, mark in marks if isinstance(mark, Gap)]
+        edits.append(Edit(point, point, space + markup))
+    gaps = [(_at_a_pause(text, m.place, m.node), m.node) for m in marks if isinstance(m.node, Gap)]
     if all(gap.kind != "cue" for _, gap in gaps):
         breaks = [b for b in breaks if style.may_start(text[b[1]])]
-    else:
-        gaps = [(_at_a_pause(text, place), gap) for place, gap in gaps]
     placed, stranded = _place_gaps(gaps, breaks)
 
     written, done = [], 0
@@ -152,7 +132,71 @@ def _project(
         done = edit.end
     rest = style.escape(text[done:], first and not done)
     # A cue for which no words are left keeps the last ones on the screen.
-    return "".join([*written, rest, *(gap.raw + rest for gap in stranded)])
+    return _rejoined("".join([*written, rest, *(gap.raw + rest for gap in stranded)]), spans)
+
+
+def _marks(nodes: Nodes, length: int) -> Iterator[_Mark]:
+    """Yields the nodes that are not plain text. `length` is that of the translation."""
+    source, end = visible(nodes), 0
+    for before, node in itertools.pairwise(["", *nodes]):
+        start, end = end, end + len(visible([node]))
+        if isinstance(node, Span) and not _has_text(node):
+            node = Atom(raw([node]), visible([node]).strip())
+        as_a_word = source[start - 1 : start] == " " and not source[start : start + 1].isalnum()
+        if isinstance(node, Atom) and as_a_word and not node.text:
+            node = replace(node, raw=f" {node.raw}")
+        if not isinstance(node, str):
+            yield _Mark(node, start, end, start * length // max(len(source), 1), before == JOINT)
+
+
+def _has_text(span: Span) -> bool:
+    """Whether a span has words or numbers of its own, which a translation may spell otherwise."""
+    return has_words([span]) or any(
+        _has_text(node)
+        if isinstance(node, Span)
+        else isinstance(node, str) and any(map(str.isdigit, node))
+        for node in span.children
+    )
+
+
+def _gloss(span: Node, glosses: Mapping[str, str]) -> str:
+    source = sentence_of([span])
+    return glosses.get(source, "").rstrip("" if source.endswith(".") else ". ") or source
+
+
+def _claim_atoms(
+    marks: Sequence[_Mark], source: str, claims: Claims
+) -> tuple[dict[Range, list[Range]], list[tuple[int, str, str]]]:
+    """Finds each atom's text in the translation, the longest first.
+
+    A span's atoms are only set aside, so that no other mark takes or cuts them. It returns those
+    for each span, and for each atom that is missing: its place, a space or none, and its markup.
+    """
+    held, unmatched = collections.defaultdict[Range, list[Range]](list), []
+    atoms = [(mark, mark.node) for mark in marks if isinstance(mark.node, Atom)]
+    atoms += [(m, atom) for m in marks if isinstance(m.node, Span) for atom in _atoms(m.node)]
+    for mark, atom in sorted(atoms, key=lambda pair: -len(pair[1].text)):
+        is_own = atom is mark.node
+        found = (
+            claims.in_a_word(source, mark.start, mark.end) if is_own and not atom.optional else None
+        )
+        # A model gives a capital even to code, if that opens the sentence.
+        found = found or claims.find(atom.text, mark.place, exact=True)
+        if found := found or claims.find(atom.text, mark.place, exact=atom.optional):
+            claims.take(*found, atom.raw if is_own else "")
+            held[mark.start, mark.end] += [] if is_own else [found]
+        elif is_own and not atom.optional:
+            unmatched.append((mark.place, " " * bool(atom.text), atom.raw))
+    return held, unmatched
+
+
+def _rejoined(written: str, spans: Sequence[_Mark]) -> str:
+    """Takes out the space between two spans that touched, which only the model was given."""
+    for one, other in itertools.pairwise(spans):
+        if isinstance(one.node, Span) and isinstance(other.node, Span) and other.touches:
+            ends = one.node.closing, other.node.opening
+            written = written.replace(" ".join(ends), "".join(ends), 1)
+    return written
 
 
 def _atoms(span: Span) -> Iterator[Atom]:
@@ -164,15 +208,20 @@ def _atoms(span: Span) -> Iterator[Atom]:
             yield node
 
 
-def _at_a_pause(text: str, place: int) -> int:
-    """Moves a cut between cues to just after a comma or similar mark, if one is near."""
-    pauses = (match.end() for match in _PAUSE.finditer(text, place - 10, place + 10))
-    return min(pauses, key=lambda pause: abs(pause - place), default=place)
+def _at_a_pause(text: str, place: int, gap: Gap) -> int:
+    """Moves a break to just after a comma or similar mark, if one is near.
+
+    Where a script has spaces, only a cut between cues moves.
+    """
+    patterns = (_WIDE_PAUSE, _PAUSE) if gap.kind == "cue" else (_WIDE_PAUSE,)
+    pauses = (m.end() for p in patterns for m in p.finditer(text, max(place - 10, 0), place + 10))
+    inner = (pause for pause in pauses if pause < len(text))
+    return min(inner, key=lambda pause: abs(pause - place), default=place)
 
 
 def _place_gaps(
     gaps: list[tuple[int, Gap]], breaks: list[tuple[int, int]]
-) -> tuple[list[_Edit], list[Gap]]:
+) -> tuple[list[Edit], list[Gap]]:
     """Assigns each gap to a break of its own, in order. Also returns the cues that got none."""
     if len(gaps) > len(breaks):
         gaps = [(place, gap) for place, gap in gaps if gap.kind == "cue"] or gaps[: len(breaks)]
@@ -180,7 +229,7 @@ def _place_gaps(
     starts, edits, index = [start for start, _ in breaks], [], -1
     for number, (place, gap) in enumerate(gaps):
         index = min(max(_closest(starts, place), index + 1), len(breaks) - len(gaps) + number)
-        edits.append(_Edit(*breaks[index], gap.raw))
+        edits.append(Edit(*breaks[index], gap.raw))
     return edits, stranded
 
 
@@ -188,81 +237,3 @@ def _closest(points: Sequence[int], place: int) -> int:
     """Returns the index of the sorted point that is nearest to `place`."""
     after = min(bisect.bisect_left(points, place), len(points) - 1)
     return min(max(after - 1, 0), after, key=lambda i: abs(points[i] - place))
-
-
-class _Claims:
-    """A translation in which marks claim ranges that neither overlap nor cut a protected item."""
-
-    def __init__(self, text: str) -> None:
-        self._text, self._taken = text, bytearray(len(text))
-        items = [(item.start, item.end) for item in find_items(text)]
-        self._in_item = {place for start, end in items for place in range(start + 1, end)}
-        words = (match.span() for match in _WORD.finditer(text))
-        self._words = sorted({*items, *(word for word in words if self._is_free(*word))})
-        self.edits: list[_Edit] = []
-
-    def take(self, start: int, end: int, text: str) -> None:
-        """Claims a range, which will be replaced by `text`."""
-        self._taken[start:end] = b"\1" * (end - start)
-        self.edits.append(_Edit(start, end, text))
-
-    def for_span(self, gloss: str, source: str, place: int, held: list[_Range]) -> _Range | None:
-        """Returns the range that is most like a span's `gloss`, widened to its `held` atoms.
-
-        An atom that the range cannot reach stays deleted, as the span will write it again.
-        """
-        for start, end in held:
-            self.edits.remove(_Edit(start, end, ""))
-            self._taken[start:end] = bytes(end - start)
-        found = self.find(gloss, place) or self.find(source, place) or self.nearest(gloss, place)
-        for start, end in held:
-            wider = (min(start, found[0]), max(end, found[1])) if found else (start, end)
-            found = found if any(self._taken[slice(*wider)]) else wider
-        for start, end in held:
-            if not found or end <= found[0] or start >= found[1]:
-                self.take(start, end, "")
-        return found
-
-    def breaks(self) -> list[tuple[int, int]]:
-        """Lists the unclaimed ranges at which a line may break.
-
-        In a script without spaces a break is empty, and is free if the character on either side is.
-        """
-        spans = (match.span() for match in _BREAK.finditer(self._text))
-        inner = ((a, b) for a, b in spans if a and a not in self._in_item and b < len(self._text))
-        return [(a, b) for a, b in inner if not (self._taken[a] and self._taken[a - (a == b)])]
-
-    def find(self, phrase: str, place: int, exact: bool = False) -> tuple[int, int] | None:
-        """Returns the unclaimed whole-word occurrence of a phrase that is nearest to `place`."""
-        if not phrase.strip():
-            return None
-        whole = [item.text for item in find_items(phrase)] == [phrase]  # It may touch a word.
-        before = rf"(?<!{LETTER})" if regex.match(LETTER, phrase[0]) and not whole else ""
-        after = rf"(?!{LETTER})" if regex.match(LETTER, phrase[-1]) and not whole else ""
-        pattern = regex.compile(
-            before + regex.escape(phrase) + after, 0 if exact else regex.IGNORECASE
-        )
-        reach = 20 * _REACH + len(phrase)
-        spans = (m.span() for m in pattern.finditer(self._text, place - reach, place + reach))
-        free = (span for span in spans if self._is_free(*span))
-        return min(free, key=lambda span: abs(span[0] - place), default=None)
-
-    def nearest(self, phrase: str, place: int) -> tuple[int, int] | None:
-        """Returns the unclaimed run of words that is most like the phrase and near `place`."""
-        count = max(min(len(_WORD.findall(phrase)), len(self._words)), 1)
-        middle = bisect.bisect_left(self._words, (place, 0))
-        matcher, candidates = difflib.SequenceMatcher(b=phrase.lower()[:200], autojunk=False), []
-        for first in range(max(middle - _REACH, 0), middle + _REACH):
-            for size in {max(count - 1, 1), count, count + 1}:
-                if first + size > len(self._words):
-                    continue
-                start, end = self._words[first][0], self._words[first + size - 1][1]
-                if self._is_free(start, end):
-                    matcher.set_seq1(self._text[start:end].lower()[:200])
-                    likeness = max(matcher.ratio(), 0.4) - 0.05 * (size != count)
-                    penalty = 0.3 * abs(start - place) / len(self._text)
-                    candidates.append((likeness - penalty, start, end))
-        return max(candidates)[1:] if candidates else None
-
-    def _is_free(self, start: int, end: int) -> bool:
-        return not any(self._taken[start:end]) and not {start, end} & self._in_item

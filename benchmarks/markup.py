@@ -1,0 +1,150 @@
+"""Measures how often a tag lands on exactly the words that it has in a human translation.
+
+    DEMPT_DATA=/path/to/data python -m benchmarks.markup --backbone HuggingFaceTB/SmolLM2-360M
+
+The product gets each source with its tags, and the reference without them. The model only
+translates the text of each tag.
+"""
+
+import argparse
+import collections
+import itertools
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.sax.saxutils import escape, unescape
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
+
+from dempt_jax import Translator
+from dempt_jax.formats.common.inline import Atom, Node, Span, paired, visible, with_items
+from dempt_jax.formats.common.placing import Tokens, Wanted, runs_for
+from dempt_jax.formats.common.projection import Style, phrases_in, project
+from dempt_jax.text.plain_table import plain_table
+
+_TAG = re.compile(r"(</?\w+>)")
+#: Placing is tuned on the segments before this one.
+_HELD_OUT = 500
+_DECAY = 0.5  # Keeps the weights small.
+#: Model-written shots, of the kind of text that tags enclose.
+_SHOTS = [("Ouvrir un fichier", "Open File"), ("Paramètres du compte", "Account Settings")]
+
+
+def nodes_of(segment: str) -> list[Node]:
+    """Parses a segment as the formats do: the model sees an entity's character, and no tag."""
+    nodes: list[Node] = []
+    for n, part in enumerate(re.split(r"(</?\w+>|&\w+;)", segment)):
+        is_entity = part.startswith("&")
+        nodes.append(Atom(part, unescape(part) * is_entity, is_entity) if n % 2 else part)
+    return list(with_items(paired(nodes)))
+
+
+def tags_of(segment: str) -> collections.Counter[tuple[str, int, int]]:
+    """Counts each tag by its name, and the offsets of its first and last character but spaces."""
+    found, opened, offset = collections.Counter[tuple[str, int, int]](), [], 0
+    for part in _TAG.split(segment):
+        if not _TAG.fullmatch(part):
+            offset += len("".join(unescape(part).split()))
+        elif part[1] != "/":
+            opened.append(offset)
+        else:
+            found[part[2:-1], opened.pop(), offset] += 1
+    return found
+
+
+def place(row: Mapping[str, str], glosses: Mapping[str, str]) -> str:
+    """Puts the source's tags into the reference's plain text."""
+    plain = unescape(_TAG.sub("", row["en"]))
+    return project(nodes_of(row["fr"]), plain, glosses, Style(lambda text, _: escape(text)))
+
+
+def measure(rows: Sequence[Mapping[str, str]], glosses: Mapping[str, str]) -> list[str]:
+    """Returns the number of tags, the share that is exact, and the share of well-formed results."""
+    tags = exact = well_formed = 0
+    for row in rows:
+        written, wanted = place(row, glosses), tags_of(row["en"])
+        tags += wanted.total()
+        try:
+            ElementTree.fromstring(f"<segment>{written}</segment>")
+        except ElementTree.ParseError:
+            continue
+        exact, well_formed = exact + (tags_of(written) & wanted).total(), well_formed + 1
+    return [str(tags), f"{exact / tags:.1%}", f"{well_formed / len(rows):.1%}"]
+
+
+def fit(rows: Sequence[Mapping[str, str]], glosses: Mapping[str, str]) -> dict[str, float]:
+    """Finds the weights under which the references' own runs are likeliest.
+
+    So that they suit any model, each span counts with the model's gloss, with none, and with the
+    reference's words as its gloss.
+    """
+    cases: list[tuple[np.ndarray, np.ndarray]] = []
+    for row in rows:
+        nodes, reference = nodes_of(row["fr"]), nodes_of(row["en"])
+        source, target = Tokens(visible(nodes)), Tokens(visible(reference))
+        for name, start, end in _spans(nodes):
+            own = " ".join(source.text[start:end].split())
+            runs = runs_for(Wanted(start, end, glosses.get(own, own).rstrip(". ")), source, target)
+            spans = _spans(reference)
+            right = np.array([(name, *run) in spans for run in runs.ranges.tolist()])
+            if not right.any():
+                continue
+            first, last = runs.ranges[right][runs.features["shift"][right].argmin()]
+            others = (Wanted(start, end, gloss) for gloss in (own, target.text[first:last]))
+            for each in (runs, *(runs_for(span, source, target) for span in others)):
+                cases.append((np.stack([*each.features.values()], 1), right))
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        total, gradient = _DECAY * weights @ weights, 2 * _DECAY * weights
+        for features, right in cases:
+            scores = features @ weights
+            total += logsumexp(scores) - logsumexp(scores[right])
+            gradient += softmax(scores) @ features - softmax(scores[right]) @ features[right]
+        return total, gradient
+
+    best = minimize(loss, np.zeros(len(runs.features)), jac=True, method="L-BFGS-B").x
+    return dict(zip(runs.features, best.round(1).tolist(), strict=True))
+
+
+def _spans(nodes: Sequence[Node]) -> list[tuple[str, int, int]]:
+    """Lists the outermost spans: each one's opening tag, and its characters in the plain text."""
+    offsets = itertools.accumulate((len(visible([node])) for node in nodes), initial=0)
+    placed = zip(nodes, itertools.pairwise(offsets), strict=True)
+    return [(node.opening, *ends) for node, ends in placed if isinstance(node, Span)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backbone", default="HuggingFaceTB/SmolLM2-360M")
+    parser.add_argument("--glosses", type=Path, help="keeps the model's output for the next run")
+    parser.add_argument("--fit", action="store_true", help="print new weights for placing.py")
+    flags = parser.parse_args()
+    (file,) = Path(os.environ["DEMPT_DATA"], "localization-xml-fr-en").glob("*.jsonl")
+    rows = [json.loads(line) for line in file.read_text("utf-8").splitlines()]
+    phrases = sorted({phrase for row in rows for phrase in phrases_in(nodes_of(row["fr"]))})
+    if flags.glosses and flags.glosses.exists():
+        glosses = json.loads(flags.glosses.read_bytes())
+    else:
+        translator = Translator.prompted(flags.backbone, "fr", "en", examples=_SHOTS)
+        found = translator.translate([[phrase] for phrase in phrases], beam=1, raw=True)
+        glosses = {phrase: document[0] for phrase, document in zip(phrases, found, strict=True)}
+        if flags.glosses:
+            flags.glosses.write_text(json.dumps(glosses))
+    if flags.fit:
+        print(json.dumps(fit(rows[:_HELD_OUT], glosses), indent=4))
+        return
+    table = [["Segments", "Glosses", "Tags", "Exact", "Well-formed"]]
+    for name, part in (("tuning", rows[:_HELD_OUT]), ("held out", rows[_HELD_OUT:])):
+        tagged = [row for row in part if _TAG.search(row["fr"])]
+        for kind, own in (("the model's", glosses), ("none", {p: p for p in phrases})):
+            table.append([name, kind, *measure(tagged, own)])
+    print(plain_table(table))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""Finds the blocks of a Markdown file that have text, and makes a piece of each."""
+
+import functools
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from dempt_jax.errors import DemptError
+from dempt_jax.formats.common.pieces import Piece, Reader, Side
+from dempt_jax.formats.common.projection import piece_of
+from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
+from dempt_jax.formats.markdown.parser import DEEPEST_BLOCK, as_commonmark, parser
+from dempt_jax.formats.markdown.text import BlockText
+from dempt_jax.formats.markdown.writing import HTML, checked_piece
+from dempt_jax.reporting import log
+
+#: The most characters that a file may have, as it is parsed whole.
+LONGEST_FILE = 20_000_000
+
+#: YAML or TOML, whose first line after any comments is a key or a table's name.
+_FRONT_MATTER = re.compile(
+    r"""(---|\+\+\+)[ \t]*[\r\n](?:\s*\#[^\r\n]*+)*+\s*(?:["']?[\w.$@-]+["']?[ ]*[:=]|\[[\w.]+\])
+    .*?[\r\n](\1|\.\.\.)[ \t]*(?=[\r\n]|$)""",
+    re.DOTALL | re.VERBOSE,
+)
+
+
+def read(stream: Stream, side: Side, mdx: bool = False) -> Reader:
+    @functools.cache  # A file is read more than once.
+    def warn(line: int, reason: str) -> None:
+        log.warning(f"{stream.name}, line {line}: this text is left as it is, because {reason}.")
+
+    return Reader(lambda: _pieces(stream, side, mdx, warn), "MDX" if mdx else "Markdown")
+
+
+def read_mdx(stream: Stream, side: Side) -> Reader:
+    return read(stream, side, mdx=True)
+
+
+def _pieces(
+    stream: Stream, side: Side, mdx: bool, warn: Callable[[int, str], None]
+) -> Iterator[Piece]:
+    lines, skipped = _read(stream)
+    offsets = list(itertools.accumulate(map(len, lines), initial=0))
+    text, done = "".join(lines), 0
+    body = [line if n else line.removeprefix("\ufeff") for n, line in enumerate(lines)][skipped:]
+    shown = [("\n", 0)] * skipped + [*map(as_commonmark, body)]
+    env: dict[str, Any] = {}
+    parent = ""
+    for token in parser(mdx).parse("".join(line for line, _ in shown), env):
+        in_cell, parent = parent in ("td", "th"), token.tag
+        if token.map and token.level == DEEPEST_BLOCK - 1 and token.nesting == 1:
+            warn(token.map[0] + 1, "it is nested too deep")
+        has_text = token.type in ("inline", "html_block") and any(map(str.isalpha, token.content))
+        if not token.map or not has_text:
+            continue
+        line = token.map[0] + 1
+        if len(token.content) > LONGEST_LINE:
+            raise too_long(stream.name, line, "paragraph")
+        content = token.content.replace("|", "\\|") if in_cell else token.content
+        rows = [row.strip() for row in content.rstrip().split("\n")]
+        starts = [
+            text.find(row, max(offsets[n] + shown[n][1], done), offsets[n + 1])
+            for n, row in enumerate(rows, token.map[0])
+        ]
+        if -1 in starts:
+            warn(line, "its place in the file is unclear")
+            continue
+        block, end = BlockText(text, rows, starts), starts[-1] + len(rows[-1])
+        if token.type == "inline":
+            piece = checked_piece(block.as_markdown(env, mdx), line, side.lang, env)
+        else:
+            piece = piece_of(block.as_html(), line, side.lang, HTML)
+        render = functools.partial(_render, text[done : starts[0]], text[starts[0] : end], piece)
+        yield piece._replace(render=render)
+        done = end
+    yield Piece.fixed(len(lines), text[done:])
+
+
+def _render(before: str, original: str, piece: Piece, translations: Sequence[str]) -> str:
+    """Writes what precedes a block, and the block, as it was if no sentence has changed."""
+    same = all(new in ("", old) for old, new in zip(piece.sentences, translations, strict=False))
+    return before + (original if same else piece.render(translations))
+
+
+def _read(stream: Stream) -> tuple[list[str], int]:
+    """Returns the file's lines, split as Markdown splits them, and how many are front matter."""
+    lines, length = [], 0
+    for line in stream.lines():
+        if (length := length + len(line)) > LONGEST_FILE:
+            raise DemptError(
+                f"{stream.name} has over {LONGEST_FILE:,} characters, which is the limit for "
+                "Markdown. Split it into a folder of files."
+            )
+        lines += re.findall(r"[^\r\n]+(?:\r\n|\r|\n)?|\r\n|\r|\n", line)
+    front = _FRONT_MATTER.match("".join(lines[:5000]).removeprefix("\ufeff"))
+    return lines, len(re.findall(r"\r\n|\r|\n", front[0])) + 1 if front else 0
