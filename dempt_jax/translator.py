@@ -84,8 +84,8 @@ class Translator:
 
         `context` is `none`, `source` for the earlier sentences, `target` for those with their
         translations, or `random`. `dtype` and `mesh` are as in `load`. `template` is `plain`,
-        `chat`, `auto` (`chat` if the backbone has a chat template), or a message with `{source}` in
-        it, as a text or a file.
+        `paragraph` (for target context), `chat`, `auto` (`chat` if the backbone has a chat
+        template), or a message with `{source}` in it, as a text or a file.
         """
         options = build(Options, {"context": context, "seed": seed})
         name, languages = os.fspath(backbone), (source_lang, target_lang)

@@ -16,7 +16,7 @@ from dempt_jax.config.schema import (
     Options,
     PromptConfig,
 )
-from dempt_jax.config.templates import read_template
+from dempt_jax.config.templates import PARAGRAPH, read_template
 from dempt_jax.errors import DemptError
 from dempt_jax.models.hub import model_type
 from dempt_jax.models.llm.source import FrozenLlm
@@ -53,6 +53,8 @@ def prompted_model(
                 "it is trained to."
             )
         return _untrained_translator(name, languages, dtype, sizes)
+    if template == PARAGRAPH and options.context != "target":
+        raise DemptError(f"The template {PARAGRAPH} is for target context. Add --context target.")
     template, llm = read_template(template), FrozenLlm(name)
     framing = llm.prompt_framing(template, languages)
     pairs = encode_shots(shots, llm.tokenizer, framing)

@@ -59,7 +59,7 @@ def add_model_flags(parser: argparse.ArgumentParser, several: bool = False) -> N
         "--examples", nargs="+", metavar="FILE", help="a source and a target, or one file with both"
     )
     prompting.add_argument("--shots", type=int, metavar="K", help="how many (default: 2)")
-    meaning = "plain (the default), chat, auto (chat if there is one), or a file with {source}"
+    meaning = "plain (the default), paragraph, chat, auto (chat if any), or a file with {source}"
     prompting.add_argument("--template", metavar="NAME", help=meaning)
 
 

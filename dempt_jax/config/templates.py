@@ -8,7 +8,9 @@ from dempt_jax.files import as_path, explain_errors
 #: The plain cues of models and runs that do not record a template. Their languages have no region
 #: or script, and no space comes before a line break.
 PLAIN_V1 = "plain-v1"
-NAMES = ("plain", "chat", "auto", PLAIN_V1)
+#: The plain cues, with target context as running text. It is for prompting only.
+PARAGRAPH = "paragraph"
+NAMES = ("plain", "chat", "auto", PARAGRAPH, PLAIN_V1)
 
 _SOURCE = "{source}"
 
@@ -19,7 +21,9 @@ def read_template(value: str) -> str:
         return value
     text = value
     if _SOURCE not in value:
-        advice = f"A template is plain, chat, auto, or a UTF-8 file with {_SOURCE} in it."
+        advice = (
+            f"A template is plain, paragraph, chat, auto, or a UTF-8 file with {_SOURCE} in it."
+        )
         with explain_errors("read the template", as_path(value), advice):
             content = as_path(value).read_bytes()
         try:

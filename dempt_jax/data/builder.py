@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from dempt_jax.data.examples import Example, Examples, ExampleSettings, TokenDocuments
+from dempt_jax.data.paragraphs import Paragraphs
 from dempt_jax.data.token_text import PairText, TokenText
 from dempt_jax.data.windows import Chunks, Windows
 from dempt_jax.text.tokenizer import Tokens
@@ -34,7 +35,8 @@ class ExampleBuilder(ExampleSettings):
         Only `unusable` sentences are kept out of joined windows. Target context is made of
         `translations`, or else of `targets`.
         """
-        kind = {"context": Examples, "windows": Windows}.get(self.grouping, Chunks)
+        kinds = {"context": Examples, "windows": Windows, "paragraphs": Paragraphs}
+        kind = kinds.get(self.grouping, Chunks)
         return kind(self, sources, targets, numbers, unusable, translations or targets)
 
     def from_documents(
@@ -66,8 +68,8 @@ class GrowingDocument:
         sides = zip(*self.pairs, (source, ()), strict=True)
         sources, targets = (TokenText.of([side]) for side in sides)
         last = np.array([len(self.pairs)])
-        example = self.builder.examples(sources, None, last, translations=targets)[0]
+        examples = self.builder.examples(sources, None, last, translations=targets)
         starts = PairText(sources, targets, self.builder.framing).offsets.tolist()
-        if (start := starts[-1] - example.context_length) in starts:  # Else it starts mid-pair.
+        if (start := examples.context_start(0)) in starts:  # Else it starts mid-pair.
             del self.pairs[: starts.index(start)]
-        return example
+        return examples[0]

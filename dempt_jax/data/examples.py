@@ -39,6 +39,9 @@ class Example:
     chunk_sentences: tuple[int, ...] = ()
     #: If T holds several candidates, which share C and S: where each after the first starts.
     candidate_starts: tuple[int, ...] = ()
+    #: If T goes on from earlier translations: its first input, and the tokens of context in S.
+    start: int | None = None
+    carried: int = 0
 
     @property
     def earlier_labels(self) -> int:
@@ -89,8 +92,9 @@ def measure(examples: Sequence[Example]) -> ExampleSizes:
 
 #: How sentences are grouped into examples. `context`: one sentence, with C apart from S.
 #: `windows`: S holds the earlier sentences too. `chunks`: a document is cut into runs of sentences.
-#: `resolutions`: those runs, and ever shorter ones within them.
-Grouping = Literal["context", "windows", "chunks", "resolutions"]
+#: `resolutions`: those runs, and ever shorter ones within them. `paragraphs`: S holds the earlier
+#: sentences and their translations.
+Grouping = Literal["context", "windows", "chunks", "resolutions", "paragraphs"]
 
 
 @dataclass(frozen=True)
@@ -157,6 +161,10 @@ class Examples(Sequence[Example]):
     def pair(self, index: int) -> tuple[Tokens, Tokens]:
         """Returns an example's sentence and its translation, without cues."""
         return self._pair(self.numbers[index])
+
+    def context_start(self, index: int) -> int:
+        """Returns where an example's context starts, in the text that context is made of."""
+        return int(self._starts[index])
 
     def lengths(self) -> Int[np.ndarray, "2 examples"]:
         """Returns the source and target length of each example's own sentence, without cues."""

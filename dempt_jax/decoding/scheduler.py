@@ -185,16 +185,20 @@ class Scheduler:
     def _admit(self, batch: Tree, group: Sequence[Encoded]) -> None:
         """Starts sentences of one encoded batch in free rows."""
         table = self._table
-        rows, batch_rows, lengths, limits = np.zeros((4, table.rows), np.int32)
+        rows, batch_rows, lengths, limits, starts = np.zeros((5, table.rows), np.int32)
         width = min(table.slots, jax.tree.leaves(batch)[0].shape[1])
         slots = np.zeros((table.rows, width), np.int32)
         for n, (request, _, row, own) in enumerate(group):
             rows[n], batch_rows[n] = self._rows.index(None), row
             lengths[n], limits[n] = len(own), self._limit(request)
+            start = request.example.start
+            starts[n] = self._model.settings.text.framing.target_start if start is None else start
             slots[n] = np.pad(own, (0, width - len(own)), "edge")
             self._rows[rows[n]] = request
         guide = self._guide(group[0].request if group else None)
-        arrivals = Arrivals(np.int32(len(group)), rows, batch_rows, slots, lengths, limits, guide)
+        arrivals = Arrivals(
+            np.int32(len(group)), rows, batch_rows, slots, lengths, limits, starts, guide
+        )
         self._search = table.admit(self.rules, batch, arrivals, self._search)
 
     def _resize(self, table: SearchTable) -> None:
@@ -243,7 +247,9 @@ class Scheduler:
         if (limits := self._model.stepper.sentence_limits(request.example)) is not None:
             return len(framing.target_before) + sum(n + 1 + len(framing.reopen) for n in limits)
         terms = sum(term.times * term.length for term in request.terms)
-        limit = sizes.length_limit(self._config, len(request.example.source))
+        limit = sizes.length_limit(
+            self._config, len(request.example.source) - request.example.carried
+        )
         return limit + terms + _TERM_MARGIN if terms else limit
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -31,6 +31,8 @@ class Sentence(NamedTuple):
     length: int
     limit: int
     guide: beam.Guide = beam.Guide()
+    #: The token that its translation starts from, if not that of the rules.
+    start: int | None = None
 
 
 class Arrivals(NamedTuple):
@@ -43,6 +45,7 @@ class Arrivals(NamedTuple):
     batch_slots: Int[Any, "n slots"]
     lengths: Int[Any, " n"]
     limits: Int[Any, " n"]
+    starts: Int[Any, " n"]
     #: The guide, which they share.
     guide: beam.Guide
 
@@ -91,6 +94,9 @@ class SearchTable:
         """Begins the search of one sentence, as a table of one row."""
         lengths, limits = jnp.atleast_1d(sentence.length), jnp.atleast_1d(sentence.limit)
         state = self.stepper.start(sentence.encoded, lengths, self.beams, self.slots)
+        rules = (
+            rules if sentence.start is None else replace(rules, start=jnp.asarray(sentence.start))
+        )
         return beam.begin(state, rules, limits, self.beams, self.steps, sentence.guide, self.kept)
 
     # Unused arguments are kept, so that even a new table lands on the devices of `rules`.
@@ -126,7 +132,9 @@ class SearchTable:
                 return jax.lax.dynamic_update_slice_in_dim(old, new, arrivals.rows[n], axis)
 
             own = jax.tree.map(take, encoded)
-            sentence = Sentence(own, arrivals.lengths[n], arrivals.limits[n], arrivals.guide)
+            sentence = Sentence(
+                own, arrivals.lengths[n], arrivals.limits[n], arrivals.guide, arrivals.starts[n]
+            )
             return self._sharded(_map_rows(put, search, self.start(rules, sentence)))
 
         return jax.lax.fori_loop(0, arrivals.count, admit_one, self._sharded(search))

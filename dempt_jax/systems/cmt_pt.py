@@ -7,7 +7,9 @@ import numpy as np
 from jaxtyping import Int
 
 from dempt_jax.config.schema import SystemConfig
+from dempt_jax.config.templates import PARAGRAPH
 from dempt_jax.data.batch import Batch
+from dempt_jax.data.examples import Grouping
 from dempt_jax.models.llm.architecture import Architecture
 from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.llm.source import FrozenLlm
@@ -91,6 +93,12 @@ def _build(config: SystemConfig, framing: Framing) -> MtPt:
     return CmtPt(config.prompt)
 
 
+def _grouping(config: SystemConfig, training: bool) -> Grouping:
+    if config.prompt.template == PARAGRAPH and config.context.target:
+        return "paragraphs"
+    return "windows" if config.context.many_to_many else "context"
+
+
 def _frame(framing: Framing, config: SystemConfig, tokenizer: HubTokenizer) -> Framing:
     if not config.context.many_to_many:
         return framing
@@ -101,5 +109,6 @@ DEFINITION = Definition(
     source=FrozenLlm,
     build=_build,
     options=("context.origin", "context.target", "context.many_to_many", *WINDOW_OPTIONS),
+    grouping=_grouping,
     frame=_frame,
 )

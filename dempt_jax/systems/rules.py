@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from dempt_jax.config.parsing import flatten
 from dempt_jax.config.schema import SystemConfig
+from dempt_jax.config.templates import PARAGRAPH
 from dempt_jax.errors import DemptError
 from dempt_jax.systems import SYSTEMS
 
@@ -64,6 +65,8 @@ def resolve_for_training(config: C) -> C:
     A trained model may be run without its context, but no model can learn to use it that way.
     """
     resolved, chosen = resolve_system(config), _non_default(config)
+    if config.prompt.template == PARAGRAPH:
+        raise DemptError(f"prompt.template={PARAGRAPH} is for prompting only. Choose plain.")
     keys = [key for key in _NEED_CONTEXT if key in chosen]
     keys += ["context.origin"] * (config.context.origin == "random")
     keys = [key for key in keys if key in SYSTEMS[config.system].options]

@@ -74,4 +74,5 @@ def _job_key(model: Model, config: DecodeConfig, glossary: Glossary | None) -> s
     dtypes = sorted({str(leaf.dtype) for leaf in jax.tree.leaves(model.network)})
     search = replace(config, batch_size=None)
     parts = model.digest(), model.settings, model.network.dtype, dtypes, search, terms
-    return key_of(*parts, *config.extras.items())
+    paragraphs = [True] * (model.example_builder.grouping == "paragraphs")
+    return key_of(*parts, *config.extras.items(), *paragraphs)

@@ -36,6 +36,27 @@ def test_score(dempt, backbones, corpus, tmp_path, context):
     np.testing.assert_allclose(line["token_logprobs"], expected[-line["tokens"] :], 0, 1e-4)
 
 
+def test_a_paragraph_is_scored_and_continued_as_running_text(backbones):
+    folder, hf = backbones["llama"]
+    tokenizer, shots = transformers.AutoTokenizer.from_pretrained(folder), [("Bonjour.", "Hello.")]
+    translator = Translator.prompted(
+        folder, "fr", "en", examples=shots, context="target", template="paragraph"
+    )
+    sources, targets = zip(*PAIRS[0][:2], strict=True)
+    opening = f"{OPENING}\n\nFrench: {' '.join(sources)}\nEnglish:"
+    _, second = translator.score([list(sources)], [list(targets)])
+    ids = torch.tensor(tokenizer.encode(f"{opening} {' '.join(targets)}\n"))
+    expected = hf(ids[None, :-1]).logits[0].log_softmax(-1)[range(len(ids) - 1), ids[1:]]
+    np.testing.assert_allclose(second.token_logprobs, expected[-second.tokens :], 0, 1e-4)
+
+    search = {"beam": 1, "length_ratio": 0, "length_margin": 8, "raw": True}
+    ((first, following),) = translator.translate([list(sources)], **search)
+    ids = torch.tensor([tokenizer.encode(f"{opening} {first}")])
+    banned = [0, *range(len(tokenizer), hf.config.vocab_size)]
+    output = hf.generate(ids, max_new_tokens=8, do_sample=False, suppress_tokens=banned)
+    assert following.split() == tokenizer.decode(output[0, ids.shape[1] :]).split() != []
+
+
 def test_greedy_decoding(backbones):
     folder, hf = backbones["llama"]
     translator = Translator.prompted(folder, "fr", "en", examples=[("Bonjour.", "Hello.")])
