@@ -162,18 +162,20 @@ class Translator:
         glossary: Terms | None = None,
         document_ids: str | os.PathLike[str] | None = None,
         report: str | os.PathLike[str] | None = None,
+        retranslate: bool = False,
         progress: Callable[[int], None] = ignore,
         **options: Any,
     ) -> None:
         """Translates a file or folder of any format, as `dempt decode` does. A stopped job resumes.
 
         `options` are those of `translate`, and `format`, `encoding`, `blank_lines` and
-        `document_column`. The file `report` gets each sentence's record as a JSON line.
+        `document_column`. The file `report` gets each sentence's record as a JSON line. A unit of
+        XLIFF, PO or TMX that has a translation keeps it, unless `retranslate`.
         """
         reading = {f.name: options.pop(f.name, None) for f in fields(FileOptions)}
         model, config = self._configured(options)
         ids = os.fspath(document_ids) if document_ids else None
-        side = replace(_side(model, reading), document_ids=ids)
+        side = replace(_side(model, reading), document_ids=ids, retranslate=retranslate)
         others = [os.fspath(glossary)] if isinstance(glossary, str | os.PathLike) else []
         report_file = as_path(report) if report else None
         job = FileJob.plan(os.fspath(source), as_path(output), side, others, report_file)

@@ -1,7 +1,7 @@
-"""Translate a corpus, prose, Markdown, subtitles or a folder. The same command again resumes."""
+"""Translate a corpus, a document, a catalogue or a folder. The same command again resumes."""
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from dempt_jax.cli.command import ExitStatus, Parser, add_field_flags, given_fields, in_job
@@ -53,7 +53,9 @@ def main(parser: Parser, arguments: list[str]) -> None:
     meaning = "or a folder (default: standard input)"
     parser.add_argument("--input", default=STANDARD_INPUT, metavar="FILE", help=meaning)
     parser.add_argument("--output", type=_output, metavar="FILE", help="default: standard output")
-    parser.add_argument("--glossary", metavar="FILE", help="a TSV of terms and their translations")
+    parser.add_argument("--glossary", metavar="FILE", help="a table or TBX of terms")
+    meaning = "also translate the units of XLIFF, PO or TMX that have a translation"
+    parser.add_argument("--retranslate", action="store_true", help=meaning)
     checks = parser.add_argument_group("checks")
     meaning = "gets a JSON line for each sentence, with its confidence, flags and candidates"
     checks.add_argument("--report", type=as_path, metavar="FILE", help=meaning)
@@ -81,7 +83,8 @@ def main(parser: Parser, arguments: list[str]) -> None:
     choice = ModelChoice(flags, flags.model)
     glossary = read_glossary(flags.glossary, choice.side) if flags.glossary else None
     other_inputs = [*filter(None, [flags.glossary]), *(flags.examples or ())]
-    job = FileJob.plan(flags.input, flags.output, choice.side, other_inputs, flags.report)
+    side = replace(choice.side, retranslate=flags.retranslate)
+    job = FileJob.plan(flags.input, flags.output, side, other_inputs, flags.report)
 
     with in_job(), choice.open() as model:
         from dempt_jax.translation.pipeline import translate_job

@@ -22,6 +22,8 @@ SPLITS = ("train", "valid", "test")
 RATIO = 3.0
 #: Characters added to both lengths, so that short pairs, such as titles, may differ more.
 _SLACK = 15
+#: The formats that seldom mark documents, and how many of their units in a row then make one.
+_UNITS_IN_ORDER, _RUN = ("tmx", "xliff", "po", "xlsx"), 20
 
 
 @dataclass
@@ -59,6 +61,9 @@ def prepare(
     measures = np.fromiter(((len(a), len(b), _hash(a)) for a, b in pairs()), (np.int64, 3))
     lengths, hashes = measures[:, :2].T, measures[:, 2]
     documents = np.searchsorted(selections[0].ends, np.arange(len(measures)), "right")
+    if not documents.any() and texts[0].format.name in _UNITS_IN_ORDER:
+        log.info(f"{texts[0].name} is one document, so every {_RUN} units count as one.")
+        documents = np.arange(len(measures)) // _RUN
     summary = Summary(documents={}, pairs={}, dropped={}, overlap={})
     keep = np.ones(len(measures), bool)
     for reason, bad in _faults(lengths).items():

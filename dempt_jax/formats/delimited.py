@@ -51,14 +51,14 @@ def read_tsv(stream: Stream, side: Side) -> Reader:
     cells = [cell.strip('\ufeff" \r\n') for cell in first.split(commas.delimiter)]
     if "\t" not in first and columns.count_names(cells, side) > 1:
         return read_csv(stream, side)
-    return _open(Table.of(stream, Dialect.of(stream, tabs=True), side), side, "TSV")
+    return read_table(Table.of(stream, Dialect.of(stream, tabs=True), side), side, "TSV")
 
 
 def read_csv(stream: Stream, side: Side) -> Reader:
-    return _open(Table.of(stream, Dialect.of(stream, tabs=False), side), side, "CSV")
+    return read_table(Table.of(stream, Dialect.of(stream, tabs=False), side), side, "CSV")
 
 
-def _open(table: Table, side: Side, kind: str) -> Reader:
+def read_table(table: Table, side: Side, kind: str) -> Reader:
     """Chooses the columns of the text and of the document ids, and returns the table's reader."""
     stream, dialect, names, header = table.stream, table.dialect, table.names, table.has_header
     text = columns.text_column(names, side, stream.name)

@@ -12,13 +12,10 @@ _AS_LINES = "To read it as it is, give --format lines."
 #: Each kind's name, its suffixes, a pattern for its first bytes, and what to do instead.
 _KINDS = (
     ("a PDF", "pdf", rb"%PDF-", _SAVE),
-    ("a workbook", "xlsx xlsm xls ods numbers", None, "Save the sheet as CSV."),
-    ("a word processor's document", "docx doc odt rtf pages", rb"\{\\rtf", _SAVE),
+    ("a workbook", "xls ods numbers", None, "Save the sheet as CSV or .xlsx."),
+    ("a word processor's document", "doc docm odt rtf pages", rb"\{\\rtf", "Save it as .docx."),
     ("a presentation", "pptx ppt odp", None, _SAVE),
     ("a zip archive or an Office file", "zip epub", rb"PK\x03\x04|\xd0\xcf\x11\xe0", _SAVE),
-    ("HTML", "html htm xhtml", rb"(?i)\s*<(!doctype html|html[\s>])", _AS_LINES),
-    ("a gettext catalogue", "po pot", rb'(\s*#.*\n)*+\s*msg(id|ctxt) "', _AS_LINES),
-    ("XLIFF", "xlf xliff sdlxliff", None, _AS_LINES),
     ("a resource file", "yaml yml toml ini properties strings resx arb ftl", None, _AS_LINES),
     ("SubStation subtitles", "ass ssa", rb"\[Script Info\]", "Save them as SRT or WebVTT."),
     ("LaTeX", "tex", rb"\s*\\documentclass", _AS_LINES),

@@ -1,10 +1,11 @@
-"""Reads a glossary from a table."""
+"""Reads a glossary from a table or a termbase."""
 
 from dataclasses import replace
 
+from dempt_jax.formats import tbx, workbook
 from dempt_jax.formats.common import columns
 from dempt_jax.formats.common.dialect import Dialect
-from dempt_jax.formats.common.pieces import Side
+from dempt_jax.formats.common.pieces import FileHead, Side
 from dempt_jax.formats.common.stream import Stream, split_encoding, suffix
 from dempt_jax.formats.common.table import Table
 from dempt_jax.formats.foreign import refuse_foreign
@@ -14,11 +15,17 @@ _ADVICE = "Name the two columns after their languages, or source and target."
 
 
 def read_glossary(name: str, side: Side) -> Glossary:
-    """Reads the columns of a TSV or CSV that its header names, or else the first two with text."""
+    """Reads the columns that a table's header names, or else the first two with text; or a TBX."""
     name, stated = split_encoding(name)
     stream = Stream(name, encoding=side.options.encoding, stated=stated)
-    refuse_foreign(stream, side, "Save the glossary as CSV or TSV.")
-    dialect = Dialect.of(stream, tabs=suffix(name) != "csv" and b"\t" in stream.head())
+    head = FileHead(stream, side)
+    if workbook.recognise(head):
+        stream, dialect = workbook.as_csv(stream), workbook.DIALECT
+    else:
+        refuse_foreign(stream, side, "Save the glossary as CSV, TSV, .xlsx or TBX.")
+        if head.root in tbx.ROOTS:
+            return Glossary(tbx.read_terms(stream, side))
+        dialect = Dialect.of(stream, tabs=suffix(name) != "csv" and b"\t" in stream.head())
     side = Side("source", side.source_lang, side.target_lang)
     table = Table.of(stream, dialect, replace(side, column="term"), known=2)
     if table.has_header:

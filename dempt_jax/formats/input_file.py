@@ -73,7 +73,9 @@ class InputFile:
     def report(self) -> None:
         """Logs the detected format, and any encoding other than UTF-8."""
         opened = zip(self._streams, self._formats, strict=True)
-        encodings = {s.encoding for s, format in opened if format.write is write_text} - {"utf-8"}
+        encodings = {
+            s.encoding for s, format in opened if not format.binary and format.write is write_text
+        } - {"utf-8"}
         log.info(f"{self.name}: {', in '.join([self._reader.description, *encodings])}.")
 
     def identity(self) -> tuple[object, ...]:

@@ -104,15 +104,7 @@ def _lines(stream: Stream) -> Iterator[_Object]:
 
 def _array(stream: Stream) -> Iterator[_Object]:
     """Yields the objects of an array."""
-    blocks, length = [], 0
-    for block in stream.blocks():
-        blocks.append(block)
-        if (length := length + len(block)) > LONGEST_ARRAY:
-            raise DemptError(
-                f"{stream.name} has over {LONGEST_ARRAY:,} characters, which is the limit for a "
-                "JSON array. Save it as JSON Lines."
-            )
-    text = "".join(blocks).removeprefix("\ufeff")
+    text = stream.whole("a JSON array", LONGEST_ARRAY)
     start = text.index("{")
     before, line = text[:start], 1 + text.count("\n", 0, start)
     while True:

@@ -7,19 +7,24 @@ from dempt_jax.errors import DemptError
 from dempt_jax.formats import (
     delimited,
     extra_id,
+    html,
     iwslt_tags,
     jsonl,
     mteval,
     plain,
+    po,
     prose,
     subtitles,
     tmx,
     wmt_xml,
+    workbook,
+    xliff,
 )
 from dempt_jax.formats.common.pieces import FileHead, Reader, Side, Translated, write_text
 from dempt_jax.formats.common.stream import Stream, suffix
 from dempt_jax.formats.foreign import refuse_foreign
 from dempt_jax.formats.markdown import reader as markdown
+from dempt_jax.formats.word import package as word
 
 
 class Format(NamedTuple):
@@ -38,13 +43,23 @@ class Format(NamedTuple):
     shared_suffixes: tuple[str, ...] = ()
     #: Gives the bytes of the translated file. A binary format has a writer of its own.
     write: Callable[[Stream, Translated], Iterator[bytes]] = write_text
+    binary: bool = False
+    #: Whether its files are work to translate, although they can hold a corpus too.
+    is_work: bool = False
 
 
 #: The formats whose files may be named `.xml`.
-XML = "tmx", "wmt-xml", "iwslt-xml", "sgml"
+XML = "xliff", "tmx", "wmt-xml", "iwslt-xml", "sgml"
 
 #: Recognisers are tried in this order, but those of binary formats first.
 FORMATS = [
+    Format("docx", "document", word.read, ("docx",), word.recognise, write=word.write, binary=True),
+    Format("xlsx", "corpus", workbook.read, ("xlsx", "xlsm"), workbook.recognise, binary=True),
+    Format(
+        "xliff", "corpus", xliff.read, ("xlf", "xliff", "sdlxliff"), xliff.recognise, is_work=True
+    ),
+    Format("po", "corpus", po.read, ("po", "pot"), po.recognise, is_work=True),
+    Format("html", "document", html.read, ("html", "htm", "xhtml"), html.recognise),
     Format("tmx", "corpus", tmx.read, ("tmx",), tmx.recognise),
     Format("wmt-xml", "corpus", wmt_xml.read, (), wmt_xml.recognise, ("xml",)),
     Format("iwslt-xml", "corpus", mteval.read_xml, (), mteval.recognise_xml, ("xml",)),
@@ -88,7 +103,7 @@ def detect(stream: Stream, side: Side) -> Format:
         return format_named(given)
     if named:
         return named
-    own_bytes = (format for format in FORMATS if format.write is not write_text)
+    own_bytes = (format for format in FORMATS if format.binary or format.write is not write_text)
     if binary := next((format for format in own_bytes if format.recognise(head)), None):
         return binary
     refuse_foreign(stream, side)

@@ -1,14 +1,16 @@
-"""Reads TMX translation memories. Each unit is written back as its source and translation."""
+"""Reads TMX translation memories. A unit without the target language gains it."""
 
-import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common import columns
-from dempt_jax.formats.common.elements import DECLARATION, Element, escape, parse, tag
+from dempt_jax.formats.common.codes import nodes_in, plain_text
+from dempt_jax.formats.common.elements import SYSTEM_NAME, Element, parse, tag
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
+from dempt_jax.formats.common.units import as_xml, combine, unit_piece
+from dempt_jax.formats.common.xml_source import indentation, source_of, walk, with_content
 from dempt_jax.text.languages import bare_language
 
 #: The elements that hold the original file's markup, and no text.
@@ -31,21 +33,15 @@ def read(stream: Stream, side: Side) -> Reader:
     lang = names[columns.text_column(names, side, stream.name)]
 
     def pieces() -> Iterator[Piece]:
-        header = {"creationtool": "dempt_jax", "creationtoolversion": "1", "segtype": "sentence"}
-        header |= {"o-tmf": "none", "adminlang": "en", "srclang": lang, "datatype": "plaintext"}
-        opening = f'{DECLARATION}<tmx version="1.4">\n{tag("header", header)}</header>\n<body>\n'
-        yield Piece.fixed(1, opening)
-        current = None
-        for number, unit in enumerate(parse(stream, "tu")):
-            document = _document(unit, side) or current
-            yield Piece.fixed(unit.line, ends=bool(number) and document != current)
-            current, variants = document, _variants(unit)
-            near = (v for name, v in variants.items() if bare_language(name) == bare_language(lang))
-            variant = variants.get(lang) or next(near, None)
-            text = " ".join(seg.sentence(_CODES) for seg in variant.all("seg")) if variant else ""
-            languages = lang, side.target_lang or "und"
-            yield Piece(unit.line, (text,), functools.partial(_render, document, languages, text))
-        yield Piece.fixed(1, "</body>\n</tmx>\n")
+        current, started = None, False
+        for part in walk(stream, "tu"):
+            if isinstance(part, str) or part.local != "tu":
+                yield Piece.fixed(1, source_of(part))
+                continue
+            document = _document(part, side) or current
+            yield Piece.fixed(part.line, ends=started and document != current)
+            current, started = document, True
+            yield _unit(part, lang, side)
 
     return Reader(pieces, f"TMX, language {lang}", lang)
 
@@ -66,10 +62,39 @@ def _document(unit: Element, side: Side) -> str | None:
     return None
 
 
-def _render(
-    document: str | None, languages: tuple[str, str], source: str, translations: Sequence[str]
-) -> str:
-    prop = f'<prop type="x-document">{escape(document)}</prop>' if document else ""
-    sides = zip(languages, (source, translations[0]), strict=True)
-    variants = (f"{tag('tuv', {'xml:lang': a})}<seg>{escape(b)}</seg></tuv>" for a, b in sides)
-    return f"<tu>{prop}{''.join(variants)}</tu>\n"
+def _variant(unit: Element, lang: str) -> Element | None:
+    """Returns the unit's `<tuv>` in this language, or else in one of its other regions."""
+    variants = _variants(unit)
+    near = (v for name, v in variants.items() if bare_language(name) == bare_language(lang))
+    return variants.get(lang) or next(near, None)
+
+
+def _unit(unit: Element, lang: str, side: Side) -> Piece:
+    """Returns the piece of a `<tu>`, whose sentence is its text in `lang`."""
+    variant = _variant(unit, lang)
+    segments = list(variant.all("seg")) if variant else []
+    if not side.translating or not segments:
+        text = " ".join(segment.sentence(_CODES) for segment in segments)
+        return Piece(unit.line, (text,), lambda _: source_of(unit))
+    wanted = side.target_lang or "und"
+    target = _variant(unit, wanted)
+    target = _variants(unit).get(wanted) if target is variant else target
+    old = target.child("seg") if target else None
+
+    def assemble(written: list[str]) -> str:
+        if not written[0]:
+            return source_of(unit)
+        content = as_xml(written[0])
+        if target and old:
+            inner = {id(old): with_content(old, content, {})}
+            children = "".join(source_of(child, inner) for child in target.children)
+            return source_of(
+                unit, {id(target): with_content(target, children, {"changeid": SYSTEM_NAME})}
+            )
+        *_, last = unit.each("tuv")
+        opening = tag("tuv", {"xml:lang": wanted, "creationid": SYSTEM_NAME})
+        new = f"{opening}<seg>{content}</seg></tuv>"
+        return source_of(unit, {id(last): source_of(last) + indentation(last) + new})
+
+    piece = unit_piece(nodes_in(segments[0]), unit.line, side, plain_text(old))
+    return combine([piece], unit.line, assemble)

@@ -30,7 +30,7 @@ def read(stream: Stream, side: Side) -> Reader:
         yield Piece.fixed(1, elements.DECLARATION)
         around: list[Element] = []
         for doc in elements.parse(stream, "doc"):
-            yield Piece.fixed(doc.line, _between(around, around := _ancestors(doc)))
+            yield Piece.fixed(doc.line, _between(around, around := doc.ancestors()))
             version = _version(doc, side)
             source = next(doc.all("src"), version) or doc
             texts = elements.segments_by_id(version) if version else {}
@@ -83,11 +83,6 @@ def _render(
         f"{tag('hyp', author)}\n<p>\n{elements.segments_xml(ids, texts)}</p>\n</hyp>\n"
         "</doc>\n"
     )
-
-
-def _ancestors(element: Element) -> list[Element]:
-    """Lists the elements around a document: the `<dataset>`, and perhaps a `<collection>`."""
-    return [*_ancestors(element.parent), element.parent] if element.parent else []
 
 
 def _between(before: Sequence[Element], after: Sequence[Element]) -> str:

@@ -23,6 +23,8 @@ class Document:
     lines: Sequence[int] = field(default=(), compare=False, repr=False, kw_only=True)
     file: str | None = field(default=None, compare=False, repr=False, kw_only=True)
     closed: bool = field(default=True, compare=False, repr=False, kw_only=True)
+    #: Empty, or for each sentence the translation that it has already and keeps, if any.
+    kept: Sequence[str | None] = field(default=(), compare=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         sentences = tuple(self.sentences)
@@ -69,6 +71,11 @@ def as_one_line(translation: str) -> str:
     """Makes a model's output safe to write as a line, so that it cannot shift the layout."""
     line = " ".join(translation.replace("\0", "").splitlines()).strip()
     return "< d >" if line.lstrip("\ufeff").strip() == BOUNDARY else line
+
+
+def kept_for(document: Document, sentence: int) -> str | None:
+    """Returns the translation that a sentence has already, if it has one."""
+    return document.kept[sentence] if document.kept else None
 
 
 def line_of(document: Document, sentence: int) -> int | None:

@@ -38,6 +38,14 @@ def is_spaced(code: str) -> bool:
     return bare_language(code) not in ("zh", "ja", "th")
 
 
+def is_right_to_left(code: str) -> bool:
+    from babel.core import get_global
+
+    language, script, _ = _subtags(code)
+    script = script or _subtags(get_global("likely_subtags").get(language, ""))[1]
+    return script in ("Arab", "Hebr", "Thaa", "Syrc", "Nkoo", "Adlm", "Rohg")
+
+
 def language_name(code: str) -> str:
     """Returns the English name for a BCP 47 tag, such as `Portuguese (Brazil)` for `pt-BR`.
 

@@ -60,22 +60,26 @@ def translate_pieces(
     batch, lead = _Batch(), 0
     sentences: list[str] = []
     lines: list[int] = []
+    kept: list[str | None] = []
     in_part = 0
     for item, following in itertools.pairwise(itertools.chain(items, [None])):
         assert item is not None
         batch.items.append(item)
         sentences += item.piece.sentences
         lines += [item.piece.line] * len(item.piece.sentences)
+        kept += item.piece.kept or [None] * len(item.piece.sentences)
         in_part += len(item.piece.sentences)
         ends = item.piece.ends or following is None or following.number != item.number
         if not ends and in_part < PART:
             continue
         if in_part:
-            batch.documents.append(Document(sentences, line=lines[0], lines=lines, file=item.file))
+            document = Document(sentences, line=lines[0], lines=lines, file=item.file, kept=kept)
+            batch.documents.append(document)
             batch.leads.append(lead)
         batch.size, in_part = batch.size + (in_part or 1), 0
-        sentences, lines = ([], []) if ends else (sentences[-LEAD:], lines[-LEAD:])
-        lead = len(sentences)
+        lead = 0 if ends else min(LEAD, len(sentences))
+        first = len(sentences) - lead
+        sentences, lines, kept = sentences[first:], lines[first:], kept[first:]
         if following is None or batch.size >= size:
             yield from batch.translated(translate)
             batch = _Batch()

@@ -1,6 +1,6 @@
 """The engine's clients. Each decides when a sentence is submitted, and reads what comes back."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -44,6 +44,8 @@ class Client:
     engine: Engine
     sources: TokenDocuments
     checks: Checks
+    #: The translations that need no search, by document and sentence.
+    known: Mapping[tuple[int, int], str]
     #: The first translation of each sentence that is being searched again.
     _first: dict[tuple[int, int], Output] = field(default_factory=dict)
 
@@ -54,9 +56,16 @@ class Client:
     def translate(self, documents: Collection[int]) -> Iterator[Output]:
         """Yields each sentence of these documents once, as its search ends."""
         for example in self.model.example_builder.from_documents(self.sources, None, documents):
-            self.engine.submit(example)
+            if all((example.document, s) in self.known for s in example.sentences):
+                yield from (self.recall(example.document, s) for s in example.sentences)
+            else:
+                self.engine.submit(example)
         for request, hypotheses in self.engine.results():
             yield from self.receive(request, hypotheses)
+
+    def recall(self, document: int, sentence: int) -> Output:
+        """Returns a known translation as if it were certain."""
+        return Output(document, sentence, self.known[document, sentence], False, 0.0, 1)
 
     def receive(self, request: Request, hypotheses: Sequence[Hypothesis]) -> Iterator[Output]:
         """Yields the sentences of a finished request that need no second search."""
@@ -140,13 +149,16 @@ class TargetContextClient(Client):
         _, for_targets = self.model.tokenizers
         ready = [(d, 0) for d in documents if self.sources[d]]
         while ready or self.engine.pending:
+            outputs = [self.recall(*place) for place in ready if place in self.known]
+            ready = [place for place in ready if place not in self.known]
             # Encoding one sentence takes as long as encoding several, so they go in groups.
-            if len(ready) >= self.engine.pending:
+            if not outputs and len(ready) >= self.engine.pending:
                 for d, s in ready:
                     example = growing[d].next_example(self.sources[d][s])
                     self.engine.submit(replace(example, document=d, sentence=s))
                 ready = []
-            for output in [o for found in self.engine.step() for o in self.receive(*found)]:
+            outputs = outputs or [o for found in self.engine.step() for o in self.receive(*found)]
+            for output in outputs:
                 d, s = output.document, output.sentence
                 # Tokenised as it is written out, so that `score` sees the same context.
                 (tokens,) = for_targets.encode_sentences([clean(as_one_line(output.text))])
@@ -191,11 +203,21 @@ class ManyToManyClient(Client):
         self.engine.submit(Example(example.document, sentence, source=source), terms, again)
 
 
-def make_client(engine: Engine, sources: TokenDocuments, checks: Checks) -> Client:
+def make_client(
+    engine: Engine,
+    sources: TokenDocuments,
+    checks: Checks,
+    known: Mapping[tuple[int, int], str] | None = None,
+) -> Client:
     context = engine.model.settings.context
-    if context.many_to_many:
-        return ManyToManyClient(engine, sources, checks)
-    return (TargetContextClient if context.target else Client)(engine, sources, checks)
+    kind = (
+        ManyToManyClient
+        if context.many_to_many
+        else TargetContextClient
+        if context.target
+        else Client
+    )
+    return kind(engine, sources, checks, known or {})
 
 
 def _term(model: Model, text: str, opening: str, count: int) -> Term:

@@ -11,7 +11,7 @@ from dempt_jax.decoding.engine import Engine
 from dempt_jax.decoding.multihost import HostShare
 from dempt_jax.parallel import hosts
 from dempt_jax.reporting import Advance, ignore, log
-from dempt_jax.text.documents import Document, as_one_line, clean, line_of, locate
+from dempt_jax.text.documents import Document, as_one_line, clean, kept_for, line_of, locate
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.languages import is_spaced
 from dempt_jax.text.splitting import split_sentence
@@ -103,7 +103,13 @@ class DocumentTranslator:
 
         outputs: dict[int, dict[int, Output]] = collections.defaultdict(dict)
         cut, alone = set(), set()
-        for output in make_client(self._engine, sources, self._checks).translate(share.own):
+        known = {  # The first part of a sentence has all of its translation.
+            (d, part): "" if part and owners[d][part - 1] == s else text
+            for d in share.own
+            for part, s in enumerate(owners[d])
+            if (text := kept_for(documents[d], s))
+        }
+        for output in make_client(self._engine, sources, self._checks, known).translate(share.own):
             d, place = output.document, (output.document, owners[output.document][output.sentence])
             outputs[d][output.sentence] = output
             cut |= {place} if output.cut else set()
@@ -137,10 +143,19 @@ class DocumentTranslator:
         )
 
     def _record(self, document: Document, sentence: int, result: Result) -> Record:
-        source = document[sentence]
+        source, line = document[sentence], line_of(document, sentence)
+        if kept := kept_for(document, sentence):
+            return Record(
+                file=document.file,
+                line=line,
+                source=source,
+                translation=kept,
+                origin="kept",
+                confidence=1.0,
+            )
         return Record(
             file=document.file,
-            line=line_of(document, sentence),
+            line=line,
             source=source,
             translation=result.text,
             origin="model" if source.strip() else "copied",
@@ -154,6 +169,8 @@ class DocumentTranslator:
     ) -> None:
         for d, records in enumerate(results):
             for s, record in enumerate(records):
+                if record.origin == "kept":
+                    continue
                 missing = glossary.missing(clean(record.source), record.translation)
                 if missing and self._terms_missing < _WARNINGS:
                     place = locate(sources, d, s)

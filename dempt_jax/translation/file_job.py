@@ -35,6 +35,8 @@ class FileJob:
     sentences: int
     #: The file that gets a JSON line for each sentence.
     report_file: Path | None = None
+    #: How many sentences keep the translation that they have.
+    kept: int = 0
 
     @classmethod
     def plan(
@@ -67,14 +69,21 @@ class FileJob:
             texts, copied = sort_folder(folder, ending, side)
         else:
             texts = [InputFile(name, side).resolve_blank_lines()]
+            if _as_plain_lines(texts[0], output):  # They are to be scored, as a test set's are.
+                texts = [InputFile(name, replace(side, retranslate=True))]
             if output:
                 check_output(output, inputs)
                 _check_output_kind(texts[0], output)
-        count = sum(len(p.sentences) + len(p.phrases) for text in texts for p in text.pieces())
-        return cls(texts, output, folder, copied, count, report_file)
+        count = kept = 0
+        for piece in (piece for text in texts for piece in text.pieces()):
+            count += len(piece.sentences) + len(piece.phrases)
+            kept += sum(map(bool, piece.kept))
+        return cls(texts, output, folder, copied, count, report_file, kept)
 
     def report(self) -> None:
         """Logs what was detected."""
+        if self.kept:
+            log.info(f"{self.kept} unit(s) keep their translations. --retranslate replaces them.")
         if not self.folder:
             self.texts[0].report()
             return
@@ -106,12 +115,10 @@ class FileJob:
             for number, own in itertools.groupby(results, lambda result: result[0].number):
                 path, text = paths[number], self.texts[number]
                 pieces = ((item.piece, translations) for item, translations in own)
-                # A corpus keeps its form, unless the output's name asks for plain lines.
-                same = not path or suffix(path.name) in (*suffixes_of("corpus"), suffix(text.file))
-                if same or text.format.kind != "corpus":
-                    _write(path, text.write(pieces))
-                else:
+                if _as_plain_lines(text, path):
                     _write(path, (piece.as_lines(texts).encode() for piece, texts in pieces))
+                else:
+                    _write(path, text.write(pieces))
 
     def pieces(self) -> Iterator[FilePiece]:
         for number, text in enumerate(self.texts):
@@ -145,6 +152,12 @@ class FileJob:
             shutil.rmtree(stage, ignore_errors=True)
 
 
+def _as_plain_lines(text: InputFile, output: Path | None) -> bool:
+    """Whether the output's name asks for a corpus as plain lines, rather than in its own form."""
+    own = *suffixes_of("corpus"), suffix(text.file)
+    return text.format.kind == "corpus" and output is not None and suffix(output.name) not in own
+
+
 def _move_in(source: Path, target: Path) -> None:
     """Moves a file or folder to its place. A folder that is there keeps its other files."""
     if source.is_dir() and not source.is_symlink() and target.is_dir():
@@ -171,7 +184,8 @@ def _check_output_kind(text: InputFile, output: Path) -> None:
     if ending == suffix(text.file) or (ending == "xml" and own.name in XML):
         return
     promised = format_named("wmt-xml") if ending == "xml" else format_by_suffix(output.name)
-    if promised and promised != own and promised.kind == own.kind and own.name != "text":
+    differs = promised and promised != own and promised.kind == own.kind and own.name != "text"
+    if differs or (own.binary and ending and promised != own):
         plain = " Or name it .txt, for plain lines." * (own.kind == "corpus")
         raise DemptError(
             f"{text.name} is written back as {own.name}, which {output} would not hold by its "

@@ -11,8 +11,10 @@ from pathlib import Path
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.common.stream import suffix
+from dempt_jax.formats.common.units import OtherLanguages
 from dempt_jax.formats.input_file import InputFile, files_in
-from dempt_jax.formats.registry import format_by_suffix, format_named, suffixes_of
+from dempt_jax.formats.registry import FORMATS, format_by_suffix, format_named, suffixes_of
+from dempt_jax.reporting import log
 from dempt_jax.text.languages import bare_language
 
 #: A copy of these would make the output a second checkout.
@@ -28,6 +30,7 @@ def sort_folder(folder: Path, chosen: str | None, side: Side) -> tuple[list[Inpu
     """Returns the documents, and every other entry. `chosen` is the ending that follows `#`."""
     endings = [chosen.lower()] if chosen else [*suffixes_of("lines", "document")]
     endings += [bare_language(side.lang)] if side.lang and not chosen else []
+    endings += [s for own in FORMATS if own.is_work and not chosen for s in own.suffixes]
     if side.options.format and format_named(side.options.format).kind == "corpus":
         endings += suffixes_of("corpus")
     files = [path for path in files_in(folder) if not _links_within(path, folder)]
@@ -40,8 +43,8 @@ def sort_folder(folder: Path, chosen: str | None, side: Side) -> tuple[list[Inpu
             f"{folder} has no file that ends in .{', .'.join(filter(None, endings))}. Name the "
             f"ending to translate, as in '{folder}#rst'."
         )
-    texts = [InputFile(str(path), _side_for(path, side)).resolve_blank_lines() for path in files]
-    documents = set(files)
+    texts = list(filter(None, (_open(path, side) for path in files)))
+    documents = {Path(text.file) for text in texts}
     return texts, [path for path in _entries(folder) if path not in documents]
 
 
@@ -63,6 +66,15 @@ def copy_entry(path: Path, folder: Path, target: Path) -> None:
         shutil.copy2(path, target)
 
 
+def _open(path: Path, side: Side) -> InputFile | None:
+    """Opens a document, unless it is a catalogue or the like for other languages."""
+    try:
+        return InputFile(str(path), _side_for(path, side)).resolve_blank_lines()
+    except OtherLanguages as error:
+        log.warning(f"{error} It is copied as it is.")
+        return None
+
+
 def _entries(folder: Path) -> Iterator[Path]:
     """Yields the files, links and folders at any depth, hidden ones too."""
     for parent, folders, names in os.walk(folder):
@@ -81,6 +93,11 @@ def _links_within(path: Path, folder: Path) -> bool:
 def _side_for(path: Path, side: Side) -> Side:
     """Keeps a `--format` that is meant for a folder's plain files off Markdown and subtitles."""
     given, own = side.options.format, format_by_suffix(path.name)
-    if given and format_named(given).kind != "corpus" and own and own.kind == "document":
+    if (
+        given
+        and format_named(given).kind != "corpus"
+        and own
+        and (own.kind == "document" or own.is_work)
+    ):
         return replace(side, options=replace(side.options, format=None))
     return side

@@ -23,7 +23,10 @@ class Journal:
     def keys(self, documents: Sequence[Document], interdependent: bool) -> list[str]:
         """Makes each document's key. Random context makes them `interdependent`."""
         others = key_of(documents) if interdependent else None
-        return [key_of(self._job_key, others and (others, i), d) for i, d in enumerate(documents)]
+        return [
+            key_of(self._job_key, others and (others, i), d, *[d.kept] * any(d.kept))
+            for i, d in enumerate(documents)
+        ]
 
     def get(self, key: str) -> list[Result] | None:
         found = self._execute("SELECT text FROM documents WHERE key = ?", key)

@@ -51,7 +51,7 @@ def translate_string(
 
     It also returns the record of each sentence.
     """
-    file = InputFile("the text", side, text.replace("\0", "").encode())
+    file = InputFile("the text", replace(side, translating=True), text.replace("\0", "").encode())
     pieces = (FilePiece(0, piece) for piece in file.pieces())
     results = [(i.piece, own) for i, own in translate_pieces(pieces, translator.records, math.inf)]
     blocks = file.write((piece, [r.translation for r in own]) for piece, own in results)

@@ -13,7 +13,7 @@ from dempt_jax.formats.common.inline import BLOCK_TAG, Atom, Gap, Node, address,
 from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.reporting import Advance, scaled
-from dempt_jax.text.documents import Document, as_one_line, line_of
+from dempt_jax.text.documents import Document, as_one_line, kept_for, line_of
 from dempt_jax.text.protected import Item, conform, find_items, in_source_order
 from dempt_jax.translation.checks import Checks
 from dempt_jax.translation.records import FLAGS, Candidate, Record
@@ -25,7 +25,10 @@ def protected_records(
     documents: Sequence[Document], translate: TranslateSentences, checks: Checks, progress: Advance
 ) -> list[list[Record]]:
     """Has the segments' sentences translated, and returns one record for each segment."""
-    segments = [[_Segment.of(text, checks.source_lang) for text in d] for d in documents]
+    segments = [
+        [_Segment.of(text, checks.source_lang, kept_for(d, s)) for s, text in enumerate(d)]
+        for d in documents
+    ]
     inner = [*map(_sentences, documents, segments)]
     phrases = {
         phrase: Document([phrase], line=line_of(document, s), file=document.file)
@@ -58,7 +61,9 @@ class _Segment:
     piece: Piece
 
     @classmethod
-    def of(cls, text: str, lang: str) -> "_Segment":
+    def of(cls, text: str, lang: str, kept: str | None) -> "_Segment":
+        if kept:  # It only serves as context.
+            return cls(text, [], Piece(0, [text], "".join))
         items = find_items(text)
         piece = piece_of(paired(parse_items(text, _node)), 0, lang, Style())
         if not items and len(piece.sentences) == 1:  # The model gets it as it is.
@@ -113,4 +118,5 @@ def _sentences(document: Document, segments: Sequence[_Segment]) -> Document:
     """Returns the document of the segments' sentences, each with its segment's line."""
     owned = [(s, text) for s, segment in enumerate(segments) for text in segment.piece.sentences]
     lines = [line for s, _ in owned if (line := line_of(document, s)) is not None]
-    return replace(document, sentences=[text for _, text in owned], lines=lines)
+    kept = [kept_for(document, s) for s, _ in owned]
+    return replace(document, sentences=[text for _, text in owned], lines=lines, kept=kept)

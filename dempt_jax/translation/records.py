@@ -27,8 +27,9 @@ class Candidate:
 class Record:
     """A sentence with its translation. `file` and `line` say where it stands, if that is known.
 
-    `origin` is `copied` if there was nothing to translate. `confidence` is the geometric mean of
-    the probabilities of the translation's tokens. `flags` names the checks that failed.
+    `origin` is `kept` if the file had its translation, and `copied` if there was nothing to
+    translate. `confidence` is the geometric mean of the probabilities of the translation's tokens.
+    `flags` names the checks that failed.
     `candidates` is empty unless `nbest`, `samples` or `mbr` was given. Its first is `translation`.
     """
 
@@ -36,7 +37,7 @@ class Record:
     line: int | None = None
     source: str
     translation: str
-    origin: Literal["model", "copied"] = "model"
+    origin: Literal["model", "kept", "copied"] = "model"
     confidence: float | None = None
     flags: Sequence[Flag] = ()
     candidates: Sequence[Candidate] = ()

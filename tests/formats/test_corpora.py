@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -30,7 +31,8 @@ def test_each_format_however_it_is_saved(tmp_path, name, saved):
 def test_what_decode_writes_is_read_as_a_hypothesis(tmp_path, name):
     source, _ = write_corpus(tmp_path, name)
     output = tmp_path / source.replace(f"{tmp_path}/a", "a.out").replace("news-", "out-")
-    run_job(FileJob.plan(source, output, side()), by_sentence({fr: en for _, fr, en in ROWS}.get))
+    job = FileJob.plan(source, output, replace(side(), retranslate=True))
+    run_job(job, by_sentence({fr: en for _, fr, en in ROWS}.get))
     found = InputFile(str(output), Side("hypothesis", "fr", "en")).resolve_blank_lines().documents()
     assert [s for d in found for s in d] == [s for d in ENGLISH for s in d]
     assert found == ENGLISH or name == "wmt docs"
@@ -157,7 +159,10 @@ def test_any_text_keeps_its_lines_and_documents(lines, translation):
 @given(translation=_ANY | st.sampled_from(["=1+1", '"', "</seg>", "a\tb", "&amp;", "<d>"]))
 def test_no_translation_breaks_a_corpus(format, translation):
     result = rewritten(
-        next(iter(CORPORA[format].values())), format, lambda _: as_one_line(translation)
+        next(iter(CORPORA[format].values())),
+        format,
+        lambda _: as_one_line(translation),
+        retranslate=True,
     )
     hypothesis = Side("hypothesis", "fr", "en", side(format=format).options)
     assert [*map(len, InputFile("x", hypothesis, result.encode()).documents())] == [2, 1]

@@ -136,12 +136,11 @@ def test_a_row_in_another_language_is_refused(decode):
 @pytest.mark.parametrize(
     ("name", "content", "kind"),
     [
-        ("a.html", "<p>Bonjour.</p>", "HTML"),
-        ("a", "\ufeff<!DOCTYPE html>\n<p>Bonjour.", "HTML"),
-        ("a.txt", '# Note\nmsgid ""\nmsgstr ""\n', "a gettext catalogue"),
+        ("a.yml", "a: Bonjour.", "a resource file"),
+        ("a", "\ufeff{\\rtf1 Bonjour.}", "a word processor's document"),
         ("a.py", "print(1)\n", "source code"),
         ("a", b"%PDF-1.4\n\xe2\xe3", "a PDF"),
-        ("a.xlsx", b"PK\x03\x04\0\xff", "a workbook"),
+        ("a.ods", b"PK\x03\x04\0\xff", "a workbook"),
     ],
 )
 def test_other_kinds_are_refused_by_name(decode, name, content, kind):

@@ -37,8 +37,9 @@ def by_sentence(function):
     return lambda documents: [replace(d, sentences=[*map(function, d)]) for d in documents]
 
 
-def rewritten(text, format, function=str):
-    items = (FilePiece(0, p) for p in InputFile("x", side(format=format), text.encode()).pieces())
+def rewritten(text, format, function=str, **changes):
+    own = replace(side(format=format), **{"translating": True} | changes)
+    items = (FilePiece(0, p) for p in InputFile("x", own, text.encode()).pieces())
     results = translate_pieces(items, by_sentence(function))
     return "".join(item.piece.render(own) for item, own in results)
 

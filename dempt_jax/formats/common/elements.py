@@ -18,7 +18,7 @@ DEEPEST = 100
 _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Element:
     """An XML element. Its name and the names of its attributes are in lower case."""
 
@@ -27,6 +27,29 @@ class Element:
     line: int
     parent: "Element | None" = None
     children: list["Element | str"] = field(default_factory=list)
+    #: Its tags as the file spells them. Only `xml_source.walk` fills these in.
+    opening: str = ""
+    closing: str = ""
+
+    @property
+    def local(self) -> str:
+        """The name without its prefix."""
+        return self.name.rpartition(":")[2]
+
+    def each(self, local: str) -> Iterator["Element"]:
+        """Yields the children with this name, whatever its prefix."""
+        return (c for c in self.children if isinstance(c, Element) and c.local == local)
+
+    def child(self, local: str) -> "Element | None":
+        return next(self.each(local), None)
+
+    def ancestors(self) -> list["Element"]:
+        """Lists the elements around it, the outermost first."""
+        return [*self.parent.ancestors(), self.parent] if self.parent else []
+
+    def inherited(self, attribute: str) -> str | None:
+        """Returns an attribute of the element, or else of the nearest ancestor that has it."""
+        return self.attributes.get(attribute) or (self.parent and self.parent.inherited(attribute))
 
     def all(self, name: str) -> Iterator["Element"]:
         """Yields the outermost descendants with this name."""
@@ -72,16 +95,16 @@ def segments_xml(ids: Iterable[tuple[str, int]], texts: Iterable[str]) -> str:
 
 def parse(stream: Stream, *names: str) -> Iterator[Element]:
     """Yields the outermost elements with these names, whole. Their ancestors have no children."""
-    return _Parser(stream, names).run()
+    return (part for part in Parser(stream, names).run() if isinstance(part, Element))
 
 
-class _Parser:
+class Parser:
     """Drives expat block by block, and keeps only the wanted elements in memory."""
 
     def __init__(self, stream: Stream, names: Collection[str]) -> None:
         self._stream, self._names = stream, names
         self._open: list[Element] = []
-        self._ready: list[Element] = []
+        self._ready: list[Element | str] = []
         #: The depth of the open wanted element (0 if none), and the characters since the last tag.
         self._wanted_depth, self._since_tag = 0, 0
         self._expat = parser = expat.ParserCreate("utf-8")
@@ -90,16 +113,16 @@ class _Parser:
         parser.CharacterDataHandler = self._text
         parser.EntityDeclHandler = parser.SkippedEntityHandler = self._entity
 
-    def run(self) -> Iterator[Element]:
+    def run(self) -> Iterator[Element | str]:
         try:
             for number, block in enumerate(self._stream.blocks()):
                 self._since_tag += len(block)
-                self._expat.Parse(block if number else block.lstrip("\ufeff \t\r\n"))
+                self._feed(block if number else block.lstrip("\ufeff \t\r\n"))
                 if self._since_tag > LONGEST_LINE:
                     raise too_long(self._stream.name, self._expat.CurrentLineNumber, "element")
                 yield from self._ready
                 self._ready = []
-            self._expat.Parse("", True)
+            self._feed("", last=True)
             yield from self._ready
         except expat.ExpatError as error:
             raise DemptError(
@@ -107,6 +130,12 @@ class _Parser:
                 f"({expat.ErrorString(error.code)}). Mend it; or, if it has <doc> and <seg> with "
                 "a bare & or <, give --format sgml."
             ) from None
+
+    def _feed(self, text: str, last: bool = False) -> None:
+        self._expat.Parse(text, last)
+
+    def _is_wanted(self, element: Element) -> bool:
+        return element.name in self._names
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
         if len(self._open) >= DEEPEST:
@@ -118,7 +147,7 @@ class _Parser:
         self._since_tag = 0
         if parent and self._wanted_depth:
             parent.children.append(element)
-        elif element.name in self._names:
+        elif self._is_wanted(element):
             self._wanted_depth = len(self._open)
 
     def _end(self, name: str) -> None:

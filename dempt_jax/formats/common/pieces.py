@@ -27,6 +27,8 @@ class Piece(NamedTuple):
     ends: bool = False
     #: Parts of sentences, such as a link's text, that must be found again in the translation.
     phrases: Sequence[str] = ()
+    #: Empty, or for each sentence the translation that it has already and keeps, if any.
+    kept: Sequence[str | None] = ()
 
     @classmethod
     def fixed(cls, line: int, text: str = "", ends: bool = False) -> "Piece":
@@ -54,6 +56,8 @@ class Side:
     lenient: bool = False
     #: Whether the file is to be translated, so that none of its text may be passed over.
     translating: bool = False
+    #: Whether a unit that has a translation gets a new one.
+    retranslate: bool = False
     #: The encoding that follows `#encoding=` in the file's name.
     stated_encoding: str | None = None
 

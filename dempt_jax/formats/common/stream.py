@@ -23,11 +23,17 @@ from dempt_jax.files import as_path, explain_errors, in_bucket
 
 #: The most characters in a line, and in a paragraph or a segment, which may span lines.
 LONGEST_LINE = 1_000_000
+#: The most characters in a file that is read whole.
+LONGEST_FILE = 20_000_000
 STANDARD_INPUT = "-"
 
 _BLOCK = 1 << 18
 _GZIP = b"\x1f\x8b"
-_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
+#: How XML, HTML and gettext declare an encoding.
+_DECLARED = re.compile(
+    rb"""(?is)(?:\s*<\?xml[^>]*encoding=["']|\s*<.{0,2048}?<meta[^>]*charset=["']?"""
+    rb"""|.{0,8192}?\nmsgstr ".{0,2048}?Content-Type: text/plain; charset=)([\w.-]+)"""
+)
 #: The encodings that a byte order mark states. That of UTF-32 starts with that of UTF-16.
 _MARKED = "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8"
 _SEVEN_BIT = "iso2022", "hz", "utf-7"
@@ -104,6 +110,18 @@ class Stream:
                 "older encoding, name that, as in --encoding cp1252."
             ) from None
 
+    def whole(self, kind: str, longest: int = LONGEST_FILE) -> str:
+        """Returns the text without a byte order mark. `kind` names its format, for an error."""
+        blocks, length = [], 0
+        for block in self.blocks():
+            blocks.append(block)
+            if (length := length + len(block)) > longest:
+                raise DemptError(
+                    f"{self.name} has over {longest:,} characters, which is the limit for {kind}. "
+                    "Split it into several files."
+                )
+        return "".join(blocks).removeprefix("\ufeff")
+
     def lines(self) -> Iterator[str]:
         """Yields the lines with their ends.
 
@@ -162,7 +180,7 @@ def too_long(name: str, line: int, what: str) -> DemptError:
 
 
 def _declared(head: bytes) -> str | None:
-    """Returns the encoding in an XML declaration, if it is ASCII-compatible and not UTF-8."""
+    """Returns the encoding that a file declares, if it is ASCII-compatible and not UTF-8."""
     match = _DECLARED.match(head)
     try:
         name = codecs.lookup(match[1].decode()).name if match else "utf-8"

@@ -9,14 +9,11 @@ from typing import Any
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Piece, Reader, Side
 from dempt_jax.formats.common.projection import piece_of
-from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
+from dempt_jax.formats.common.stream import LONGEST_FILE, LONGEST_LINE, Stream, too_long
 from dempt_jax.formats.markdown.parser import DEEPEST_BLOCK, as_commonmark, parser
 from dempt_jax.formats.markdown.text import BlockText
 from dempt_jax.formats.markdown.writing import HTML, checked_piece
 from dempt_jax.reporting import log
-
-#: The most characters that a file may have, as it is parsed whole.
-LONGEST_FILE = 20_000_000
 
 #: YAML or TOML, whose first line after any comments is a key or a table's name.
 _FRONT_MATTER = re.compile(

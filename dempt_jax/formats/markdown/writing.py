@@ -1,13 +1,13 @@
 """Writes a translation into Markdown so that it has its source's markup, and no other."""
 
 import collections
-import html
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from markdown_it import MarkdownIt
 
+from dempt_jax.formats import html
 from dempt_jax.formats.common.inline import Node, Nodes, Span, raw
 from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.formats.common.projection import Style, piece_of
@@ -35,7 +35,7 @@ def _may_start_a_line(character: str) -> bool:
 
 _USUAL = Style(_escape, _may_start_a_line)
 _WARY = Style(lambda *text: _BESIDE_A_LINK.sub(r"\\\g<0>", _escape(*text)), _may_start_a_line)
-HTML = Style(lambda text, _: html.escape(text, False).replace("{", "&#123;"), _may_start_a_line)
+HTML = html.TEXT._replace(may_start=_may_start_a_line)
 
 
 def checked_piece(nodes: Nodes, line: int, lang: str | None, env: dict[str, Any]) -> Piece:

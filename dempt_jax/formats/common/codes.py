@@ -1,0 +1,66 @@
+"""The inline codes of TMX and XLIFF, which share most of their names."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+
+from dempt_jax.formats.common.elements import Element
+from dempt_jax.formats.common.inline import Atom, Node, Span, sentence_of
+from dempt_jax.formats.common.units import code, pair_codes, placeholder, text_nodes
+from dempt_jax.formats.common.xml_source import source_of
+
+#: The elements around text.
+_SPANS = ("g", "pc", "mrk", "hi")
+#: The codes that open a pair and those that close one, and the attributes that link them.
+_OPENING = {"bpt": ("i", "rid", "id"), "bx": ("rid", "id"), "sc": ("id",), "sm": ("id",)}
+_CLOSING = {
+    "ept": ("i", "rid", "id"),
+    "ex": ("rid", "id"),
+    "ec": ("startref",),
+    "em": ("startref",),
+}
+#: The attributes that say what a code stands for.
+_MEANINGS = ("equiv-text", "equiv", "disp", "ctype", "subtype")
+
+
+def nodes_in(text: Element, data: Mapping[str, str] | None = None) -> list[Node]:
+    """Parses a source or a target. `data` has the original of each code, by its `dataRef`."""
+    return _nodes(text, data or {}, itertools.count(1), text.inherited("xml:space") == "preserve")
+
+
+def plain_text(text: Element | None) -> str:
+    """Returns a source or a target as one sentence."""
+    return sentence_of(nodes_in(text)) if text else ""
+
+
+def _nodes(
+    parent: Element, data: Mapping[str, str], numbers: Iterator[int], hard_breaks: bool
+) -> list[Node]:
+    marked: list[tuple[Node, str | None, str | None]] = []
+    for child in parent.children:
+        if isinstance(child, str):
+            marked += [(node, None, None) for node in text_nodes(child, hard_breaks)]
+            continue
+        attributes, markup = child.attributes, source_of(child)
+        if attributes.get("translate") == "no" or attributes.get("mtype") == "protected":
+            marked.append((Atom(code(markup), child.sentence()), None, None))
+        elif child.local in _SPANS and child.children:
+            inner = _nodes(child, data, numbers, hard_breaks)
+            marked.append((Span(code(child.opening), inner, code(child.closing)), None, None))
+        elif child.local in ("ph", "x"):
+            meanings = (
+                child.text(),
+                data.get(attributes.get("dataref", "")),
+                *map(attributes.get, _MEANINGS),
+            )
+            atom = placeholder(markup, next(filter(None, meanings), ""), next(numbers))
+            marked.append((atom, None, None))
+        else:
+            opens, closes = (_link(child, links) for links in (_OPENING, _CLOSING))
+            marked.append((Atom(code(markup)), opens, closes))
+    return pair_codes(marked)
+
+
+def _link(element: Element, links: Mapping[str, tuple[str, ...]]) -> str | None:
+    if element.local not in links:
+        return None
+    return next(filter(None, map(element.attributes.get, links[element.local])), "")

@@ -1,0 +1,277 @@
+"""Reads HTML. The parser only locates tags and text, so all else is written back unchanged."""
+
+import html
+import itertools
+import re
+from collections.abc import Iterator
+from html.parser import HTMLParser
+from typing import NamedTuple
+
+from dempt_jax.formats.common.inline import (
+    Atom,
+    Gap,
+    Node,
+    Span,
+    has_words,
+    paired,
+    raw,
+    sentence_of,
+)
+from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
+from dempt_jax.formats.common.projection import Style, piece_of
+from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
+from dempt_jax.formats.common.units import hole, with_holes
+from dempt_jax.formats.common.xml_source import with_attributes
+from dempt_jax.text.languages import bare_language, is_right_to_left
+
+#: The elements that may stand within a sentence. Any other ends it.
+_INLINE = [
+    "a",
+    "abbr",
+    "b",
+    "bdi",
+    "bdo",
+    "big",
+    "cite",
+    "code",
+    "data",
+    "del",
+    "dfn",
+    "em",
+    "font",
+    "i",
+    "img",
+    "ins",
+    "kbd",
+    "mark",
+    "math",
+    "q",
+    "s",
+    "samp",
+    "small",
+    "span",
+    "strike",
+    "strong",
+    "sub",
+    "sup",
+    "time",
+    "tt",
+    "u",
+    "var",
+    "wbr",
+]
+_VOID = [
+    "area",
+    "base",
+    "br",
+    "col",
+    "embed",
+    "hr",
+    "img",
+    "input",
+    "link",
+    "meta",
+    "source",
+    "track",
+    "wbr",
+]
+_UNTRANSLATED = ["script", "style", "pre", "textarea", "code", "kbd", "samp", "var", "tt", "math"]
+#: The elements that the start of each of these ends, if one is open.
+_IMPLIED = {"li": ["li"], "option": ["option"], "tr": ["tr", "td", "th"]}
+_IMPLIED |= {name: ["dd", "dt"] for name in ("dd", "dt")} | {n: ["td", "th"] for n in ("td", "th")}
+_ATTRIBUTES = "alt", "title", "placeholder", "label", "abbr", "aria-label", "aria-description"
+_META = re.compile(r"(?:(?:og|twitter):)?(?:title|description)|keywords")
+_TEXT = re.compile(r"(&#?\w{1,32};?)|([^\S\n\xa0]*\n[^\S\xa0]*)")
+_DEEPEST = 500
+
+TEXT = Style(lambda text, _: html.escape(text, False).replace("{", "&#123;"))
+_VALUE = Style(lambda text, _: html.escape(text).replace("{", "&#123;"))
+
+
+class _Token(NamedTuple):
+    """A `start` or `end` tag, `text`, or `other` markup such as a comment."""
+
+    kind: str
+    line: int
+    offset: int
+    name: str = ""
+    attributes: dict[str, str] = {}  # noqa: RUF012  It is never changed.
+
+
+class _Open(NamedTuple):
+    """An open element, and whether its text is translated."""
+
+    name: str
+    translated: bool
+
+
+def recognise(head: FileHead) -> bool:
+    return head.root == "html" or head.text.lstrip()[:14].lower() == "<!doctype html"
+
+
+def read(stream: Stream, side: Side) -> Reader:
+    return Reader(lambda: _Page(stream, side).pieces(), "HTML")
+
+
+class _Tokenizer(HTMLParser):
+    """Lists where each token of a text starts."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self._lines = [0, *(match.end() for match in re.finditer("\n", text))]
+        self.tokens: list[_Token] = []
+        self.feed(text)
+        self.close()
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self._add("start", tag, {name: value or "" for name, value in reversed(attrs)})
+
+    handle_startendtag = handle_starttag
+
+    def handle_endtag(self, tag: str) -> None:
+        self._add("end", tag, {})
+
+    def handle_data(self, data: str) -> None:
+        if not self.tokens or self.tokens[-1].kind != "text":
+            self._add("text", "", {})
+
+    def handle_comment(self, data: str) -> None:
+        self._add("other", "", {})
+
+    handle_decl = handle_pi = unknown_decl = handle_comment  # type: ignore[assignment]
+
+    def _add(self, kind: str, name: str, attributes: dict[str, str]) -> None:
+        line, column = self.getpos()
+        self.tokens.append(_Token(kind, line, self._lines[line - 1] + column, name, attributes))
+
+
+class _Page:
+    """Gathers a page's tokens into runs of inline content, and makes a piece of each."""
+
+    def __init__(self, stream: Stream, side: Side) -> None:
+        self._stream, self._side = stream, side
+        self._open = [_Open("", True)]
+        self._nodes: list[Node] = []
+        #: The pieces of the run's attributes.
+        self._values: list[Piece] = []
+        #: The depth of the open inline element that is not translated, and its first node.
+        self._verbatim: tuple[int, int] | None = None
+
+    def pieces(self) -> Iterator[Piece]:
+        text, line = self._stream.whole("HTML"), 1
+        tokens = [_Token("other", 1, 0), *_Tokenizer(text).tokens, _Token("end", 0, len(text))]
+        for token, following in itertools.pairwise(tokens):
+            written = text[token.offset : following.offset]
+            line = line if self._nodes else token.line
+            if token.kind == "text":
+                self._add_text(written, token.line)
+            elif token.kind == "other" or token.name in _INLINE:
+                self._nodes.append(Atom(self._tag(token, written)))
+                self._close_verbatim()
+            else:
+                self._nodes.append(Gap(self._tag(token, written), "stop"))
+                yield self._piece(line)
+        yield self._piece(line)
+
+    def _add_text(self, written: str, line: int) -> None:
+        if not self._open[-1].translated:
+            seen = re.sub(r"\s+", " ", html.unescape(written)) if self._verbatim else ""
+            self._nodes.append(Atom(written, seen))
+        elif len(written) > LONGEST_LINE:
+            raise too_long(self._stream.name, line, "text")
+        else:
+            self._nodes += _text_nodes(written)
+
+    def _close_verbatim(self) -> None:
+        """Makes one atom of an inline element that is not translated, once it has closed."""
+        if self._verbatim and len(self._open) <= self._verbatim[0]:
+            nodes = self._nodes[self._verbatim[1] :]
+            self._nodes[self._verbatim[1] :] = [Atom(raw(nodes), sentence_of(nodes)[:100])]
+            self._verbatim = None
+
+    def _piece(self, line: int) -> Piece:
+        nodes = paired(self._nodes)
+        if not has_words([node for node in nodes if not isinstance(node, Span)]):
+            # Links with no words between them are a menu, and no sentence.
+            nodes = [part for node in nodes for part in (node, Gap("", "stop"))]
+        piece = with_holes(piece_of(nodes, line, self._side.lang, TEXT), self._values)
+        self._nodes, self._values, self._verbatim = [], [], None
+        return piece
+
+    def _tag(self, token: _Token, written: str) -> str:
+        """Follows which elements are open, and returns the tag as it will be written."""
+        if token.kind == "end" and token.name in (names := [e.name for e in self._open]):
+            del self._open[len(names) - 1 - names[::-1].index(token.name) :]
+        if token.kind != "start":
+            return written
+        implied = _IMPLIED.get(token.name, []) + ["p"] * (
+            token.name not in (*_INLINE, "br", "input")
+        )
+        while self._open[-1].name in implied:
+            self._open.pop()
+        outer, translated = self._open[-1].translated, self._is_translated(token)
+        if token.name not in _VOID and not written.endswith("/>") and len(self._open) < _DEEPEST:
+            inside = translated and token.name not in _UNTRANSLATED
+            if outer and not inside and token.name in _INLINE and not self._verbatim:
+                self._verbatim = len(self._open), len(self._nodes)
+            self._open.append(_Open(token.name, inside))
+        changes = self._language_attributes(token) | self._encoding_attributes(token)
+        for name in _text_attributes(token) if translated else ():
+            value = _text_nodes(html.escape(token.attributes[name]))
+            if has_words(value):
+                changes[name] = hole(len(self._values))
+                self._values.append(piece_of(value, token.line, self._side.lang, _VALUE))
+        return with_attributes(written, changes)
+
+    def _is_translated(self, token: _Token) -> bool:
+        """Whether an element is translated. A quotation in a third language is not."""
+        attributes, source = token.attributes, self._side.lang
+        if "translate" in attributes:
+            return attributes["translate"].lower() != "no"
+        lang = attributes.get("lang") if token.name not in ("html", "body") else None
+        foreign = lang and source and bare_language(lang) != bare_language(source)
+        marked = "notranslate" in attributes.get("class", "").split()
+        return self._open[-1].translated and not foreign and not marked
+
+    def _language_attributes(self, token: _Token) -> dict[str, str]:
+        """Returns the `lang` and `dir` that the element has in the target language."""
+        target, attributes = self._side.target_lang, token.attributes
+        if not target or not self._is_translated(token):
+            return {}
+        changes = {name: target for name in ("lang", "xml:lang") if name in attributes}
+        changes |= {"lang": target} if token.name == "html" else {}
+        direction = "rtl" if is_right_to_left(target) else "ltr"
+        had = "rtl" if is_right_to_left(self._side.lang or "en") else "ltr"
+        if direction != had and (token.name == "html" or attributes.get("dir", "").lower() == had):
+            changes["dir"] = direction
+        return changes
+
+    def _encoding_attributes(self, token: _Token) -> dict[str, str]:
+        if token.name != "meta" or token.attributes.get("charset", "").lower() == "utf-8":
+            return {}
+        if token.attributes.get("http-equiv", "").lower() == "content-type":
+            return {"content": "text/html; charset=utf-8"}
+        return {"charset": "utf-8"} if "charset" in token.attributes else {}
+
+
+def _text_attributes(token: _Token) -> list[str]:
+    """Lists the element's attributes that people read."""
+    attributes, names = token.attributes, list(_ATTRIBUTES)
+    if token.name == "meta" and _META.fullmatch(
+        attributes.get("name") or attributes.get("property", "")
+    ):
+        names.append("content")
+    if token.name == "input" and attributes.get("type") in ("button", "submit", "reset"):
+        names.append("value")
+    return [name for name in names if name in attributes]
+
+
+def _text_nodes(written: str) -> list[Node]:
+    """Parses text into strings, character references and wrapped lines."""
+    nodes: list[Node] = []
+    done = 0
+    for match in _TEXT.finditer(written):
+        node = Atom(match[0], html.unescape(match[0]), optional=True) if match[1] else Gap(match[0])
+        nodes += [written[done : match.start()], node]
+        done = match.end()
+    return [*nodes, written[done:]]

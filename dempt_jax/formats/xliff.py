@@ -1,0 +1,178 @@
+"""Reads XLIFF 1.2 and 2.x. A unit without a translation gains one, marked as a machine's."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from dempt_jax.errors import DemptError
+from dempt_jax.formats.common import columns
+from dempt_jax.formats.common.codes import nodes_in, plain_text
+from dempt_jax.formats.common.elements import Element
+from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
+from dempt_jax.formats.common.stream import Stream
+from dempt_jax.formats.common.units import as_xml, check_language, combine, unit_piece
+from dempt_jax.formats.common.xml_source import (
+    indentation,
+    source_of,
+    walk,
+    with_attributes,
+    with_content,
+)
+
+_UNITS = "trans-unit", "unit"
+#: The attributes that name the two languages: on `<file>` in 1.2, and on `<xliff>` in 2.x.
+_LANGUAGES = ("source-language", "target-language"), ("srcLang", "trgLang")
+#: How a machine's translation is marked: on `<target>` in 1.2, and on `<segment>` in 2.x.
+_MACHINE_1 = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
+_MACHINE_2 = {"state": "translated", "subState": "dempt:mt-suggestion"}
+_UNTRANSLATED = "new", "needs-translation"
+
+
+def recognise(head: FileHead) -> bool:
+    return head.root == "xliff"
+
+
+def read(stream: Stream, side: Side) -> Reader:
+    """Reads each segment as a sentence, and each `<file>` as a document."""
+    elements = (part for part in walk(stream, *_UNITS) if isinstance(part, Element))
+    if (root := next(elements)).local != "xliff":
+        raise DemptError(f"{stream.name} has the root <{root.name}>, so it is not XLIFF.")
+    stated = _languages(root) or next(filter(None, map(_languages, elements)), None)
+    names = [
+        name or role for name, role in zip(stated or ("", ""), ("source", "target"), strict=False)
+    ]
+    if side.translating and stated:
+        check_language(stream.name, stated[0], side.source_lang, "source language")
+        check_language(stream.name, stated[1], side.target_lang, "target language")
+    reads_target = not side.translating and _column(names, side, stream.name) == 1
+
+    def pieces() -> Iterator[Piece]:
+        started = False
+        for part in walk(stream, *_UNITS):
+            if isinstance(part, str):
+                yield Piece.fixed(1, part)
+            elif part.local not in _UNITS:
+                ends = started and _is_file(part)
+                yield Piece.fixed(part.line, _opening(part, side, stream.name), ends)
+                started = started and not ends
+            elif part.inherited("translate") == "no":
+                yield Piece.fixed(part.line, source_of(part))
+            else:
+                piece = (_unit if part.local == "unit" else _trans_unit)(part, side, reads_target)
+                started = started or bool(piece.sentences)
+                yield piece
+
+    text = "target" if reads_target else "source"
+    return Reader(pieces, f"XLIFF {root.attributes.get('version', '')}, {text}", text)
+
+
+def _is_file(element: Element) -> bool:
+    return element.local == "file"
+
+
+def _languages(element: Element) -> tuple[str, str, str] | None:
+    """Returns the two languages that an element states, and the name of the second attribute."""
+    for source, target in _LANGUAGES:
+        if stated := element.attributes.get(source.lower()):
+            return stated, element.attributes.get(target.lower(), ""), target
+    return None
+
+
+def _column(names: Sequence[str], side: Side, file: str) -> int:
+    if side.column in ("source", "target"):
+        return int(side.column == "target")
+    return columns.text_column(names, side, file)
+
+
+def _opening(element: Element, side: Side, file: str) -> str:
+    """Returns an element's opening tag. One that states the languages gains the target's."""
+    if not side.translating or not (stated := _languages(element)):
+        return element.opening
+    source, target, attribute = stated
+    check_language(file, source, side.source_lang, "source language")
+    check_language(file, target, side.target_lang, "target language")
+    added = {attribute: side.target_lang} if side.target_lang and not target else {}
+    return with_attributes(element.opening, added)
+
+
+def _segment(
+    source: Element, target: Element | None, marked: Element | None, side: Side, reads_target: bool
+) -> Piece:
+    """Returns the piece of one segment. `marked` is the element that has its state."""
+    attributes = marked.attributes if marked else {}
+    state, existing = attributes.get("state", "initial"), plain_text(target)
+    # Tools fill a new target with a copy of its source.
+    if state in _UNTRANSLATED or (state == "initial" and existing == plain_text(source)):
+        target, existing = None, ""
+    unit = next(e for e in source.ancestors() if e.local in _UNITS)
+    data = {datum.attributes.get("id", ""): datum.text() for datum in unit.all("data")}
+    if not reads_target:
+        return unit_piece(nodes_in(source, data), source.line, side, existing)
+    by_machine = any("mt-suggestion" in value for value in attributes.values())
+    unreviewed = by_machine and state in ("translated", "needs-review-translation")
+    usable = target and not (unreviewed and side.role != "hypothesis")
+    return unit_piece(nodes_in(target, data) if target and usable else [], source.line, side)
+
+
+def _unit(unit: Element, side: Side, reads_target: bool) -> Piece:
+    """Returns the piece of a `<unit>` of XLIFF 2."""
+    found = ((s, s.child("source"), s.child("target")) for s in unit.each("segment"))
+    segments = [(segment, source, target) for segment, source, target in found if source]
+
+    def assemble(written: list[str]) -> str:
+        changed = {}
+        for (segment, source, target), text in zip(segments, written, strict=True):
+            if text:
+                inner = _with_target(source, target, as_xml(text), {})
+                content = "".join(source_of(child, inner) for child in segment.children)
+                changed[id(segment)] = with_content(segment, content, _MACHINE_2)
+        return source_of(unit, changed)
+
+    pieces = [_segment(s, t, segment, side, reads_target) for segment, s, t in segments]
+    return combine(pieces, unit.line, assemble)
+
+
+def _trans_unit(unit: Element, side: Side, reads_target: bool) -> Piece:
+    """Returns the piece of a `<trans-unit>` of XLIFF 1.2, which `<mrk>` may cut into segments."""
+    source, cut, target = (unit.child(name) for name in ("source", "seg-source", "target"))
+    if source is None:
+        return Piece.fixed(unit.line, source_of(unit))
+    sources, targets = _marked_segments(cut), _marked_segments(target)
+    is_whole = not sources or (plain_text(target) and not targets)
+    pairs = [(source, target)] if is_whole else [(s, targets.get(k)) for k, s in sources.items()]
+    write = functools.partial(_with_target, cut or source, target, attributes=_MACHINE_1)
+
+    def assemble(written: list[str]) -> str:
+        if not any(written):
+            return source_of(unit)
+        content = as_xml(written[0])
+        if cut and not is_whole:
+            marks = {
+                id(own): source_of(old) if old and not text else with_content(own, as_xml(text), {})
+                for (own, old), text in zip(pairs, written, strict=True)
+            }
+            content = "".join(source_of(child, marks) for child in cut.children)
+        inner = "".join(source_of(child, write(content)) for child in unit.children)
+        return with_content(
+            unit, inner, {"approved": "no"} if "approved" in unit.attributes else {}
+        )
+
+    return combine(
+        [_segment(s, t, target, side, reads_target) for s, t in pairs], unit.line, assemble
+    )
+
+
+def _marked_segments(text: Element | None) -> dict[str, Element]:
+    marks = (m for m in text.all("mrk") if m.attributes.get("mtype") == "seg") if text else ()
+    return {mark.attributes.get("mid", str(n)): mark for n, mark in enumerate(marks)}
+
+
+def _with_target(
+    source: Element, target: Element | None, content: str, attributes: dict[str, str]
+) -> dict[int, str]:
+    """Returns the change that fills the target, or adds one after the source."""
+    if target:
+        return {id(target): with_content(target, content, attributes)}
+    name = source.name.removesuffix(source.local) + "target"
+    space = {key: value for key, value in source.attributes.items() if key == "xml:space"}
+    opening = with_attributes(f"<{name}>", space | attributes)
+    return {id(source): f"{source_of(source)}{indentation(source)}{opening}{content}</{name}>"}
