@@ -9,6 +9,7 @@ from dempt_jax.formats.common.pieces import FileHead, Side
 from dempt_jax.formats.common.stream import Stream, split_encoding, suffix
 from dempt_jax.formats.common.table import Table
 from dempt_jax.formats.foreign import refuse_foreign
+from dempt_jax.reporting import log
 from dempt_jax.text.glossary import Glossary
 
 _ADVICE = "Name the two columns after their languages, or source and target."
@@ -35,6 +36,11 @@ def read_glossary(name: str, side: Side) -> Glossary:
     else:
         source = int(table.names[0] == columns.ID and len(table.names) > 2)
         target = source + 1
+        if len(table.names) > target + 1:
+            log.warning(
+                f"{name} has no known header, so column {source + 1} is read as the terms and "
+                f"column {target + 1} as their translations. {_ADVICE}"
+            )
     rows = (row for row in table.body() if "".join(row[1]).strip() and row[1][0][:2] != "# ")
     padded = ((line, cells + [""] * max(source, target)) for line, cells in rows)
     return Glossary((row[source], row[target], f"{name}, line {line}") for line, row in padded)

@@ -4,6 +4,7 @@ All else is written back as the file spelt it.
 """
 
 import functools
+import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ LONGEST_ARRAY = 100_000_000
 
 _ARRAY = re.compile(r'\ufeff?\s*\[\s*(?=\{\s*")')
 _SEPARATOR = re.compile(r"\s*[,:]?\s*")
+_SAMPLE = 20
 _DECODER = json.JSONDecoder()
 
 
@@ -45,8 +47,10 @@ def read(stream: Stream, side: Side) -> Reader:
     """Reads each object as a sentence, or as a document if its text is a list."""
     is_array = _ARRAY.match(next(stream.blocks(), ""))
     kind, objects = ("A JSON array", _array) if is_array else ("JSON Lines", _lines)
-    first = next((_fields(found.record) for found in objects(stream) if found.record), None)
-    if first is None:
+    first: dict[Any, Any] = {}  # Each key of the first objects, with its first value.
+    for found in itertools.islice(objects(stream), _SAMPLE):
+        first |= {key: value for key, value in _fields(found.record).items() if key not in first}
+    if not first:
         return Reader(lambda: iter(()), kind)
     document = columns.document_column(list(first), side, stream.name)
     document_key = None if document is None else list(first)[document]
@@ -74,7 +78,8 @@ def read(stream: Stream, side: Side) -> Reader:
             is_document = isinstance(value, list)
             sentences: Any = value if is_document else [value]
             if not all(isinstance(s, str) and "\0" not in s for s in sentences):
-                raise DemptError(f"{place}: {key!r} must be a sentence or a list of them.")
+                fault = "must be a sentence or a list of them" if key in fields else "is missing"
+                raise DemptError(f"{place}: {key!r} {fault}.")
             check_languages([fields.get(name) for name in names], place)
             if is_document or fields.get(document_key, current) != current:
                 yield Piece.fixed(found.line, ends=started)
@@ -96,7 +101,8 @@ def _lines(stream: Stream) -> Iterator[_Object]:
         except (ValueError, RecursionError) as error:
             raise DemptError(
                 f"{stream.name}, line {number}: this is not JSON Lines, which has one object on "
-                f"each line ({first_line(error)}). Mend the line, or check --format."
+                f"each line, or an array of objects ({first_line(error)}). Other JSON, such as a "
+                "file of keys and strings, is not read."
             ) from None
         if record:
             yield _Object(number, record, raw)

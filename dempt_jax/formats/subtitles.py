@@ -24,8 +24,12 @@ from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
 
-#: Players also accept a short arrow, and a colon before the milliseconds.
-TIMING = re.compile(r"\ufeff?\s*\d+(:\d+){1,3}([.,]\d+)?\s*[-–—]{1,3} ?>\s*\d+:\d+")
+#: Players also accept a short or a missing arrow, and a colon before the milliseconds.
+TIMING = re.compile(
+    r"\ufeff?\s*(?:-?\d[\d:.,]*\s*-->|\d+(?::\d+){1,3}(?:[.,]\d+)?\s*[-–—]{1,3} ?>"
+    r"|\d+:\d+:\d+[.,]\d+\W+(?=\d+:\d+:\d+[.,]\d))\s*-?\d"
+)
+_TIME = re.compile(r"(?:(\d+):)?(\d+):(\d+)(?:[.,:]\d+)?")
 
 _MARKUP = regex.compile(
     r"(?P<ruby><ruby>.{0,500}?</ruby>)|(?P<voice><v[ .][^<>]{0,200}>|</v>)"
@@ -35,13 +39,14 @@ _MARKUP = regex.compile(
 #: In ruby, a reading and all tags. What is left is the base text.
 _READING = re.compile(r"<rt>.*?(?:</rt>|(?=</ruby>))|<[^<>]*>")
 _DIRECTION = r"(?:\p{Bidi_Control}|&lrm;|&rlm;)"
-_SPEAKER = regex.compile(rf"(?:\s|{_DIRECTION})*+(?:(?:[-–—♪]|>>)\s*)?")
+_SPEAKER = regex.compile(rf"(?:\s|{_DIRECTION})*+(?:(?:-(?!\d)|[–—♪]|>>|&gt;&gt;)\s*)?")
 _RIGHT_TO_LEFT = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}]")
 _ENDED = regex.compile(r"[\p{Sentence_Terminal}…♪)\]]\W{0,3}$")
 #: WebVTT's blocks that are not shown.
 _COMMENT = re.compile(r"(?:NOTE|STYLE|REGION)(?:\s|$)")
 #: The most cues that a sentence is spread over, and that a run of joined sentences is.
 _MOST_CUES, _LONGEST_RUN = 4, 100
+_LONGEST_PAUSE = 5  # Seconds, within a sentence.
 
 
 class _Cue(NamedTuple):
@@ -51,6 +56,8 @@ class _Cue(NamedTuple):
     #: Everything since the previous cue's text: blank lines, comments, the number and the times.
     before: str
     lines: list[str]
+    #: The seconds since the previous cue ended.
+    pause: int = 0
 
 
 def recognise_srt(head: FileHead) -> bool:
@@ -83,7 +90,7 @@ def _pieces(stream: Stream, side: Side, style: Style) -> Iterator[Piece]:
         opening, text, closing = parse_lines(cue.lines, _SPEAKER, _nodes)
         text, has_dash = paired(text), regex.sub(_DIRECTION, "", opening).strip()
         has_room = in_sentence < _MOST_CUES and in_run < _LONGEST_RUN
-        if has_room and not has_dash and _continues(last, text):
+        if has_room and not has_dash and cue.pause <= _LONGEST_PAUSE and _continues(last, text):
             end = nodes.pop()
             assert isinstance(end, Gap)
             nodes.append(Gap(end.raw + cue.before + opening, "cue"))
@@ -116,7 +123,9 @@ def _with_direction(line: str) -> str:
     Many players lay a line out from left to right, unless it starts with a right-to-left mark.
     """
     line = regex.sub(_DIRECTION, "", line)
-    return f"\u200f{line}" if _RIGHT_TO_LEFT.search(line) and not _COMMENT.match(line) else line
+    letters = sum(map(str.isalpha, re.sub("<[^<>]*>", "", line)))
+    mostly = 2 * len(_RIGHT_TO_LEFT.findall(line)) > letters
+    return f"\u200f{line}" if mostly and not _COMMENT.match(line) else line
 
 
 def _continues(earlier: Sequence[Node], later: Sequence[Node]) -> bool:
@@ -139,18 +148,23 @@ def _cues(stream: Stream) -> Iterator[_Cue]:
 
     Players show the text after a blank line within a cue, so it counts as a further cue.
     """
-    before, has_cues = "", False
+    before, has_cues, ended, is_vtt = "", False, 0, False
     for number, timing, lines, is_last in _sections(stream):
         before, has_cues = before + timing, has_cues or bool(timing)
+        is_vtt = is_vtt or (not timing and "WEBVTT" in "".join(lines[:5]))
+        times = [
+            int(h or 0) * 3600 + int(m) * 60 + int(s) for h, m, s in _TIME.findall(timing[:60])
+        ]
+        pause, ended = (times[0] - ended, times[1]) if len(times) > 1 else (0, ended)
         blocks = [list(run) for _, run in itertools.groupby(lines, lambda line: not line.strip())]
         name = ""  # The number or the name of the next cue.
         if not is_last and blocks and (last := blocks[-1])[-1].strip():
             stands_apart = len(blocks) > 1 and len(last) == 1
             name = last.pop() if stands_apart or last[-1].strip("\ufeff \r\n").isdigit() else ""
         for index, block in enumerate(filter(None, blocks)):
-            if timing and block[0].strip() and not (index and _COMMENT.match(block[0])):
-                yield _Cue(number, before, block)
-                before = ""
+            if timing and block[0].strip() and not (is_vtt and index and _COMMENT.match(block[0])):
+                yield _Cue(number, before, block, pause)
+                before, pause = "", 0
             else:
                 before += "".join(block)
             number += len(block)

@@ -185,7 +185,7 @@ def _check_output_kind(text: InputFile, output: Path) -> None:
         return
     promised = format_named("wmt-xml") if ending == "xml" else format_by_suffix(output.name)
     differs = promised and promised != own and promised.kind == own.kind and own.name != "text"
-    if differs or (own.binary and ending and promised != own):
+    if differs or (ending and promised != own and (own.binary or (promised and promised.binary))):
         plain = " Or name it .txt, for plain lines." * (own.kind == "corpus")
         raise DemptError(
             f"{text.name} is written back as {own.name}, which {output} would not hold by its "

@@ -19,16 +19,17 @@ from dempt_jax.text.languages import bare_language
 
 #: A copy of these would make the output a second checkout.
 _VERSION_CONTROL = (".git", ".hg", ".svn")
-#: The `.txt` files that programs read by their names.
+#: The paths of text files that are for programs, or are part of other people's packages.
 _FOR_PROGRAMS = re.compile(
-    r"(robots|ads|app-ads|security|CMakeLists|runtime|constraints)\.txt|requirements.*\.txt"
+    r"(?:^|/)(?:robots|ads|app-ads|security|CMakeLists|runtime|constraints|VERSION)\.txt$"
+    r"|requirements[^/]*(?:/[^/]*)?\.txt$|\.LICENSE\.txt$|(?:^|/)node_modules/"
 )
 _KINDS_NAMED = 12
 
 
 def sort_folder(folder: Path, chosen: str | None, side: Side) -> tuple[list[InputFile], list[Path]]:
     """Returns the documents, and every other entry. `chosen` is the ending that follows `#`."""
-    endings = [chosen.lower()] if chosen else [*suffixes_of("lines", "document")]
+    endings = [chosen.lower().lstrip(".")] if chosen else [*suffixes_of("lines", "document")]
     endings += [bare_language(side.lang)] if side.lang and not chosen else []
     endings += [s for own in FORMATS if own.is_work and not chosen for s in own.suffixes]
     if side.options.format and format_named(side.options.format).kind == "corpus":
@@ -37,11 +38,13 @@ def sort_folder(folder: Path, chosen: str | None, side: Side) -> tuple[list[Inpu
     # Beside files with suffixes, one without is a script, a Makefile or the like.
     if any(suffix(path.name) for path in files):
         files = [path for path in files if suffix(path.name) or path.name.upper() == "README"]
-    files = [f for f in files if suffix(f.name) in endings and not _FOR_PROGRAMS.fullmatch(f.name)]
+    files = [
+        f for f in files if suffix(f.name) in endings and _is_source(f.relative_to(folder), side)
+    ]
     if not files:
         raise DemptError(
             f"{folder} has no file that ends in .{', .'.join(filter(None, endings))}. Name the "
-            f"ending to translate, as in '{folder}#rst'."
+            f"ending to translate, as in '{folder}#tmx'."
         )
     texts = list(filter(None, (_open(path, side) for path in files)))
     documents = {Path(text.file) for text in texts}
@@ -64,6 +67,13 @@ def copy_entry(path: Path, folder: Path, target: Path) -> None:
         target.mkdir(exist_ok=True)
     else:
         shutil.copy2(path, target)
+
+
+def _is_source(path: Path, side: Side) -> bool:
+    """Whether a file is for people, and is not named as a translation, as `index.en.md` is."""
+    translated = side.target_lang != side.lang and side.target_lang in path.name.split(".")[1:-1]
+    is_work = (own := format_by_suffix(path.name)) and own.is_work
+    return bool(is_work or not translated) and not _FOR_PROGRAMS.search(path.as_posix())
 
 
 def _open(path: Path, side: Side) -> InputFile | None:

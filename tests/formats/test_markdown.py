@@ -67,6 +67,24 @@ def test_commonmark(name, caplog):
     ("format", "expected"),
     [
         ("markdown", "---\n# réglages\ntitle: ma page\n---\n\nUN TEXTE.\n"),
+        (
+            "markdown",
+            "---\nlast update: hier\n---\n## UN TITRE { #id }\n\nVOIR [ICI](a){ .b } ET LÀ.\n",
+        ),
+        (
+            "markdown",
+            '--8<-- "a.md"\n\n::: a.b\n    options: c\n\n*[a]: b\n\nUN MOT\n:   SON SENS.\n',
+        ),
+        (
+            "markdown",
+            "<figure markdown>\n![UNE IMAGE](a.png)\n</figure>\n\n/// note | UN TITRE\n///\n",
+        ),
+        ("markdown", "VOIR [LE GUIDE]({{ a }}/b.html) ET [LA CLASSE][a.b] ICI."),
+        ("markdown", "{% if a %}OUI{% else %}NON{% endif %}\n\n{% raw %}\na\n\nb\n{% endraw %}\n"),
+        ("markdown", "<summary>VOIR</summary>\n```\nun\ndeux\n```\n"),
+        ("markdown", "import a from 'b';\n\n<div>\n[UN LIEN](a.md)\n</div>\n"),
+        ("mdx", 'export const a = {\n\n  b: c\n};\n\n<card\n  d="e"\n>\nUN MOT\n</card>\n'),
+        ("mdx", "- IMPORT DES DONNÉES\n\n{/* a */} UN MOT <>ICI</>.\n"),
         ("markdown", "---\nUN TITRE\n---\n"),
         (
             "markdown",

@@ -56,7 +56,14 @@ def test_tabs_alone_make_no_table_for_decode(decode, save, caplog):
 
 
 @pytest.mark.parametrize(
-    "first", [("Salut", "Hi"), ("non", "no"), ("document", "document"), ("français", "French")]
+    "first",
+    [
+        ("Salut", "Hi"),
+        ("en route", "on the way"),
+        ("non", "no"),
+        ("document", "document"),
+        ("français", "French"),
+    ],
 )
 def test_a_first_pair_is_no_header(save, first):
     path = save("a.tsv", "\t".join(first) + "\nchat\tcat\n")
@@ -71,6 +78,12 @@ def test_a_first_pair_is_no_header(save, first):
         "Anglais;Français\ncat;chat\n",
         "Englisch;Französisch\ncat;chat\n",
         "eng_Latn,fra_Latn\ncat,chat\n",
+        "Source (EN),Target (FR)\ncat,chat\n",
+        "title_en,title_fr\ncat,chat\n",
+        "Terme anglais;Terme français\ncat;chat\n",
+        "Export,2024\nen,fr\ncat,chat\n",
+        "No.,en,fr\n1,cat,chat\n",
+        "ID,Source term,Target term\nT1,chat,cat\n",
         "En,Fr\ncat,chat\n",
         "fr,en,\nchat,cat,relu\n",
         "Mes termes\n\nfr,en\nchat,cat\n",
@@ -83,6 +96,23 @@ def test_corpora_and_glossaries_find_their_columns(save, text):
     path = save("a.csv", text)
     assert pairs(path) == [("chat", "cat")]
     assert read_glossary(path, side()).entries == {("chat",): "cat"}
+
+
+@pytest.mark.parametrize("header", ["key,text", "key,value", "id,texte", "label,text"])
+def test_keys_are_not_translated(decode, header):
+    assert decode("a.csv", f"{header}\nok,Valider\n").endswith("ok,Valider,VALIDER\n")
+
+
+def test_of_several_columns_in_a_language_the_region_decides(save):
+    for header in ("fr-FR,fr-CA", "French (France),French (Canada)"):
+        assert read_documents(save("a.csv", f"{header}\na,b\n"), lang="fr-CA") == [Document(["b"])]
+    with pytest.raises(DemptError, match="several columns in fr"):
+        read_documents(save("a.csv", "fr (notes),fr (texte)\na,b\n"), lang="fr")
+
+
+def test_codes_in_every_row_are_no_header(save, caplog):
+    glossary = read_glossary(save("a.csv", "chat,cat,fr,en\nchien,dog,fr,en\n"), side())
+    assert [*glossary.entries.values()] == ["cat", "dog"] and "no known header" in caplog.text
 
 
 def test_a_glossary_in_other_languages_is_refused(save):
@@ -138,7 +168,7 @@ def test_a_row_in_another_language_is_refused(decode):
     [
         ("a.yml", "a: Bonjour.", "a resource file"),
         ("a", "\ufeff{\\rtf1 Bonjour.}", "a word processor's document"),
-        ("a.py", "print(1)\n", "source code"),
+        ("a.py", "print(1)\n", "source code or a program's data"),
         ("a", b"%PDF-1.4\n\xe2\xe3", "a PDF"),
         ("a.ods", b"PK\x03\x04\0\xff", "a workbook"),
     ],
@@ -192,6 +222,7 @@ def test_wmt_collections_stay(decode):
 
 def test_all_but_a_folders_documents_arrives_as_it_was(save, tmp_path, caplog):
     others = "Makefile", "CNAME", "robots.txt", ".htaccess", ".github/a.md", "bin/build"
+    others += "a.en.md", "node_modules/a/README.md", "requirements/docs.txt"
     for name in (*others, "a.md", "README", ".git/HEAD"):
         os.chmod(save(f"in/{name}", "un\n"), 0o750)
     (tmp_path / "in/empty").mkdir()
@@ -207,4 +238,4 @@ def test_all_but_a_folders_documents_arrives_as_it_was(save, tmp_path, caplog):
         assert (out / "empty").is_dir() and not (out / ".git").exists()
     with caplog.at_level("INFO", "dempt_jax"):
         job.report()
-    assert "Makefile" in caplog.text and ".md (2)" in caplog.text
+    assert "Makefile" in caplog.text and ".md (4)" in caplog.text

@@ -73,3 +73,13 @@ def test_a_break_goes_to_punctuation_nearby():
 def test_a_sentence_after_joined_cues_stays_whole():
     text = cues("Quand il vint,", "il pleuvait,", "et il rit. Puis,", "plus tard,", "il partit.")
     assert sentences(text)[1] == "Puis, plus tard, il partit."
+
+
+def test_what_looks_like_one_sentence_but_is_not():
+    apart = cues("Il est ici et", "là.").replace(
+        "00:01,000 --> 00:01,900", "20:01,000 --> 20:01,900"
+    )
+    assert sentences(apart) == ["Il est ici et", "là."]
+    assert sentences(cues("Il fait\n-5 degrés.")) == ["Il fait -5 degrés."]
+    damaged = "1\n-0:01,0 --> 0:02,0\nUn.\n\n2\n00:00:03,000 00:00:04,000\nDeux.\n\nNOTE LUE\n"
+    assert sentences(damaged) == ["Un.", "Deux.", "NOTE LUE"]

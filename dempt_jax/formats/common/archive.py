@@ -16,6 +16,9 @@ def holds(stream: Stream, member: str) -> bool:
     """Whether the file is an archive with this member."""
     if not stream.head().startswith(b"PK\x03\x04"):
         return False
+    with stream.open() as file:
+        if not zipfile.is_zipfile(file):
+            return False
     with open_archive(stream, "a zip archive") as archive:
         return member in archive.namelist()
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Side
-from dempt_jax.text.languages import LANGUAGES, bare_language, names_of
+from dempt_jax.text.languages import LANGUAGES, bare_language, closest_code, language_name, names_of
 
 #: The column that gets the translation, and the one that does if the user has filled the first.
 HYPOTHESIS, OWN_HYPOTHESIS = "hypothesis", "dempt_hypothesis"
@@ -19,7 +19,10 @@ _ROLES = {
     "hypothesis": ("dempthypothesis", HYPOTHESIS, "hyp", "mt", "output", "prediction"),
 }
 _DOCUMENT = ("document", "doc", "documentid", "docid", "docname", "talkid", "article", "articleid")
-_OTHER = (ID, "index", "line", "segid", "segmentid", "sentid", "domain", "")
+_IDS = (ID, "key", "index", "line", "segid", "segmentid", "sentid")
+_OTHER = (*_IDS, "domain", "label", "context", "locale", "comment", "note", "notes", "count", "")
+#: Words that add nothing to a column's name, unless they are all of it.
+_FILLERS = "text", "sentence", "sentences", "string", "term"
 #: The columns in which each row states its own languages, such as `src_lang`.
 _STATED = {
     name + ending: role
@@ -27,6 +30,7 @@ _STATED = {
     for name in _ROLES[role]
     for ending in ("lang", "language", "locale")
 }
+_TAG = re.compile(r"[a-z]{2,3}([-_]([a-z]{2}|[a-z]{4}|\d{3}))*")
 _CODES = {name.lower(): code for code, name in LANGUAGES.items()}
 
 
@@ -35,7 +39,12 @@ def count_names(cells: Sequence[str], side: Side) -> int:
 
     A row that says the same thing twice, as `document, document` does, is a translation instead.
     """
+    if any(_languages_in_words(cells, side)):
+        return 2
     meanings = [meaning for cell in cells if (meaning := _meaning(cell, side))]
+    meanings += ["key"] * (
+        len(cells) > 1 and cells[0].strip().lower() in (ID, "key") and not meanings
+    )
     if len(meanings) > 1 and len(set(meanings)) == 1:
         return 0
     if len(meanings) == 1 and meanings[0] in LANGUAGES and _languages(side):
@@ -56,6 +65,10 @@ def text_column(names: Sequence[str], side: Side, file: str, advice: str | None 
     if side.column:
         return _named(names, side.column, file, "after #")
     keys, languages = [*map(_key, names)], [_language(name, side) for name in names]
+    if not set(_languages(side)) <= set(languages):
+        languages = [
+            a or b for a, b in zip(languages, _languages_in_words(names, side), strict=True)
+        ]
     role = "source" if side.role == "source" else "target"
     lang, other = side.lang, side.target_lang if role == "source" else side.source_lang
     not_text = {*_DOCUMENT, *_OTHER, *_STATED, *_ROLES[HYPOTHESIS]}
@@ -65,7 +78,7 @@ def text_column(names: Sequence[str], side: Side, file: str, advice: str | None 
         [i for i, name in enumerate(names) if side.role == HYPOTHESIS and name == OWN_HYPOTHESIS],
         [i for i, key in enumerate(keys) if side.role == HYPOTHESIS and key in _ROLES[HYPOTHESIS]],
         [i for i, key in enumerate(keys) if lang and key == _key(lang)],
-        [i for i, code in enumerate(languages) if lang and code == bare_language(lang)],
+        _in_language(names, languages, lang, file) if lang else [],
         [i for wanted in _ROLES[role] for i, key in enumerate(keys) if key == wanted],
     )
     if matches := next(filter(None, rankings), None):
@@ -80,7 +93,7 @@ def text_column(names: Sequence[str], side: Side, file: str, advice: str | None 
         if len(texts) == 2:
             return texts[role == "target"]
     wanted = f"{role} ({lang})" if lang else role
-    example = f"{file}#{names[texts[-1] if texts else 0]}"
+    example = f"{file}#{names[texts[0] if texts else 0] or 1}"
     raise DemptError(
         f"{file}: cannot tell which column is the {wanted}. It has: {', '.join(names)}. "
         + (advice or f"Name one after the file, as in '{example}'.")
@@ -113,6 +126,38 @@ def language_check(names: Sequence[str], side: Side) -> Callable[[Sequence[objec
     return check
 
 
+def _in_language(
+    names: Sequence[str], languages: Sequence[str | None], lang: str, file: str
+) -> list[int]:
+    """Returns the column in a language, if any. Of several, the region or script decides."""
+    own = {names[i].strip(): i for i, code in enumerate(languages) if code == bare_language(lang)}
+    if len(own) < 2:
+        return list(own.values())
+    if all(_TAG.fullmatch(name.lower()) for name in own):
+        has_region = lang != bare_language(lang)
+        return [own[(has_region and closest_code(lang, own)) or next(iter(own))]]
+    if exact := [
+        i for name, i in own.items() if name.lower() in (lang.lower(), language_name(lang).lower())
+    ]:
+        return exact
+    raise DemptError(
+        f"{file} has several columns in {lang}: {', '.join(own)}. Name the right one {lang}."
+    )
+
+
+def _languages_in_words(names: Sequence[str], side: Side) -> list[str | None]:
+    """Returns the language in each short name such as `title_fr`, if the side's two are found so.
+
+    One alone may be chance, as in `en route`.
+    """
+    words = (re.findall(r"[^\W_]+", name) for name in names)
+    codes = (
+        {_language(w, side) for w in own if len(own) <= 3} & {*_languages(side)} for own in words
+    )
+    found = [own.pop() if len(own) == 1 else None for own in codes]
+    return found if len(set(found) - {None}) == 2 else [None] * len(names)
+
+
 def _named(names: Sequence[str], wanted: str, file: str, place: str) -> int:
     """Finds the column that the user named: exactly, by normalised name, or by number from 1."""
     for candidates in (names, [*map(_key, names)], [str(n + 1) for n in range(len(names))]):
@@ -138,7 +183,7 @@ def _meaning(name: str, side: Side) -> str | None:
 def _key(name: str | None) -> str:
     """Normalises a column's name: `Source text` and `source_sentence` give `source`."""
     words = re.findall(r"[^\W_]+", (name or "").lower())
-    return "".join([w for w in words if w not in ("text", "sentence", "sentences")] or words)
+    return "".join([w for w in words if w not in _FILLERS] or words)
 
 
 def _languages(side: Side) -> tuple[str, ...]:
@@ -153,7 +198,7 @@ def _language(name: str, side: Side) -> str | None:
     """
     written = re.sub(r"(?i)^(text|sentence)[ _]|[ _](text|sentence)$|\s*\(.*\)$", "", name.strip())
     name, own = written.lower(), _languages(side)
-    if re.fullmatch(r"[a-z]{2,3}([-_]([a-z]{2}|[a-z]{4}|\d{3}))*", name) and name != ID:
+    if _TAG.fullmatch(name) and name != ID:
         code = bare_language(name)
         is_word = written.istitle() and written.isalpha()  # Such as `Hi` or `No`.
         if code in own or (code in LANGUAGES and not is_word):

@@ -53,7 +53,7 @@ JOINT = Atom("", " ", optional=True)
 _BEFORE_A_NAME = regex.compile(r"(?<![\w.])(?:\p{Lu}|[A-Z][b-df-hj-np-tv-xz]{1,2}|MM|Prof)\.\s*$")
 _TWO_WORDS = regex.compile(rf"(?:(?={LETTER})\D){{4}}")
 _CLOSERS = regex.compile(r"[\p{Pe}\p{Pf}]*")
-_TAG = re.compile(r"<(/?)([A-Za-z0-9][\w:-]*)[\s.>]")
+_TAG = re.compile(r"<(/?)([A-Za-z0-9][\w:-]*|(?=>))[\s.>]")
 #: HTML's tags that end a sentence.
 BLOCK_TAG = re.compile(
     r"</?(?:br|hr|p|div|h[1-6]|[uod]l|li|d[td]|t(?:able|head|body|foot|[rdh])|caption|blockquote"

@@ -54,12 +54,20 @@ def _filled(cells: Sequence[str]) -> int:
 
 
 def _header(rows: Sequence[Row], side: Side, known: int) -> Row | None:
-    """Returns the header, if the first row of several cells, or else the first row, is one."""
+    """Returns the header: the first row of several cells, or the row after it, or the first row."""
     filled = [row for row in rows if _filled(row[1])]
-    full = (row for row in filled if _filled(row[1]) > 1)
-    for number, cells in (*itertools.islice(full, 1), *filled[:1]):
-        short = all(len(cell) < 60 and not cell.strip().endswith(".") for cell in cells)
-        if short and columns.count_names(cells, side) >= known:
+    full = [row for row in filled if _filled(row[1]) > 1]
+    candidates = [(row, known) for row in (*full[:1], *filled[:1])] + [
+        (row, 2) for row in full[1:2]
+    ]
+    for (number, cells), least in candidates:
+        # A cell that another row repeats, as a language's code may be, is a value and no name.
+        others = {pair for line, row in full[:3] if line != number for pair in enumerate(row)}
+        count = columns.count_names([c for n, c in enumerate(cells) if (n, c) not in others], side)
+        is_text = any(
+            len(cell) >= 60 or (count < 2 and cell.strip().endswith(".")) for cell in cells
+        )
+        if count >= least and not is_text:
             return number, cells
     return None
 

@@ -49,13 +49,13 @@ def with_content(element: Element, content: str, attributes: Mapping[str, str]) 
 def with_attributes(opening: str, attributes: Mapping[str, str]) -> str:
     """Sets attributes in an opening tag of XML or HTML, and leaves the others as they are."""
     for name, value in attributes.items():
-        written = f' {name}="{escape(value)}"'
         found = next(
             (m for m in _ATTRIBUTE.finditer(opening) if m[1].lower() == name.lower()), None
         )
         end = len(opening[: -2 if opening.endswith("/>") else -1].rstrip())
         start, end = found.span() if found else (end, end)
-        opening = opening[:start] + written + opening[end:]
+        spelt = opening[start : found.end(1)] if found else f" {name}"
+        opening = f'{opening[:start]}{spelt}="{escape(value)}"{opening[end:]}'
     return opening
 
 

@@ -19,18 +19,36 @@ _FORMULAS = (
     (r"\\\[(?:\s*$|.*[=^_\\].*\\\]\s*$)", r"\\\]\s*$"),
     (r"\\begin\{\w+\*?\}", r"\\end\{\w+\*?\}\s*$"),
 )
-_SCRIPTS = ((r"(?:import|export)\s", r"^\s*$"), (r"\{\s*/\*", r"\*/\s*\}"))
+_DIRECTIVES = (
+    (r"\[TOC\]\s*$|-+8<-+|\*\[[^\]]+\]:|///\s*$", ""),  # MkDocs: contents, snippet, abbreviation
+    (r"::: \w+\.[\w.]+\s*$", r"^$"),  # mkdocstrings
+    (r"\{%-?\s*(?:highlight|raw)\b", r"\{%-?\s*end(?:highlight|raw)"),
+)
+#: The line that opens an import or an export of MDX.
+SCRIPT = re.compile(
+    r"""import\s(?:.*\sfrom\s+["']|\s*["'{*])|export\s+(?:const|default|function|let|var|class|[{*])"""
+)
+_SCRIPTS = (
+    (SCRIPT.pattern, r"^$"),
+    (r"\{\s*/\*(?!.*\*/\s*\}\s*\S)", r"\*/\s*\}"),
+    (r"<!--(?!.*-->\s*\S)", "-->"),
+    (r"<pre\b", "</pre>"),
+    (r"\{`", r"`\}"),
+    (r"<[A-Za-z][\w.]*(?:\s[^>]*)?$", r">\s*$"),  # A tag over several lines
+)
 _LONGEST_BLOCK = 500  # Lines. An opening whose end is further off is taken for text.
 
-#: The line that opens an indented block: a MkDocs admonition or tab, or a footnote.
+#: The line that opens an indented block: a MkDocs admonition or tab, a footnote or a definition.
 _OPENER = re.compile(
     r"""(?P<indent>[ >]*)(?:
-        (?:!!!|\?\?\?\+?)[ ]+[a-z][\w -]*(?:"(?P<title>.*)")?\s*$
+        (?:!!!|\?\?\?\+?)[ ]+[A-Za-z][\w -]*(?:["'](?P<title>.*)["'])?\s*$
       | ===[!+]*[ ]+"(?P<tab>.*)"\s*$
-      | \[\^[^\]\s]{1,99}\]:[ ]*(?P<note>.*)
+      | (?:\[\^[^\]\s]{1,99}\]:[ ]*|:[ ]{3}|:\t)(?P<note>.*)
     )""",
     re.VERBOSE,
 )
+#: A tag on a line of its own, whose contents are Markdown.
+_AROUND_MARKDOWN = re.compile(r"([ >]*)<\w+\s[^<>]*?(?<=\s)markdown\b[^<>]*>\s*$")
 
 
 def as_commonmark(line: str) -> tuple[str, int]:
@@ -38,6 +56,8 @@ def as_commonmark(line: str) -> tuple[str, int]:
 
     It also returns the column from which the line has text.
     """
+    if tag := _AROUND_MARKDOWN.match(line):
+        return f"{tag[1]}\n", 0
     if not (match := _OPENER.match(line.rstrip("\r\n"))):
         return line, 0
     group = next((name for name in ("title", "tab", "note") if match[name]), None)
@@ -56,6 +76,7 @@ def parser(mdx: bool = False) -> MarkdownIt:
     made.validateLink = lambda url: True  # type: ignore[method-assign]
     interrupts: Any = {"alt": ["paragraph"]}
     made.block.ruler.before("fence", "formula", functools.partial(_skip, _FORMULAS), interrupts)
+    made.block.ruler.before("fence", "directive", functools.partial(_skip, _DIRECTIVES), interrupts)
     if mdx:  # It has Markdown inside its tags, and no indented code.
         made.block.ruler.before("fence", "script", functools.partial(_skip, _SCRIPTS))
         made.block.ruler.disable(["html_block", "code"])
@@ -77,12 +98,16 @@ def _skip(
     closing = next((last for first, last in kinds if re.match(first, line(start))), None)
     if closing is None:
         return False
+    depth = 0  # JavaScript goes on while a bracket is open.
     for number in range(start, min(end, start + _LONGEST_BLOCK) + 1):
-        text = "" if number == end else line(number)[2 * (number == start) :]
-        if re.search(closing, text):
+        text = "" if number == end else line(number).rstrip()
+        depth += (
+            sum(map(text.count, "{[(")) - sum(map(text.count, "}])")) if kinds is _SCRIPTS else 0
+        )
+        if depth <= 0 and re.search(closing, text[2 * (number == start) :]):
             state.line = state.line if silent else min(number + 1, end)
             return True
-        if not text.strip() and number > start:  # TeX allows no blank line in a formula.
+        if not text and kinds is _FORMULAS:  # TeX allows no blank line in a formula.
             break
     return False
 

@@ -10,14 +10,15 @@ from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Piece, Reader, Side
 from dempt_jax.formats.common.projection import piece_of
 from dempt_jax.formats.common.stream import LONGEST_FILE, LONGEST_LINE, Stream, too_long
-from dempt_jax.formats.markdown.parser import DEEPEST_BLOCK, as_commonmark, parser
+from dempt_jax.formats.markdown.parser import DEEPEST_BLOCK, SCRIPT, as_commonmark, parser
 from dempt_jax.formats.markdown.text import BlockText
 from dempt_jax.formats.markdown.writing import HTML, checked_piece
 from dempt_jax.reporting import log
 
 #: YAML or TOML, whose first line after any comments is a key or a table's name.
 _FRONT_MATTER = re.compile(
-    r"""(---|\+\+\+)[ \t]*[\r\n](?:\s*\#[^\r\n]*+)*+\s*(?:["']?[\w.$@-]+["']?[ ]*[:=]|\[[\w.]+\])
+    r"""(---|\+\+\+)[ \t]*(?:\r\n?|\n)(?:(?:\#[^\r\n]*+\s*)*+)[ ]*
+    (?:["']?[\w .$@-]+["']?[ ]*[:=]|\[[\w.]+\])
     .*?[\r\n](\1|\.\.\.)[ \t]*(?=[\r\n]|$)""",
     re.DOTALL | re.VERBOSE,
 )
@@ -28,6 +29,11 @@ def read(stream: Stream, side: Side, mdx: bool = False) -> Reader:
     def warn(line: int, reason: str) -> None:
         log.warning(f"{stream.name}, line {line}: this text is left as it is, because {reason}.")
 
+    if side.translating and any("](#" in block for block in stream.blocks()):
+        log.warning(
+            f"{stream.name} links to its headings. Such a link breaks when its heading is "
+            "translated, unless that has an id, as in {#id}."
+        )
     return Reader(lambda: _pieces(stream, side, mdx, warn), "MDX" if mdx else "Markdown")
 
 
@@ -43,9 +49,13 @@ def _pieces(
     text, done = "".join(lines), 0
     body = [line if n else line.removeprefix("\ufeff") for n, line in enumerate(lines)][skipped:]
     shown = [("\n", 0)] * skipped + [*map(as_commonmark, body)]
-    env: dict[str, Any] = {}
-    parent = ""
-    for token in parser(mdx).parse("".join(line for line, _ in shown), env):
+    source, env, parent = "".join(line for line, _ in shown), dict[str, Any](), ""
+    tokens = parser(mdx).parse(source, env)
+    if not mdx and any(
+        t.level == 1 and t.type == "inline" and SCRIPT.match(t.content) for t in tokens
+    ):
+        mdx, tokens = True, parser(mdx=True).parse(source, env)  # As Docusaurus reads .md files.
+    for token in tokens:
         in_cell, parent = parent in ("td", "th"), token.tag
         if token.map and token.level == DEEPEST_BLOCK - 1 and token.nesting == 1:
             warn(token.map[0] + 1, "it is nested too deep")

@@ -23,14 +23,18 @@ _EXTENSIONS = r"""
     (?P<seen>\$[^\s$](?:[^$\n]{0,200}[^\s$])?\$(?![\d$])) | \$\$[^$]{1,5000}\$\$   # Formulas
   | \\\((?=.{0,3}\\\)|[^)\n]{0,200}[=+^_<>]|\\\w)(?P<seen>.{1,200}?)\\\)
   | !?\[\[(?:[^\[\]|\n]{1,200}\|)?(?P<seen>[^\[\]\n]{1,200})\]\](?![(\[])      # Wiki links
-  | \[\^[^\]\s]{1,99}\] | ^\[[ xX]\][ ]+ | ^\[![A-Z]+\]                # Notes, tasks, alerts
-  | [ ]?\{\#[\w-]{1,99}\}$ | \{\{[^{}]{0,200}\}\} | \{%[^{}]{0,200}%\}       # Ids, templates
-  | (?<!\S):[a-z][a-z0-9_+-]{1,40}:(?![\w:])                                        # Emoji
-  | ^:::+[ ]*[\w-]*\[?[ ]*(?P<title>[^{\n]*?)\]?(?:\{.*)?$                   # Directives
+  | \[\^[^\]\s]{1,99}\] | ^\[[ xX]\][ ]+ | ^\[![A-Za-z]+\]              # Notes, tasks, alerts
+  | (?P<attributes>[ ]?\\?\{:?[ ]*(?:(?:[.\#][\w:-]+|[\w-]+=(?:"[^"\n]*"|[^\s}]+))[ ]*){1,20}\})
+  | \{\{[^{}]{0,200}\}\} | (?P<logic>\{%[^{}]{0,200}%\})                            # Templates
+  | (?P<open>(?<!\\)!?\[)(?=[^\[\]]{1,300}(?P<close>          # Links that only a site can resolve
+        \]\[(?=[^\]]*[.\#])[\w.\#-]{1,99}\]
+      | \]\([^()\n]{0,99}\{[{%][^\n]{0,200}?[}%]\}[^()\n]{0,200}\)))
+  | (?<![^\s\[]):[a-z][a-z0-9_+-]{1,60}:(?![\w:])                                        # Emoji
+  | ^(?::::+[ ]*[\w-]*\[?|///+[ ]*[\w-]+[ |]*)[ ]*(?P<title>[^{\n]*?)\]?(?:\{.*)?$  # Directives
 """
 _JSX = r"""
   | (?P<seen>\{[\w.]{1,60}\}) | (?P<braces>\{(?:[^{}]++|(?&braces))*+\})
-  | (?P<tag></?[A-Za-z][\w.]*(?:[^<>{}"]++|"[^"]*+"|(?&braces))*+>)
+  | (?P<tag></?>|</?[A-Za-z][\w.]*(?:[^<>{}"]++|"[^"]*+"|(?&braces))*+>)
 """
 _MARKUP = {
     mdx: regex.compile(rf"(?P<address>{ADDRESS})|(?x:{_EXTENSIONS}{_JSX * mdx})", regex.MULTILINE)
@@ -38,9 +42,13 @@ _MARKUP = {
 }
 _HTML = regex.compile(
     r"(?P<hidden>(?is:<(?P<name>script|style|pre|textarea)\b.*?(?:</(?P=name)>|\Z)"
-    r"|<!--.*?(?:-->|\Z)|<[a-z][^>]*+\Z))"
+    r"|<!--.*?(?:-->|\Z)|<[a-z][^>]*+\Z|```.*?(?:```|\Z)))"
     rf"|{HTML_TAG_RE.pattern.removeprefix('^')}|(?P<entity>&#?\w{{1,32}};)"
 )
+
+
+class _Attributes(Atom):
+    """A list such as `{ .wide }`, which belongs to the link or the heading before it."""
 
 
 class BlockText:
@@ -97,7 +105,11 @@ class BlockText:
                 continue
             stack[-1][1].extend(self._plain(done, start))
             done, raw = end, self._raw(start, end)
-            if not isinstance(mark, str):
+            last = next(filter(None, reversed(stack[-1][1])), None)
+            if isinstance(mark, _Attributes) and isinstance(last, Span) and raw[0] != " ":
+                stack[-1][1][:] = [node for node in stack[-1][1] if node]
+                stack[-1][1][-1] = Span(last.opening, last.children, last.closing + raw)
+            elif not isinstance(mark, str):
                 stack[-1][1].append(mark)
             elif mark == "open" and len(stack) <= _DEEPEST:
                 stack.append((raw, []))
@@ -117,6 +129,12 @@ class BlockText:
         if groups["title"] is not None:
             for a, b in ((start, match.start("title")), (match.end("title"), end)):
                 yield a, b, Gap(self._raw(a, b), "stop")
+        elif groups["open"]:
+            yield from ((start, end, "open"), (*match.span("close"), "close"))
+        elif groups["logic"]:
+            yield start, end, Gap(self._raw(start, end), "stop")
+        elif groups["attributes"]:
+            yield start, end, _Attributes(self._raw(start, end))
         elif groups.get("tag"):
             yield start, end, self._tag(start, end)
         else:
