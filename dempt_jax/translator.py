@@ -31,6 +31,7 @@ from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.shots import draw_shots
 from dempt_jax.translation.document_translator import DocumentTranslator
 from dempt_jax.translation.file_job import FileJob
+from dempt_jax.translation.memory import Memory
 from dempt_jax.translation.pipeline import translate_job, translate_string
 from dempt_jax.translation.records import FlagSummary, Record, translated
 
@@ -38,6 +39,7 @@ Documents = Iterable[Document | list[str] | tuple[str, ...]]
 #: A sentence, the sentences of one document, or several documents.
 Text = str | Document | Sequence[str] | Documents
 #: Terms with their translations, or the name of a file of them.
+Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Terms = Mapping[str, str] | str | os.PathLike[str]
 
 
@@ -112,20 +114,22 @@ class Translator:
         *,
         format: str | None = None,
         glossary: Terms | None = None,
+        memory: Files | None = None,
         progress: Callable[[int], None] = ignore,
         **options: Any,
     ) -> Any:
         """Translates a string, one document's sentences, or documents, keeping their form.
 
         A string is a sentence or running prose, unless `format` is another, such as `markdown`.
-        `glossary` maps terms to their translations, or names a file of them. `options` are `beam`,
+        `glossary` maps terms to their translations, or names a file of them. `memory` names a
+        parallel corpus of earlier translations, as one file or two. `options` are `beam`,
         `batch_size`, `length_penalty`, `length_ratio` and `length_margin`, and those of `score`;
         the model folder holds their defaults. `fast=True` makes the safe approximations, which
         `prune`, `shortlist` and `int8_inputs` set one by one. `samples`, `temperature`, `nbest`
         and `mbr` choose among candidates. `raw=True` gives what the model writes, with nothing
         protected or searched again. `progress` is told how many more sentences are done.
         """
-        return self._translate(text, format, glossary, progress, options)[0]
+        return self._translate(text, format, glossary, memory, progress, options)[0]
 
     def records(
         self,
@@ -133,6 +137,7 @@ class Translator:
         *,
         format: str | None = None,
         glossary: Terms | None = None,
+        memory: Files | None = None,
         progress: Callable[[int], None] = ignore,
         **options: Any,
     ) -> list[Record]:
@@ -141,7 +146,7 @@ class Translator:
         A record has the translation's confidence and the checks that it failed. With `nbest`,
         `samples` or `mbr` among the `options`, it also has the candidates.
         """
-        return self._translate(text, format, glossary, progress, options)[1]
+        return self._translate(text, format, glossary, memory, progress, options)[1]
 
     def warm_up(self, sentences: int = 1, **options: Any) -> None:
         """Compiles now what `translate` needs for up to `sentences` at once, with these `options`.
@@ -160,6 +165,7 @@ class Translator:
         output: str | os.PathLike[str],
         *,
         glossary: Terms | None = None,
+        memory: Files | None = None,
         document_ids: str | os.PathLike[str] | None = None,
         report: str | os.PathLike[str] | None = None,
         retranslate: bool = False,
@@ -177,9 +183,12 @@ class Translator:
         ids = os.fspath(document_ids) if document_ids else None
         side = replace(_side(model, reading), document_ids=ids, retranslate=retranslate)
         others = [os.fspath(glossary)] if isinstance(glossary, str | os.PathLike) else []
+        others += _names(memory)
         report_file = as_path(report) if report else None
         job = FileJob.plan(os.fspath(source), as_path(output), side, others, report_file)
-        translate_job(job, model, config, _glossary(model, glossary), progress)
+        translate_job(
+            job, model, config, _glossary(model, glossary), progress, _memory(model, memory)
+        )
 
     def score(
         self,
@@ -204,12 +213,15 @@ class Translator:
         text: Text,
         format: str | None,
         glossary: Terms | None,
+        memory: Files | None,
         progress: Callable[[int], None],
         options: Mapping[str, Any],
     ) -> tuple[Any, list[Record]]:
         """Returns the translation in the form of `text`, and the record of each sentence."""
         model, config = self._configured(options)
-        translator = DocumentTranslator(model, config, _glossary(model, glossary), progress)
+        translator = DocumentTranslator(
+            model, config, _glossary(model, glossary), progress, memory=_memory(model, memory)
+        )
         side = _side(model, {"format": format or "text"})
         if format and not isinstance(text, str):
             raise DemptError("format is for a string. Lists already hold sentences.")
@@ -243,6 +255,14 @@ def _glossary(model: Model, terms: Terms | None) -> Glossary | None:
     if isinstance(terms, Mapping):
         return Glossary.of(terms)
     return None if terms is None else read_glossary(os.fspath(terms), _side(model, {}))
+
+
+def _memory(model: Model, files: Files | None) -> Memory | None:
+    return None if files is None else Memory.open(_names(files), _side(model, {}))
+
+
+def _names(files: Files | None) -> list[str]:
+    return [*map(os.fspath, [files] if isinstance(files, str | os.PathLike) else files or ())]
 
 
 def _placement(dtype: str, mesh: Mapping[str, int] | None) -> tuple[str, MeshConfig]:

@@ -33,6 +33,8 @@ class Model:
     mesh: Mesh
     #: The kind of context that a prompted model gets unless its options name another.
     default_context: str | None = None
+    #: Whether it is an untrained LLM, which takes any translated pair for one more example.
+    prompted: bool = False
     #: The adapter as it was before `merged`.
     unmerged: Tree = None
 

@@ -76,7 +76,9 @@ def prompted_model(
         prompt=PromptConfig(len(tokens), template=template),
     )
     adapter = prompting_adapter(backbone, np.array(tokens))
-    return Model(settings, llm, backbone, adapter, mesh, default_context=options.context)
+    return Model(
+        settings, llm, backbone, adapter, mesh, default_context=options.context, prompted=True
+    )
 
 
 def _untrained_translator(name: str, languages: Languages, dtype: str, sizes: MeshConfig) -> Model:

@@ -17,6 +17,7 @@ from dempt_jax.formats.glossary_file import read_glossary
 from dempt_jax.parallel.startup import read_job
 from dempt_jax.reporting import progress_bar
 from dempt_jax.translation.file_job import FileJob
+from dempt_jax.translation.memory import Memory
 
 #: The exit status of `--strict`.
 FLAGGED = 3
@@ -54,6 +55,8 @@ def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--input", default=STANDARD_INPUT, metavar="FILE", help=meaning)
     parser.add_argument("--output", type=_output, metavar="FILE", help="default: standard output")
     parser.add_argument("--glossary", metavar="FILE", help="a table or TBX of terms")
+    meaning = "earlier translations: one file with both languages, or a source and a target"
+    parser.add_argument("--memory", nargs="+", metavar="FILE", help=meaning)
     meaning = "also translate the units of XLIFF, PO or TMX that have a translation"
     parser.add_argument("--retranslate", action="store_true", help=meaning)
     checks = parser.add_argument_group("checks")
@@ -82,9 +85,10 @@ def main(parser: Parser, arguments: list[str]) -> None:
         raise DemptError("Several processes cannot share standard input. Name a file in --input.")
     choice = ModelChoice(flags, flags.model)
     glossary = read_glossary(flags.glossary, choice.side) if flags.glossary else None
-    other_inputs = [*filter(None, [flags.glossary]), *(flags.examples or ())]
+    other_inputs = [*filter(None, [flags.glossary]), *(flags.examples or ()), *(flags.memory or ())]
     side = replace(choice.side, retranslate=flags.retranslate)
     job = FileJob.plan(flags.input, flags.output, side, other_inputs, flags.report)
+    memory = Memory.open(flags.memory, choice.side) if flags.memory else None
 
     with in_job(), choice.open() as model:
         from dempt_jax.translation.pipeline import translate_job
@@ -92,7 +96,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
         job.report()
         config = build(DecodeConfig, asdict(model.settings.decode) | overrides)
         with progress_bar("Translating", job.sentences) as bar:
-            flagged = translate_job(job, model, config, glossary, bar)
+            flagged = translate_job(job, model, config, glossary, bar, memory)
     if flags.strict and flagged:
         raise ExitStatus(FLAGGED)
 

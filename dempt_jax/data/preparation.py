@@ -13,7 +13,7 @@ from jaxtyping import Int
 from dempt_jax.errors import DemptError
 from dempt_jax.files import whole_file
 from dempt_jax.formats.input_file import InputFile
-from dempt_jax.formats.outlines import Outline, Selection, align_outlines
+from dempt_jax.formats.outlines import Outline, align_outlines, selected_sentences
 from dempt_jax.reporting import log
 from dempt_jax.text.documents import BOUNDARY, as_one_line
 
@@ -56,7 +56,7 @@ def prepare(
         text.report()
 
     def pairs() -> Iterator[tuple[str, ...]]:
-        return zip(*map(_sentences, texts, selections), strict=True)
+        return zip(*map(selected_sentences, texts, selections), strict=True)
 
     measures = np.fromiter(((len(a), len(b), _hash(a)) for a, b in pairs()), (np.int64, 3))
     lengths, hashes = measures[:, :2].T, measures[:, 2]
@@ -122,12 +122,6 @@ def _draw_splits(
         train = count - 2 * each
     sizes = train, each, each, count - train - 2 * each
     return np.random.default_rng(seed).permutation(np.repeat(range(4), sizes))
-
-
-def _sentences(text: InputFile, selection: Selection) -> Iterator[str]:
-    wanted = np.zeros(selection.kept.max(initial=-1) + 1, bool)
-    wanted[selection.kept] = True
-    return itertools.compress(text.sentences(), wanted.tolist())
 
 
 def _hash(sentence: str) -> int:

@@ -76,6 +76,13 @@ def align_outlines(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> l
     raise _mismatch(texts, outlines)
 
 
+def selected_sentences(text: InputFile, selection: Selection) -> Iterator[str]:
+    """Yields the sentences that the selection keeps, without holding them in memory."""
+    wanted = np.zeros(selection.kept.max(initial=-1) + 1, bool)
+    wanted[selection.kept] = True
+    return itertools.compress(text.sentences(), wanted.tolist())
+
+
 def _shared_blanks(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> Iterator[Reading]:
     """Yields, if no side marks documents, the reading where lines blank on all sides end them."""
     count = max(outline.filled for outline in outlines)

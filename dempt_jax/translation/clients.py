@@ -16,8 +16,10 @@ from dempt_jax.decoding.terms import Term
 from dempt_jax.text.documents import as_one_line, clean
 from dempt_jax.text.glossary import capitalised
 from dempt_jax.text.languages import is_spaced
+from dempt_jax.text.shots import encode_shots
 from dempt_jax.translation.checks import Checks
 from dempt_jax.translation.mbr import expected_chrf
+from dempt_jax.translation.memory import Memory
 
 
 class Output(NamedTuple):
@@ -46,6 +48,7 @@ class Client:
     checks: Checks
     #: The translations that need no search, by document and sentence.
     known: Mapping[tuple[int, int], str]
+    memory: Memory | None
     #: The first translation of each sentence that is being searched again.
     _first: dict[tuple[int, int], Output] = field(default_factory=dict)
 
@@ -59,9 +62,25 @@ class Client:
             if all((example.document, s) in self.known for s in example.sentences):
                 yield from (self.recall(example.document, s) for s in example.sentences)
             else:
-                self.engine.submit(example)
+                self.submit(example)
         for request, hypotheses in self.engine.results():
             yield from self.receive(request, hypotheses)
+
+    def submit(self, example: Example) -> None:
+        """Submits an example. A model that reads translated pairs first gets its closest match."""
+        model, source = self.model, self.sources[example.document][example.sentence]
+        reads_pairs = model.prompted or model.settings.context.target
+        if (
+            self.memory
+            and reads_pairs
+            and (match := self.memory.closest(model.tokenizer.decode(source)))
+        ):
+            framing = model.settings.text.framing
+            (pair,) = encode_shots([(match.source, match.translation)], model.tokenizer, framing)
+            if max(map(len, pair)) <= model.settings.text.max_tokens:
+                context = framing.pair(*pair) + example.context
+                example = replace(example, window=context, context_length=len(context))
+        self.engine.submit(example)
 
     def recall(self, document: int, sentence: int) -> Output:
         """Returns a known translation as if it were certain."""
@@ -155,7 +174,7 @@ class TargetContextClient(Client):
             if not outputs and len(ready) >= self.engine.pending:
                 for d, s in ready:
                     example = growing[d].next_example(self.sources[d][s])
-                    self.engine.submit(replace(example, document=d, sentence=s))
+                    self.submit(replace(example, document=d, sentence=s))
                 ready = []
             outputs = outputs or [o for found in self.engine.step() for o in self.receive(*found)]
             for output in outputs:
@@ -208,6 +227,7 @@ def make_client(
     sources: TokenDocuments,
     checks: Checks,
     known: Mapping[tuple[int, int], str] | None = None,
+    memory: Memory | None = None,
 ) -> Client:
     context = engine.model.settings.context
     kind = (
@@ -217,7 +237,7 @@ def make_client(
         if context.target
         else Client
     )
-    return kind(engine, sources, checks, known or {})
+    return kind(engine, sources, checks, known or {}, memory)
 
 
 def _term(model: Model, text: str, opening: str, count: int) -> Term:

@@ -19,7 +19,9 @@ from dempt_jax.text.tokenizer import Tokens
 from dempt_jax.translation.checks import Checks
 from dempt_jax.translation.clients import Output, make_client
 from dempt_jax.translation.journal import Journal
+from dempt_jax.translation.memory import Memory
 from dempt_jax.translation.protection import protected_records
+from dempt_jax.translation.recall import with_memory
 from dempt_jax.translation.records import Candidate, Record, Result, translated
 
 #: The most separate warnings of one kind.
@@ -39,9 +41,10 @@ class DocumentTranslator:
         glossary: Glossary | None = None,
         progress: Advance = ignore,
         journal: Journal | None = None,
+        memory: Memory | None = None,
     ) -> None:
         self._model, self._engine, self._glossary = model, Engine(model, config), glossary
-        self._progress, self._journal = progress, journal or Journal(None)
+        self._progress, self._journal, self._memory = progress, journal or Journal(None), memory
         self._checks = Checks(model.settings.source_lang, model.settings.target_lang, glossary)
         self._started, self._terms_found, self._terms_missing = time.perf_counter(), 0, 0
 
@@ -51,10 +54,14 @@ class DocumentTranslator:
 
     def records(self, documents: Sequence[Document]) -> list[list[Record]]:
         """Translates the documents, and returns a record for each of their sentences."""
-        if self._engine.config.raw:
-            records = self._search(documents, self._progress)
-        else:
-            records = protected_records(documents, self._search, self._checks, self._progress)
+        search = with_memory(self._memory, self._search)
+
+        def protected(documents: Sequence[Document], progress: Advance) -> list[list[Record]]:
+            return protected_records(documents, search, self._checks, progress)
+
+        # The memory may have a whole segment, or some of its sentences.
+        translate = search if self._engine.config.raw else with_memory(self._memory, protected)
+        records = translate(documents, self._progress)
         if self._glossary:
             self._count_terms(self._glossary, documents, records)
         return records
@@ -109,7 +116,8 @@ class DocumentTranslator:
             for part, s in enumerate(owners[d])
             if (text := kept_for(documents[d], s))
         }
-        for output in make_client(self._engine, sources, self._checks, known).translate(share.own):
+        client = make_client(self._engine, sources, self._checks, known, self._memory)
+        for output in client.translate(share.own):
             d, place = output.document, (output.document, owners[output.document][output.sentence])
             outputs[d][output.sentence] = output
             cut |= {place} if output.cut else set()
@@ -169,7 +177,7 @@ class DocumentTranslator:
     ) -> None:
         for d, records in enumerate(results):
             for s, record in enumerate(records):
-                if record.origin == "kept":
+                if record.origin in ("kept", "memory"):
                     continue
                 missing = glossary.missing(clean(record.source), record.translation)
                 if missing and self._terms_missing < _WARNINGS:

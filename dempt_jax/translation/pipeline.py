@@ -18,11 +18,17 @@ from dempt_jax.translation.batching import BATCH, FilePiece, translate_pieces
 from dempt_jax.translation.document_translator import DocumentTranslator
 from dempt_jax.translation.file_job import FileJob
 from dempt_jax.translation.journal import journal_for, key_of
+from dempt_jax.translation.memory import Memory
 from dempt_jax.translation.records import FlagSummary, Record
 
 
 def translate_job(
-    job: FileJob, model: Model, config: DecodeConfig, glossary: Glossary | None, progress: Advance
+    job: FileJob,
+    model: Model,
+    config: DecodeConfig,
+    glossary: Glossary | None,
+    progress: Advance,
+    memory: Memory | None = None,
 ) -> int:
     """Translates a file or folder resumably, and returns how many sentences have a flag.
 
@@ -31,8 +37,9 @@ def translate_job(
     # Random context comes from the whole input, which is therefore one batch.
     whole = model.settings.context.origin == "random"
     size, leader = math.inf if whole else BATCH * jax.process_count(), hosts.is_leader()
-    with journal_for(job.output if leader else None, _job_key(model, config, glossary)) as journal:
-        translator = DocumentTranslator(model, config, glossary, progress, journal)
+    key = _job_key(model, config, glossary) + (memory.digest if memory else "")
+    with journal_for(job.output if leader else None, key) as journal:
+        translator = DocumentTranslator(model, config, glossary, progress, journal, memory)
         summary = FlagSummary()
         results = _counted(translate_pieces(job.pieces(), translator.records, size), summary)
         if leader:

@@ -23,13 +23,22 @@ class Candidate:
     logprob: float
 
 
+@dataclass(frozen=True)
+class Match:
+    """A pair from the memory, and how like the sentence its source is, from 0 to 1."""
+
+    source: str
+    translation: str
+    score: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Record:
     """A sentence with its translation. `file` and `line` say where it stands, if that is known.
 
-    `origin` is `kept` if the file had its translation, and `copied` if there was nothing to
-    translate. `confidence` is the geometric mean of the probabilities of the translation's tokens.
-    `flags` names the checks that failed.
+    `origin` is `memory` for an exact match, `kept` if the file had its translation, and `copied` if
+    there was nothing to translate. `match` is the memory's best. `confidence` is the geometric mean
+    of the probabilities of the translation's tokens. `flags` names the checks that failed.
     `candidates` is empty unless `nbest`, `samples` or `mbr` was given. Its first is `translation`.
     """
 
@@ -37,10 +46,11 @@ class Record:
     line: int | None = None
     source: str
     translation: str
-    origin: Literal["model", "kept", "copied"] = "model"
+    origin: Literal["model", "memory", "kept", "copied"] = "model"
     confidence: float | None = None
     flags: Sequence[Flag] = ()
     candidates: Sequence[Candidate] = ()
+    match: Match | None = None
 
     def as_json(self) -> str:
         """Returns the report's line. It escapes whatever any reader might take for a line break."""
