@@ -262,7 +262,9 @@ def _memory(model: Model, files: Files | None) -> Memory | None:
 
 
 def _names(files: Files | None) -> list[str]:
-    return [*map(os.fspath, [files] if isinstance(files, str | os.PathLike) else files or ())]
+    if isinstance(files, str | os.PathLike):
+        return [os.fspath(files)]
+    return [os.fspath(file) for file in files or ()]
 
 
 def _placement(dtype: str, mesh: Mapping[str, int] | None) -> tuple[str, MeshConfig]:

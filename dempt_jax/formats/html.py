@@ -238,7 +238,9 @@ class _Page:
         target, attributes = self._side.target_lang, token.attributes
         if not target or not self._is_translated(token):
             return {}
-        changes = {name: target for name in ("lang", "xml:lang") if name in attributes}
+        changes: dict[str, str] = {
+            name: target for name in ("lang", "xml:lang") if name in attributes
+        }
         changes |= {"lang": target} if token.name == "html" else {}
         direction = "rtl" if is_right_to_left(target) else "ltr"
         had = "rtl" if is_right_to_left(self._side.lang or "en") else "ltr"

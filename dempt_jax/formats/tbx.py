@@ -39,9 +39,9 @@ def read_terms(stream: Stream, side: Side) -> Iterator[tuple[str, str, str]]:
             f"{stream.name}: {len(unclear)} term(s), such as {unclear[0]!r}, have several "
             "translations, and are left out."
         )
-    for term, translations in found.items():
+    for text, translations in found.items():
         for translation, line in translations.items() if len(translations) == 1 else ():
-            yield term, translation, f"{stream.name}, line {line}"
+            yield text, translation, f"{stream.name}, line {line}"
 
 
 def _standing(term: Element) -> int:

@@ -49,7 +49,9 @@ class Element:
 
     def inherited(self, attribute: str) -> str | None:
         """Returns an attribute of the element, or else of the nearest ancestor that has it."""
-        return self.attributes.get(attribute) or (self.parent and self.parent.inherited(attribute))
+        return self.attributes.get(attribute) or (
+            self.parent.inherited(attribute) if self.parent else None
+        )
 
     def all(self, name: str) -> Iterator["Element"]:
         """Yields the outermost descendants with this name."""

@@ -130,7 +130,7 @@ class BlockText:
             for a, b in ((start, match.start("title")), (match.end("title"), end)):
                 yield a, b, Gap(self._raw(a, b), "stop")
         elif groups["open"]:
-            yield from ((start, end, "open"), (*match.span("close"), "close"))
+            yield from ((start, end, "open"), (match.start("close"), match.end("close"), "close"))
         elif groups["logic"]:
             yield start, end, Gap(self._raw(start, end), "stop")
         elif groups["attributes"]:
