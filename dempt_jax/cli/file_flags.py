@@ -1,6 +1,7 @@
 """The flags of the commands that read text."""
 
 import argparse
+import re
 
 from dempt_jax.cli.command import SEVERAL, from_flags
 from dempt_jax.config.schema import FileOptions
@@ -8,6 +9,7 @@ from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.result_tables import STYLES
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.registry import FORMATS
+from dempt_jax.text.languages import Languages
 
 
 def add_file_flags(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +31,22 @@ def file_side(flags: argparse.Namespace, source_lang: str | None, target_lang: s
     """Returns how to read the source side of files, according to the flags of `add_file_flags`."""
     options, ids = from_flags(FileOptions, flags), getattr(flags, "document_ids", None)
     return Side("source", source_lang, target_lang, options, document_ids=ids)
+
+
+def add_pair_flags(parser: argparse.ArgumentParser) -> None:
+    """Adds the flags that name the two languages of a corpus."""
+    parser.add_argument("--pair", metavar="fr-en", help="the source and the target language")
+    parser.add_argument("--source-lang", metavar="CODE", help="instead of --pair")
+    parser.add_argument("--target-lang", metavar="CODE", help="likewise")
+
+
+def language_pair(flags: argparse.Namespace) -> Languages:
+    """Returns the languages that the flags of `add_pair_flags` name."""
+    first, _, second = (flags.pair or "").partition("-")
+    languages = flags.source_lang or first, flags.target_lang or second
+    if len({*languages}) < 2 or not all(re.fullmatch(r"\w[\w-]*", code) for code in languages):
+        raise DemptError("Name two languages, as in --pair fr-en.")
+    return languages
 
 
 def add_parallel_flags(parser: argparse.ArgumentParser) -> None:

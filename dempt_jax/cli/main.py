@@ -12,7 +12,7 @@ from typing import NoReturn
 from dempt_jax.cli.command import Parser, run
 
 COMMANDS = (
-    "prepare", "train", "decode", "score", "evaluate", "contrastive", "analyze", "assess",
+    "align", "prepare", "train", "decode", "score", "evaluate", "contrastive", "analyze", "assess",
     "experiment", "install", "plan", "export",
 )  # fmt: skip
 

@@ -1,18 +1,18 @@
 """Clean a corpus and split it by document: News-Commentary v18, or your own files."""
 
 import json
-import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from dempt_jax.cli.command import Parser, add_field_flags, from_flags, write_output
-from dempt_jax.cli.file_flags import add_file_flags, file_side
+from dempt_jax.cli.file_flags import add_file_flags, add_pair_flags, file_side, language_pair
 from dempt_jax.config.schema import Positive, Seed, Share
 from dempt_jax.data.download import NEWS_COMMENTARY, download, news_commentary_name
 from dempt_jax.data.preparation import SPLITS, Summary, prepare
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path, cache_folder, check_output, make_folder
 from dempt_jax.formats.corpus import open_pair
+from dempt_jax.text.documents import UnequalSides
 from dempt_jax.text.languages import bare_language
 from dempt_jax.text.plain_table import plain_table
 
@@ -34,9 +34,7 @@ _SPLIT_FLAGS = {
 
 
 def main(parser: Parser, arguments: list[str]) -> None:
-    parser.add_argument("--pair", metavar="fr-en", help="the source and the target language")
-    parser.add_argument("--source-lang", metavar="CODE", help="instead of --pair")
-    parser.add_argument("--target-lang", metavar="CODE", help="likewise")
+    add_pair_flags(parser)
     parser.add_argument("--source", metavar="FILE", help="default: download News-Commentary")
     parser.add_argument("--target", metavar="FILE", help="unless the source has both languages")
     parser.add_argument("--output", type=as_path, metavar="DIR", help="default: data/PAIR")
@@ -46,10 +44,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
     add_file_flags(parser)
     flags = parser.parse_args(arguments)
     split = from_flags(_Split, flags)
-    first, _, second = (flags.pair or "").partition("-")
-    languages = flags.source_lang or first, flags.target_lang or second
-    if len({*languages}) < 2 or not all(re.fullmatch(r"\w[\w-]*", code) for code in languages):
-        raise DemptError("Name two languages, as in --pair fr-en.")
+    languages = language_pair(flags)
     if flags.target and not flags.source:
         raise DemptError("--target needs --source.")
 
@@ -60,7 +55,10 @@ def main(parser: Parser, arguments: list[str]) -> None:
     paths = {name: [output / f"{name}.{code}" for code in languages] for name in SPLITS}
     for path in (path for both in paths.values() for path in both):
         check_output(path, [as_path(text.file) for text in texts])
-    summary = prepare(texts, paths, split.seed, split.held_out, split.train_share)
+    try:
+        summary = prepare(texts, paths, split.seed, split.held_out, split.train_share)
+    except UnequalSides as error:
+        raise DemptError(f"{error} If they are not aligned yet, run `dempt align`.") from error
     write_output(json.dumps(asdict(summary)) + "\n" if flags.json else _table(summary, output))
 
 

@@ -9,6 +9,10 @@ from dempt_jax.errors import DemptError
 BOUNDARY = "<d>"
 
 
+class UnequalSides(DemptError):
+    """Two sides of a corpus differ in their numbers of documents or sentences."""
+
+
 @dataclass(frozen=True)
 class Document:
     """Sentences in order. It iterates and indexes like a tuple of them.
@@ -97,14 +101,14 @@ def align(
     advice = "Both need the same sentences, one a line, and the same <d> lines."
     for number, (a, b) in enumerate(zip(first, second, strict=False), start=1):
         if len(a) != len(b):
-            raise DemptError(
+            raise UnequalSides(
                 f"Document {number} has {len(a)} sentences in {_place(first_name, a)} but "
                 f"{len(b)} in {_place(second_name, b)}. {advice}"
             )
     if len(first) != len(second):
         shared = min(len(first), len(second))
         name, longer = (first_name, first) if len(first) > shared else (second_name, second)
-        raise DemptError(
+        raise UnequalSides(
             f"{first_name} has {len(first)} documents but {second_name} has {len(second)}: "
             f"document {shared + 1} is only in {_place(name, longer[shared])}. {advice}"
         )

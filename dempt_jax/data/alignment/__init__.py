@@ -1,0 +1,1 @@
+"""Aligns the sentences of documents with those of their translations."""

@@ -1,0 +1,42 @@
+"""The weight of each feature in `features.py`, as `python -m benchmarks.align_fit` prints them."""
+
+WITH_ENCODER = {
+    "link": 0.3,
+    "joins": -0.78,
+    "merge": 1.61,
+    "merge_rate": 1.0,
+    "many_to_many": -0.67,
+    "size": -1.11,
+    "length_error": -1.73,
+    "runs_on": 1.37,
+    "unlike_ends": -1.12,
+    "anchors": 0.42,
+    "shared_anchors": 1.05,
+    "unshared_anchors": -0.44,
+    "meaning": 1.66,
+    "meaning_by_size": 0.14,
+    "close_meaning": 2.98,
+    "omission": 0.19,
+    "omitted_size": -0.43,
+    "opening": 0.29,
+    "omission_rate": 1.0,
+}
+
+WITHOUT_ENCODER = {
+    "link": 1.47,
+    "joins": -2.08,
+    "merge": 1.34,
+    "merge_rate": 1.0,
+    "many_to_many": -1.13,
+    "size": 0.0,
+    "length_error": -1.94,
+    "runs_on": 1.17,
+    "unlike_ends": -1.15,
+    "anchors": 1.27,
+    "shared_anchors": 1.91,
+    "unshared_anchors": -1.2,
+    "omission": -0.86,
+    "omitted_size": -0.6,
+    "opening": -0.23,
+    "omission_rate": 1.0,
+}
