@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import huggingface_hub
 from huggingface_hub import errors
@@ -13,7 +13,6 @@ from huggingface_hub.utils import tqdm
 
 from dempt_jax.errors import DemptError, first_line
 from dempt_jax.models.conversion import converted, converted_path, has_torch, require_torch
-from dempt_jax.models.shape import ModelShape
 from dempt_jax.reporting import log
 from dempt_jax.text.tokenizer import Tokenizer
 
@@ -31,7 +30,14 @@ _SMALL_FILES = [
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
-A = TypeVar("A", bound=ModelShape)
+class _Architecture(Protocol):
+    """What a snapshot needs to know of its model."""
+
+    @property
+    def vocab(self) -> int: ...
+
+
+A = TypeVar("A", bound=_Architecture)
 #: Reads an architecture from the contents of `config.json`. The name is for error messages.
 ConfigReader = Callable[[Mapping[str, Any], str], A]
 

@@ -7,7 +7,7 @@ names and cognates. All descriptions add up, so that a group of sentences needs 
 import collections
 import unicodedata
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import regex
@@ -17,7 +17,7 @@ from scipy import sparse
 #: Gives the embedding of each sentence.
 Embed = Callable[[Sequence[str]], Float[np.ndarray, "sentences width"]]
 #: A row for each sentence.
-Vectors = Float[np.ndarray, "sentences width"] | sparse.csr_array
+Vectors: TypeAlias = Float[np.ndarray, "sentences width"] | sparse.csr_array
 
 _TOKEN = regex.compile(r"\d+|[^\W\d_]+|[?!(%:]")
 _MARKS = regex.compile(r"\p{Mn}")

@@ -73,7 +73,7 @@ class Features:
     def profile(self, path: Path) -> Profile:
         """Estimates the profile from an alignment."""
         prior, steps = self.first_profile(), np.diff(path, axis=0)
-        links, linked = self.links_on(path), steps.all(1)
+        links, linked = self.links_on(path), steps.min(1) > 0
 
         def mean(total: float, default: float) -> float:
             return float((total + _PRIOR_LINKS * default) / (linked.sum() + _PRIOR_LINKS))
@@ -173,9 +173,8 @@ def _products(source: Vectors, target: Vectors, lattice: Lattice) -> Products:
 
 
 def _dots(source: Vectors, target: Vectors) -> Float[np.ndarray, "sources targets"]:
-    if not sparse.issparse(source):
-        return source @ target.T
-    return (source @ target.T).toarray()
+    dots = source @ target.T
+    return dots if isinstance(dots, np.ndarray) else dots.toarray()
 
 
 def _norms(

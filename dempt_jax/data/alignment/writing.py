@@ -7,20 +7,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import regex
+from jaxtyping import Float
 
 from dempt_jax.data.alignment.aligner import Link, align_sentences
 from dempt_jax.data.alignment.evidence import Embed
 from dempt_jax.data.alignment.reading import Text
 from dempt_jax.errors import DemptError
 from dempt_jax.files import whole_file
-from dempt_jax.reporting import log, progress_bar
+from dempt_jax.reporting import Advance, log, progress_bar
 from dempt_jax.text.documents import BOUNDARY, as_one_line
 
 #: Chinese and Japanese put no space after a sentence.
 _WIDE_END = regex.compile(r"(?<=[\p{Han}\p{Hiragana}\p{Katakana}。！？，；：、」』）][”’]?)\n")
 #: A document gets a warning if most of its links are omissions or score less than this.
 _DOUBTFUL = 0.5
+_EMBEDDED_AT_ONCE = 256
 
 
 @dataclass
@@ -47,17 +50,19 @@ def write_aligned(
     Omissions and links below `min_score` go only to the `links_file`.
     """
     summary = Summary()
-    total = sum(len(text.sentences) for pair in documents for text in pair)
+    total = sum(map(_size, documents))
     with contextlib.ExitStack() as stack:
         advance = stack.enter_context(progress_bar("Aligning", total))
         writers = [stack.enter_context(whole_file(path)) for path in corpus]
         write_link = stack.enter_context(whole_file(links_file)) if links_file else None
+        embed = embed and _with_progress(embed, advance)
         for number, (source, target) in enumerate(documents):
             links = align_sentences(source.sentences, target.sentences, embed)
+            if not embed:
+                advance(_size((source, target)))
             _warn_if_doubtful(number, source, target, links)
-            for link in links if write_link else ():
-                assert write_link
-                write_link(_record(number, source, target, link))
+            if write_link:
+                write_link(b"".join(_record(number, source, target, link) for link in links))
             summary.only_in_source += sum(not link.target for link in links)
             summary.only_in_target += sum(not link.source for link in links)
             pairs = [link for link in links if link.source and link.target]
@@ -69,11 +74,29 @@ def write_aligned(
                 for side, text in enumerate((source, target)):
                     lines = [_joined(text, (link.source, link.target)[side]) for link in part]
                     writers[side]("\n".join([*lines, BOUNDARY, ""]).encode())
-            advance(len(source.sentences) + len(target.sentences))
         if not summary.pairs:
             cure = "Lower --min-score." if summary.below_min_score else "Check the files."
             raise DemptError(f"No pair of sentences was found, so nothing is written. {cure}")
     return summary
+
+
+def _size(pair: tuple[Text, Text]) -> int:
+    """Counts the sentences that are compared, which are none if one side is empty."""
+    counts = [sum(map(bool, text.sentences)) for text in pair]
+    return sum(counts) * all(counts)
+
+
+def _with_progress(embed: Embed, advance: Advance) -> Embed:
+    """Makes `embed`, which takes nearly all of the time, report progress within a document."""
+
+    def embed_in_parts(sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
+        parts = []
+        for first in range(0, len(sentences), _EMBEDDED_AT_ONCE):
+            parts.append(embed(sentences[first : first + _EMBEDDED_AT_ONCE]))
+            advance(len(parts[-1]))
+        return np.concatenate(parts)
+
+    return embed_in_parts
 
 
 def _cut_into_documents(links: Sequence[Link], source: Text, target: Text) -> Iterator[list[Link]]:
