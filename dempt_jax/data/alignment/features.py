@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy import sparse
 
 from dempt_jax.data.alignment.evidence import Evidence, Vectors
 from dempt_jax.data.alignment.lattice import Lattice, Path
