@@ -11,7 +11,7 @@ from dempt_jax.files import as_path, in_bucket
 from dempt_jax.formats import plain
 from dempt_jax.formats.common.pieces import Piece, Reader, Side, Translated, write_text
 from dempt_jax.formats.common.stream import Stream, split_encoding, suffix
-from dempt_jax.formats.registry import Format, detect
+from dempt_jax.formats.registry import Format, detect, format_by_suffix, format_named
 from dempt_jax.reporting import log
 from dempt_jax.text.documents import Document
 from dempt_jax.text.languages import bare_language
@@ -157,6 +157,14 @@ class InputFile:
 
         column = tag if matching else readers[0].column
         return Reader(pieces, f"a folder of {len(files)} documents", column, str(self.members))
+
+
+def open_member(path: Path, side: Side) -> InputFile:
+    """Opens a folder's file. A `--format` for plain files spares Markdown and the like."""
+    given = side.options.format
+    if given and format_by_suffix(path.name) and format_named(given).kind != "corpus":
+        side = replace(side, options=replace(side.options, format=None))
+    return InputFile(str(path), side)
 
 
 def split_name(name: str) -> tuple[str, str | None]:

@@ -5,14 +5,13 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.common.stream import suffix
 from dempt_jax.formats.common.units import OtherLanguages
-from dempt_jax.formats.input_file import InputFile, files_in
+from dempt_jax.formats.input_file import InputFile, files_in, open_member
 from dempt_jax.formats.registry import FORMATS, format_by_suffix, format_named, suffixes_of
 from dempt_jax.reporting import log
 from dempt_jax.text.languages import bare_language
@@ -79,7 +78,7 @@ def _is_source(path: Path, side: Side) -> bool:
 def _open(path: Path, side: Side) -> InputFile | None:
     """Opens a document, unless it is a catalogue or the like for other languages."""
     try:
-        return InputFile(str(path), _side_for(path, side)).resolve_blank_lines()
+        return open_member(path, side).resolve_blank_lines()
     except OtherLanguages as error:
         log.warning(f"{error} It is copied as it is.")
         return None
@@ -98,16 +97,3 @@ def _links_within(path: Path, folder: Path) -> bool:
     if not path.is_symlink() or path.readlink().is_absolute():
         return False
     return Path(os.path.realpath(path)).is_relative_to(folder.resolve())
-
-
-def _side_for(path: Path, side: Side) -> Side:
-    """Keeps a `--format` that is meant for a folder's plain files off Markdown and subtitles."""
-    given, own = side.options.format, format_by_suffix(path.name)
-    if (
-        given
-        and format_named(given).kind != "corpus"
-        and own
-        and (own.kind == "document" or own.is_work)
-    ):
-        return replace(side, options=replace(side.options, format=None))
-    return side

@@ -4,7 +4,6 @@ import filecmp
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from dempt_jax.data.alignment.file_pairs import pair_files
@@ -13,9 +12,14 @@ from dempt_jax.files import as_path
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.common.stream import split_encoding, suffix
 from dempt_jax.formats.corpus import open_pair
-from dempt_jax.formats.input_file import BLANKS_AS_BOUNDARIES, InputFile, is_folder, split_name
+from dempt_jax.formats.input_file import (
+    BLANKS_AS_BOUNDARIES,
+    InputFile,
+    is_folder,
+    open_member,
+    split_name,
+)
 from dempt_jax.formats.prose import is_prose
-from dempt_jax.formats.registry import format_by_suffix, format_named
 from dempt_jax.reporting import log
 from dempt_jax.text.languages import Languages
 
@@ -79,15 +83,7 @@ def _open_folders(
     source = replace(side, role="source", stated_encoding=split_encoding(names[0])[1])
     target = replace(side, role="target", stated_encoding=split_encoding(names[1])[1])
     for first, second in pairs:
-        yield [_open_member(first, source), _open_member(second, target)]
-
-
-def _open_member(path: Path, side: Side) -> InputFile:
-    """Opens a folder's file. A `--format` for plain files spares Markdown and the like."""
-    given, own = side.options.format, format_by_suffix(path.name)
-    if given and own and format_named(given).kind != "corpus":
-        side = replace(side, options=replace(side.options, format=None))
-    return InputFile(str(path), side)
+        yield [open_member(first, source), open_member(second, target)]
 
 
 def _documents(files: Sequence[InputFile], in_folder: bool) -> list[tuple[Text, Text]]:
