@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from html.parser import HTMLParser
 from typing import NamedTuple
 
+from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.inline import (
     Atom,
     Gap,
@@ -78,9 +79,10 @@ _VOID = [
 _UNTRANSLATED = ["script", "style", "pre", "textarea", "code", "kbd", "samp", "var", "tt", "math"]
 #: The elements that the start of each of these ends, if one is open.
 _IMPLIED = {"li": ["li"], "option": ["option"], "tr": ["tr", "td", "th"]}
+_IMPLIED |= {name: ["thead", "tbody", "tr", "td", "th"] for name in ("tbody", "tfoot")}
 _IMPLIED |= {name: ["dd", "dt"] for name in ("dd", "dt")} | {n: ["td", "th"] for n in ("td", "th")}
 _ATTRIBUTES = "alt", "title", "placeholder", "label", "abbr", "aria-label", "aria-description"
-_META = re.compile(r"(?:(?:og|twitter):)?(?:title|description)|keywords")
+_META = re.compile(r"(?:(?:og|twitter):)?(?:title|description)|keywords", re.IGNORECASE)
 _TEXT = re.compile(r"(&#?\w{1,32};?)|([^\S\n\xa0]*\n[^\S\xa0]*)")
 _DEEPEST = 500
 
@@ -159,6 +161,10 @@ class _Page:
 
     def pieces(self) -> Iterator[Piece]:
         text, line = self._stream.whole("HTML"), 1
+        if "<?php" in text or "<?=" in text:
+            raise DemptError(
+                f"{self._stream.name} is PHP, which is not read. Translate what it prints."
+            )
         tokens = [_Token("other", 1, 0), *_Tokenizer(text).tokens, _Token("end", 0, len(text))]
         for token, following in itertools.pairwise(tokens):
             written = text[token.offset : following.offset]
@@ -191,7 +197,10 @@ class _Page:
 
     def _piece(self, line: int) -> Piece:
         nodes = paired(self._nodes)
-        if not has_words([node for node in nodes if not isinstance(node, Span)]):
+        others = [
+            n for n in nodes if not (isinstance(n, Span) and re.match(r"(?i)<a\s", n.opening))
+        ]
+        if not has_words(others):
             # Links with no words between them are a menu, and no sentence.
             nodes = [part for node in nodes for part in (node, Gap("", "stop"))]
         piece = with_holes(piece_of(nodes, line, self._side.lang, TEXT), self._values)
@@ -263,7 +272,11 @@ def _text_attributes(token: _Token) -> list[str]:
         attributes.get("name") or attributes.get("property", "")
     ):
         names.append("content")
-    if token.name == "input" and attributes.get("type") in ("button", "submit", "reset"):
+    if token.name == "input" and attributes.get("type", "").lower() in (
+        "button",
+        "submit",
+        "reset",
+    ):
         names.append("value")
     return [name for name in names if name in attributes]
 

@@ -181,11 +181,11 @@ def is_folder(name: str) -> bool:
 
 
 def files_in(folder: Path) -> list[Path]:
-    """Lists a folder's files at any depth, without hidden ones, in natural order (2 before 10)."""
+    """Lists a folder's files at any depth, but no hidden or lock files, with 2 before 10."""
     files = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        files += [Path(parent, name) for name in names if not name.startswith(".")]
+        files += [Path(parent, name) for name in names if not name.startswith((".", "~$"))]
 
     def order(path: Path) -> list[object]:
         parts = re.split(r"([0-9]+)", str(path))

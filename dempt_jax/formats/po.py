@@ -20,6 +20,9 @@ _START = re.compile(r'(?:\s*#.*\n)*+\s*msg(?:id|ctxt) "')
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
 #: A placeholder that takes a whole number.
 _COUNT = re.compile(r"%(?:\d+\$|\(\w+\))?l*[diu]|\{(?:n|num|count|number|\w*:d)\}")
+#: polib does not know octal and other rare escapes, so this stands in for their backslash.
+_ESCAPE = "\ufdd0"
+_ESCAPED = re.compile(rf"({_ESCAPE}(?:[0-7]{{1,3}}|x[0-9A-Fa-f]+|.)(?:\[[\d;]*m)?)")
 #: The characters that must be doubled in a message with each flag.
 _DOUBLED = {"c-format": "%", "python-format": "%", "php-format": "%", "python-brace-format": "{}"}
 
@@ -45,14 +48,14 @@ def read(stream: Stream, side: Side) -> Reader:
     samples = _plural_samples(header.metadata.get("Plural-Forms", ""), stream.name)
 
     def pieces() -> Iterator[Piece]:
-        yield Piece.fixed(1, str(header))
+        yield Piece.fixed(1, str(header).replace(_ESCAPE, "\\"))
         for entry in catalogue:
             if entry.obsolete or not entry.msgid.strip():
-                yield Piece.fixed(entry.linenum, f"\n{entry}")
+                yield Piece.fixed(entry.linenum, _written(entry))
             elif side.translating:
                 yield _to_translate(entry, samples, side)
             else:
-                texts = (text_nodes(text, False) for text in _texts(entry, column, side))
+                texts = (_nodes(text, False) for text in _texts(entry, column, side))
                 yield combine(
                     [unit_piece(t, entry.linenum, side) for t in texts], entry.linenum, "".join
                 )
@@ -65,13 +68,30 @@ def _parse(stream: Stream) -> polib.POFile:
     try:
         if not re.search(r'^(?:#~ )?\s*msgid\s*"', text, re.MULTILINE):
             raise ValueError("it has no msgid")
-        # polib would end a line at these, and takes a text of one line for a path.
-        return polib.pofile(re.sub("[\v\f\x1c-\x1e\x85\u2028\u2029]", _refuse, text) + "\n")
+        text = re.sub("[\v\f\x1c-\x1e\x85\u2028\u2029]", _refuse, text)  # polib ends lines there.
+        text = re.sub(r"\\(.)", lambda m: m[0] if m[1] in '\\"ntr' else _ESCAPE + m[1], text)
+        text = re.sub(r"(?m)^#(?=[^\s.:,|~#])", "# ", text)
+        return polib.pofile(f"{text}\n")  # It would take a single line for a path.
     except (OSError, ValueError) as error:
         raise DemptError(
             f"{stream.name} is not a gettext catalogue ({first_line(error)}). Mend it, or check "
             "--format."
         ) from None
+
+
+def _written(entry: polib.POEntry) -> str:
+    # Wrapping could cut an escape that polib does not know.
+    text = entry.__unicode__(wrapwidth=0) if _ESCAPE in str(entry) else str(entry)
+    return "\n" + text.replace(_ESCAPE, "\\")
+
+
+def _nodes(text: str, hard_breaks: bool) -> list[Node]:
+    parts = enumerate(_ESCAPED.split(text))
+    return [
+        node
+        for n, own in parts
+        for node in ([Atom(own)] if n % 2 else text_nodes(own, hard_breaks))
+    ]
 
 
 def _refuse(found: re.Match[str]) -> str:
@@ -81,7 +101,8 @@ def _refuse(found: re.Match[str]) -> str:
 
 def _header(catalogue: polib.POFile, side: Side) -> polib.POFile:
     """Returns the catalogue without its messages. Its fields gain the target's rules."""
-    from babel.messages.plurals import get_plural  # Slow to import.
+    from babel import localedata  # Slow to import.
+    from babel.messages.plurals import get_plural
 
     header, fields = polib.POFile(), dict(catalogue.metadata)
     header.header, header.metadata_is_fuzzy = catalogue.header, catalogue.metadata_is_fuzzy
@@ -91,7 +112,11 @@ def _header(catalogue: polib.POFile, side: Side) -> polib.POFile:
         fields["Language"] = fields.get("Language") or side.target_lang.replace("-", "_")
         has_rule = _PLURAL_FORMS.search(fields.get("Plural-Forms", ""))
         if not has_rule and ("Plural-Forms" in fields or any(e.msgid_plural for e in catalogue)):
-            fields["Plural-Forms"] = get_plural(bare_language(side.target_lang)).plural_forms
+            if not localedata.exists(language := bare_language(side.target_lang)):
+                raise DemptError(
+                    f"The plurals of {language} are not known. Add Plural-Forms to the header."
+                )
+            fields["Plural-Forms"] = get_plural(language).plural_forms
     return header
 
 
@@ -121,7 +146,7 @@ def _to_translate(entry: polib.POEntry, samples: list[int], side: Side) -> Piece
         sources = [_plural_source(entry, n, spelt=len(samples) > 2) for n in samples]
         existing = [entry.msgstr_plural.get(form, "") for form in range(len(samples))]
     else:
-        sources, existing = [text_nodes(entry.msgid, True)], [entry.msgstr]
+        sources, existing = [_nodes(entry.msgid, True)], [entry.msgstr]
 
     def assemble(written: list[str]) -> str:
         result = copy.deepcopy(entry) if any(written) else entry
@@ -132,7 +157,7 @@ def _to_translate(entry: polib.POEntry, samples: list[int], side: Side) -> Piece
                 result.msgstr_plural = dict(enumerate(texts))
             else:
                 result.msgstr = texts[0]
-        return f"\n{result}"
+        return _written(result)
 
     pairs, style = zip(sources, existing, strict=True), _style(entry)
     pieces = [
@@ -149,10 +174,8 @@ def _plural_source(entry: polib.POEntry, number: int, spelt: bool) -> list[Node]
     text = entry.msgid if number == 1 else entry.msgid_plural
     counts = list(_COUNT.finditer(text))
     if not spelt or len(counts) != 1:
-        return text_nodes(text, True)
-    before, after = (
-        text_nodes(t, True) for t in (text[: counts[0].start()], text[counts[0].end() :])
-    )
+        return _nodes(text, True)
+    before, after = (_nodes(t, True) for t in (text[: counts[0].start()], text[counts[0].end() :]))
     return [*before, Atom(counts[0][0], str(number)), *after]
 
 
@@ -160,4 +183,9 @@ def _style(entry: polib.POEntry) -> Style:
     """Doubles what would be read as a placeholder, unless the source has one that is not known."""
     rest = without_items(entry.msgid, find_items(entry.msgid))
     signs = [s for flag in entry.flags for s in _DOUBLED.get(flag, "") if s not in rest]
-    return Style(lambda text, _: "".join(c * (1 + (c in signs)) for c in text))
+
+    def escape(text: str, _: bool) -> str:
+        in_item = {n for item in find_items(text) for n in range(item.start, item.end)}
+        return "".join(c * (1 + (c in signs and n not in in_item)) for n, c in enumerate(text))
+
+    return Style(escape)

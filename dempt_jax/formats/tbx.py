@@ -1,6 +1,7 @@
 """Reads the terms of a TBX termbase."""
 
 import collections
+import re
 from collections.abc import Iterator
 
 from dempt_jax.errors import DemptError
@@ -28,7 +29,7 @@ def read_terms(stream: Stream, side: Side) -> Iterator[tuple[str, str, str]]:
         if source is None or target is None:
             continue
         allowed = [term for term in by_language[target].all("term") if _standing(term) < 2]
-        for term in by_language[source].all("term") if allowed else ():
+        for term in filter(Element.sentence, by_language[source].all("term") if allowed else ()):
             found[term.sentence()][min(allowed, key=_standing).sentence()] = term.line
     if not found:
         raise DemptError(
@@ -47,7 +48,10 @@ def read_terms(stream: Stream, side: Side) -> Iterator[tuple[str, str, str]]:
 def _standing(term: Element) -> int:
     """Returns 0 for a preferred term, 2 for one that must not be used, and else 1."""
     siblings = term.parent.children if term.parent else []
-    notes = " ".join(own.text() for own in siblings if isinstance(own, Element) and own is not term)
-    if any(word in notes for word in ("deprecatedTerm", "supersededTerm", "notRecommended")):
+    kinds = (e for e in siblings if isinstance(e, Element) and e.name in ("termnote", "descrip"))
+    notes = " ".join(e.text() for e in kinds if len(e.text().split()) <= 2).lower()
+    if not term.sentence() or re.search(
+        r"deprecated|superseded|obsolete|forbidden|not ?recommended", notes
+    ):
         return 2
     return 0 if "preferred" in notes else 1

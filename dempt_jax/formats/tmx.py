@@ -11,7 +11,7 @@ from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
 from dempt_jax.formats.common.units import as_xml, combine, unit_piece
 from dempt_jax.formats.common.xml_source import indentation, source_of, walk, with_content
-from dempt_jax.text.languages import bare_language
+from dempt_jax.text.languages import bare_language, read_alike
 
 #: The elements that hold the original file's markup, and no text.
 _CODES = ("bpt", "ept", "ph", "it", "ut")
@@ -73,12 +73,20 @@ def _unit(unit: Element, lang: str, side: Side) -> Piece:
     """Returns the piece of a `<tu>`, whose sentence is its text in `lang`."""
     variant = _variant(unit, lang)
     segments = list(variant.all("seg")) if variant else []
+    authors = variant.attributes if variant else {}
+    if (
+        side.role == "target"
+        and (authors.get("changeid") or authors.get("creationid")) == SYSTEM_NAME
+    ):
+        segments = []  # Nobody has reviewed it.
     if not side.translating or not segments:
         text = " ".join(segment.sentence(_CODES) for segment in segments)
         return Piece(unit.line, (text,), lambda _: source_of(unit))
     wanted = side.target_lang or "und"
     target = _variant(unit, wanted)
-    target = _variants(unit).get(wanted) if target is variant else target
+    names = {id(own): name for name, own in _variants(unit).items()}
+    if target and (target is variant or not read_alike(names[id(target)], wanted)):
+        target = _variants(unit).get(wanted)
     old = target.child("seg") if target else None
 
     def assemble(written: list[str]) -> str:

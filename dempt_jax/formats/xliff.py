@@ -24,7 +24,7 @@ _LANGUAGES = ("source-language", "target-language"), ("srcLang", "trgLang")
 #: How a machine's translation is marked: on `<target>` in 1.2, and on `<segment>` in 2.x.
 _MACHINE_1 = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
 _MACHINE_2 = {"state": "translated", "subState": "dempt:mt-suggestion"}
-_UNTRANSLATED = "new", "needs-translation"
+_UNTRANSLATED, _SETTLED = ("new", "needs-translation"), ("final", "signed-off", "reviewed")
 
 
 def recognise(head: FileHead) -> bool:
@@ -100,17 +100,31 @@ def _segment(
     """Returns the piece of one segment. `marked` is the element that has its state."""
     attributes = marked.attributes if marked else {}
     state, existing = attributes.get("state", "initial"), plain_text(target)
-    # Tools fill a new target with a copy of its source.
-    if state in _UNTRANSLATED or (state == "initial" and existing == plain_text(source)):
-        target, existing = None, ""
     unit = next(e for e in source.ancestors() if e.local in _UNITS)
+    is_settled = state in _SETTLED or _is_locked(unit, source)
+    # Tools fill a new target with a copy of its source.
+    is_copy = state == "initial" and existing == plain_text(source)
+    if not is_settled and (is_copy or state in _UNTRANSLATED):
+        target, existing = None, ""
+    if is_settled and side.translating and not side.retranslate and not existing:
+        return Piece.fixed(source.line)
     data = {datum.attributes.get("id", ""): datum.text() for datum in unit.all("data")}
     if not reads_target:
         return unit_piece(nodes_in(source, data), source.line, side, existing)
-    by_machine = any("mt-suggestion" in value for value in attributes.values())
+    by_machine = any(
+        value.endswith(("mt-suggestion", "fuzzy-match")) for value in attributes.values()
+    )
     unreviewed = by_machine and state in ("translated", "needs-review-translation")
     usable = target and not (unreviewed and side.role != "hypothesis")
     return unit_piece(nodes_in(target, data) if target and usable else [], source.line, side)
+
+
+def _is_locked(unit: Element, source: Element) -> bool:
+    """Whether the unit is approved, or Trados has approved or locked this segment of it."""
+    mid = source.attributes.get("mid")
+    marks = (own.attributes for own in unit.all("sdl:seg") if own.attributes.get("id") == mid)
+    by_trados = any(m.get("locked") == "true" or "Approved" in m.get("conf", "") for m in marks)
+    return by_trados or unit.attributes.get("approved") == "yes"
 
 
 def _unit(unit: Element, side: Side, reads_target: bool) -> Piece:
@@ -146,11 +160,13 @@ def _trans_unit(unit: Element, side: Side, reads_target: bool) -> Piece:
             return source_of(unit)
         content = as_xml(written[0])
         if cut and not is_whole:
-            marks = {
-                id(own): source_of(old) if old and not text else with_content(own, as_xml(text), {})
-                for (own, old), text in zip(pairs, written, strict=True)
-            }
-            content = "".join(source_of(child, marks) for child in cut.children)
+            # The target keeps its own frame, if that has a place for every segment.
+            frame = target if target and sources.keys() <= targets.keys() else cut
+            marks = {}
+            for (own, old), text in zip(pairs, written, strict=True):
+                new = source_of(old) if old and not text else with_content(own, as_xml(text), {})
+                marks |= {id(own): new, id(old): new}
+            content = "".join(source_of(child, marks) for child in frame.children)
         inner = "".join(source_of(child, write(content)) for child in unit.children)
         return with_content(
             unit, inner, {"approved": "no"} if "approved" in unit.attributes else {}

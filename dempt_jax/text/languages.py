@@ -38,12 +38,13 @@ def is_spaced(code: str) -> bool:
     return bare_language(code) not in ("zh", "ja", "th")
 
 
-def is_right_to_left(code: str) -> bool:
-    from babel.core import get_global
+def read_alike(first: str, second: str) -> bool:
+    """Whether two tags name the same language and script, as `zh-TW` and `zh-CN` do not."""
+    return _completed(first)[:2] == _completed(second)[:2]
 
-    language, script, _ = _subtags(code)
-    script = script or _subtags(get_global("likely_subtags").get(language, ""))[1]
-    return script in ("Arab", "Hebr", "Thaa", "Syrc", "Nkoo", "Adlm", "Rohg")
+
+def is_right_to_left(code: str) -> bool:
+    return _completed(code)[1] in ("Arab", "Hebr", "Thaa", "Syrc", "Nkoo", "Adlm", "Rohg")
 
 
 def language_name(code: str) -> str:
@@ -80,21 +81,23 @@ def closest_code(code: str, known: Collection[str]) -> str | None:
 
     So `zh-TW` picks `zho_Hant`, and `fr-CA` picks `fra_Latn`.
     """
-    from babel.core import get_global
-
-    def completed(code: str) -> tuple[str, str, str]:
-        language, script, region = _subtags(code)
-        language, likely = _SAME.get(language, language), get_global("likely_subtags")
-        usual = _subtags(likely.get(f"{language}_{region}") or likely.get(language, ""))
-        return language, script or usual[1], region
-
-    language, script, region = completed(code)
+    language, script, region = _completed(code)
     ranked = [
         (own != code, parts[1] != script, parts[2] != region, bool(parts[2]), own)
         for own in known
-        if (parts := completed(own))[0] == language
+        if (parts := _completed(own))[0] == language
     ]
     return min(ranked)[-1] if ranked else None
+
+
+def _completed(code: str) -> tuple[str, str, str]:
+    """Returns a tag's language, its script or else the usual one, and its region."""
+    from babel.core import get_global
+
+    language, script, region = _subtags(code)
+    language, likely = _SAME.get(language, language), get_global("likely_subtags")
+    usual = _subtags(likely.get(f"{language}_{region}") or likely.get(language, ""))
+    return language, script or usual[1], region
 
 
 def _subtags(code: str) -> tuple[str, str, str]:

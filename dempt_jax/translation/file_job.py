@@ -154,6 +154,8 @@ class FileJob:
 
 def _as_plain_lines(text: InputFile, output: Path | None) -> bool:
     """Whether the output's name asks for a corpus as plain lines, rather than in its own form."""
+    if text.format.is_work:
+        return output is not None and suffix(output.name) in ("txt", text.side.target_lang)
     own = *suffixes_of("corpus"), suffix(text.file)
     return text.format.kind == "corpus" and output is not None and suffix(output.name) not in own
 

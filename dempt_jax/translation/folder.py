@@ -14,7 +14,7 @@ from dempt_jax.formats.common.units import OtherLanguages
 from dempt_jax.formats.input_file import InputFile, files_in, open_member
 from dempt_jax.formats.registry import FORMATS, format_by_suffix, format_named, suffixes_of
 from dempt_jax.reporting import log
-from dempt_jax.text.languages import bare_language
+from dempt_jax.text.languages import LANGUAGES, bare_language
 
 #: A copy of these would make the output a second checkout.
 _VERSION_CONTROL = (".git", ".hg", ".svn")
@@ -70,9 +70,16 @@ def copy_entry(path: Path, folder: Path, target: Path) -> None:
 
 def _is_source(path: Path, side: Side) -> bool:
     """Whether a file is for people, and is not named as a translation, as `index.en.md` is."""
-    translated = side.target_lang != side.lang and side.target_lang in path.name.split(".")[1:-1]
-    is_work = (own := format_by_suffix(path.name)) and own.is_work
-    return bool(is_work or not translated) and not _FOR_PROGRAMS.search(path.as_posix())
+    if (own := format_by_suffix(path.name)) and own.is_work:  # As `locale/es/a.po` is for Spanish.
+        named = {*map(bare_language, (*path.parent.parts, *path.name.split(".")[:-1]))} & {
+            *LANGUAGES
+        }
+        elsewhere = named and not named & {
+            bare_language(c or "") for c in (side.lang, side.target_lang)
+        }
+    else:
+        elsewhere = side.target_lang != side.lang and side.target_lang in path.name.split(".")[1:-1]
+    return not elsewhere and not _FOR_PROGRAMS.search(path.as_posix())
 
 
 def _open(path: Path, side: Side) -> InputFile | None:

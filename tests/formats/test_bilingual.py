@@ -160,9 +160,7 @@ def test_a_catalogue_states_its_encoding(tmp_path):
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_as_a_corpus_it_has_what_people_translated(tmp_path, name):
-    (path := tmp_path / "a").write_text(SAMPLES[name])
-    if name != "tmx":  # Machine output is no reference. A TMX has no state to say so.
-        path.write_text(rewritten(SAMPLES[name], name.split()[0], upper))
+    (path := tmp_path / "a").write_text(rewritten(SAMPLES[name], name.split()[0], upper))
     (sources,), (targets,) = read_parallel(str(path), None, side())
     assert [pair for pair in zip(sources, targets, strict=True) if pair[1]] == [("Oui.", "Aye.")]
 
@@ -244,3 +242,54 @@ def test_a_memory_without_documents_can_be_prepared(dempt, tmp_path):
     for document in read_documents(tmp_path / "data/train.en"):
         numbers = [int(sentence[9:-1]) for sentence in document]
         assert numbers == list(range(numbers[0], numbers[0] + 20))
+
+
+def one_unit(source, rest="", attributes=""):
+    unit = f'<trans-unit id="1"{attributes}><source>{source}</source>{rest}</trans-unit>'
+    return f'<xliff version="1.2"><file>{unit}</file></xliff>'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        one_unit("Le Journal", "<target>Le Journal</target>", ' approved="yes"'),
+        one_unit("Oui", '<target state="final"/>'),
+        one_unit(
+            "a",
+            '<seg-source><mrk mtype="seg" mid="1">a</mrk></seg-source>'
+            '<sdl:seg id="1" locked="true"/>',
+        ),
+    ],
+)
+def test_what_is_approved_stays_even_if_it_is_a_copy_or_empty(text):
+    assert rewritten(text, "xliff", upper) == text
+
+
+def test_the_model_sees_what_a_code_stands_for():
+    codes = '<x id="START_LINK"/>Nom<x id="CLOSE_LINK"/><x ctype="lb"/>de <x equiv-text="nom"/> ici'
+    seen = []
+    rewritten(one_unit(codes), "xliff", lambda text: seen.append(text) or text)
+    assert seen == ["Nom<br/>de {2} ici", "Nom"]
+
+
+def test_a_catalogues_escapes_and_placeholders_stay():
+    message = r"\033[1mOui\033[0m \\a %zu %<PRIu64> %.*s"
+    written = rewritten(
+        f'#TODO\n#, c-format\nmsgid "{message}"\nmsgstr ""\n',
+        "po",
+        lambda s: s.replace("Oui", "Yes"),
+    )
+    assert (
+        f'msgid "{message}"' in written
+        and "Yes" in written
+        and '%zu %<PRIu64> %.*s"\n' in written[-30:]
+    )
+    numbered = rewritten(
+        '#, c-format\nmsgid "%s a %d chats"\nmsgstr ""', "po", lambda _: "%2$d, 5% of %1$s"
+    )
+    assert 'msgstr "%2$d, 5%% of %1$s"' in numbered
+
+
+def test_another_script_is_another_language():
+    written = rewritten(TMX.replace("en-GB", "zh-TW"), "tmx", upper, target_lang="zh-CN")
+    assert "Aye." in written and written.count("zh-CN") == 2

@@ -20,7 +20,7 @@ from tests.support.commands import json_lines
 
 ITEMS = [
     *("%s", "%1$d", "%(name)s", "{0}", "{user_name}", "${total}", "{{ type }}", "`ls -l`"),
-    *("%%", "\\n", "v2.4.1"),
+    *("%count%", "%zu", "%%", "\\n", "v2.4.1"),
     *("https://a.example/x?y=1", "aide@b.example", f"https://c.example/{'long/' * 12}fin"),
     *("🎂", "👩‍👩‍👧", "🇫🇷", '<img src="a.png"/>'),
 ]

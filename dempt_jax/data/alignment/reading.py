@@ -47,6 +47,12 @@ def read_pairs(
         files = open_pair(source, target, side)
         if files[0].file == files[1].file and files[0].column is None:
             raise DemptError(f"{files[0].name} is both the source and the target.")
+        if files[0].file == files[1].file and (
+            files[0].format.is_work or files[0].format.name == "tmx"
+        ):
+            raise DemptError(
+                f"The units of {source} are pairs already. Give it to `dempt prepare`."
+            )
         pairs = _documents(files, in_folder=False)
         for file in files:
             file.report()

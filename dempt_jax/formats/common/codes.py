@@ -1,6 +1,7 @@
 """The inline codes of TMX and XLIFF, which share most of their names."""
 
 import itertools
+import re
 from collections.abc import Iterator, Mapping
 
 from dempt_jax.formats.common.elements import Element
@@ -18,8 +19,10 @@ _CLOSING = {
     "ec": ("startref",),
     "em": ("startref",),
 }
+#: Angular writes a pair of tags as two placeholders with such names.
+_ANGULAR = re.compile(r"(START|CLOSE)_(\w+?)(?:_\d+)?")
 #: The attributes that say what a code stands for.
-_MEANINGS = ("equiv-text", "equiv", "disp", "ctype", "subtype")
+_MEANINGS = ("equiv-text", "disp", "equiv", "ctype", "subtype")
 
 
 def nodes_in(text: Element, data: Mapping[str, str] | None = None) -> list[Node]:
@@ -46,6 +49,9 @@ def _nodes(
         elif child.local in _SPANS and child.children:
             inner = _nodes(child, data, numbers, hard_breaks)
             marked.append((Span(code(child.opening), inner, code(child.closing)), None, None))
+        elif named := _ANGULAR.fullmatch(attributes.get("equiv") or attributes.get("id", "")):
+            ends = (named[2], None) if named[1] == "START" else (None, named[2])
+            marked.append((Atom(code(markup)), *ends))
         elif child.local in ("ph", "x"):
             meanings = (
                 child.text(),

@@ -1,5 +1,6 @@
 """The units of bilingual files: a source with inline codes, and perhaps its translation."""
 
+import html
 import re
 from collections.abc import Callable, Sequence
 
@@ -8,7 +9,7 @@ from dempt_jax.formats.common.elements import escape
 from dempt_jax.formats.common.inline import Atom, Node, Nodes, Span, raw, sentence_of, with_items
 from dempt_jax.formats.common.pieces import Piece, Side
 from dempt_jax.formats.common.projection import Style, phrases_in, project
-from dempt_jax.text.languages import bare_language
+from dempt_jax.text.languages import read_alike
 from dempt_jax.text.protected import find_items
 
 #: Stands for a line break in a unit's sentence. It is protected, and ends a sentence.
@@ -22,7 +23,7 @@ class OtherLanguages(DemptError):
 
 def check_language(file: str, stated: str | None, wanted: str | None, what: str) -> None:
     """Refuses a file that states another language than the one wanted. `what` names the field."""
-    if stated and wanted and bare_language(stated.partition("@")[0]) != bare_language(wanted):
+    if stated and wanted and not read_alike(stated.partition("@")[0], wanted):
         raise OtherLanguages(f"{file} has the {what} {stated}, not {wanted}. Check the languages.")
 
 
@@ -44,15 +45,21 @@ def text_nodes(text: str, hard_breaks: bool) -> list[Node]:
     return [Atom(part, _BREAK) if n % 2 else part for n, part in enumerate(parts)]
 
 
-def placeholder(markup: str, stands_for: str, number: int | None) -> Atom:
-    """Returns the atom of a code without a partner. The model sees it only if it is like a word.
+def placeholder(markup: str, stands_for: str, number: int) -> Atom:
+    """Returns the atom of a code without a partner. The model sees it unless it is formatting.
 
-    That is so if it `stands_for` a placeholder, or for nothing known; then it is `{number}`.
+    It sees the placeholder, line break or space that the code `stands_for`, or else `{number}`.
     """
-    items = find_items(stands_for := stands_for.strip())
-    if [(item.kind, item.text) for item in items] == [("placeholder", stands_for)]:
+    stands_for = stands_for.strip()
+    items = [(item.kind, item.text) for item in find_items(stands_for)]
+    if items == [("placeholder", stands_for)]:
         return Atom(code(markup), stands_for)
-    return Atom(code(markup), "" if stands_for or number is None else f"{{{number}}}")
+    if re.fullmatch(r"(?i)(?:xlf:|x-)?lb|<br\s*/?>", stands_for):
+        return Atom(code(markup), _BREAK)
+    if stands_for and html.unescape(stands_for).isspace():
+        return Atom(code(markup), " ")
+    is_formatting = stands_for.startswith(("<", "{\\", "\\")) or stands_for.endswith("image")
+    return Atom(code(markup), "" if is_formatting else f"{{{number}}}")
 
 
 def pair_codes(marked: Sequence[tuple[Node, str | None, str | None]]) -> list[Node]:
@@ -84,7 +91,8 @@ def unit_piece(
     """
     if not side.translating:
         return Piece(line, [sentence_of([_unbroken(node) for node in nodes])], lambda _: "")
-    nodes = list(with_items(nodes))
+    if any(isinstance(node, Span) for node in nodes):  # Else a sentence's own protection suffices.
+        nodes = list(with_items(nodes))
     sentence, whole = sentence_of(nodes), raw(nodes)
     if existing and not side.retranslate:
         return Piece(line, [sentence], lambda _: "", kept=[existing.replace(_BREAK, " ")])

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dempt_jax.formats.common.elements import Element, escape
-from dempt_jax.formats.common.inline import Atom, Gap, Node, Span, raw
+from dempt_jax.formats.common.inline import Atom, Gap, Node, Span, raw, visible
 from dempt_jax.formats.common.pieces import Piece, Side
 from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.formats.common.units import code, hole, with_holes
@@ -101,7 +101,7 @@ class _Parser:
             elif item.step == "end" and fields:
                 start, *result = fields.pop()
                 first = result[0] if result else len(nodes)
-                nodes[start:] = [Span(raw(nodes[start:first]), nodes[first:], item.atom.raw)]
+                nodes[start:] = [_span(raw(nodes[start:first]), nodes[first:], item.atom.raw)]
             else:
                 fields += [[len(nodes)]] * (item.step == "begin")
                 nodes.append(item.atom)
@@ -117,6 +117,11 @@ class _Parser:
             text = "".join(item.text for item in texts)
             if look is None:
                 yield from (item for item in own if not isinstance(item, _Text))
+            elif "<w:vanish/>" in look or (not text.strip() and "<w:u " in look and len(text) > 2):
+                whole = code(
+                    "".join(_as_runs(text, texts[0].properties))
+                )  # Hidden, or a form's blank.
+                yield Atom(whole) if text.strip() else Gap(whole, "stop")
             elif look == _looks(self.usual) or not text.strip():
                 yield text
             else:  # The spaces at its ends stay outside, where the sentence needs them.
@@ -138,7 +143,7 @@ class _Parser:
                 opening = child.opening + "".join(
                     map(source_of, filter(_is_properties, child.children))
                 )
-                yield Span(code(opening), self.nodes(child), code(child.closing))
+                yield _span(code(opening), self.nodes(child), code(child.closing))
             elif not _is_properties(child):
                 yield Atom(code(source_of(child, self.holes)))
 
@@ -154,6 +159,12 @@ class _Parser:
                 yield _Field(child.attributes.get("w:fldchartype", ""), Atom(markup))
             else:
                 yield Gap(markup, "stop") if child.local in _ENDS_A_SENTENCE else Atom(markup)
+
+
+def _span(opening: str, children: Sequence[Node], closing: str) -> Node:
+    """Returns a span, or an atom for a field that a mail merge will fill."""
+    span = Span(opening, children, closing)
+    return Atom(raw([span]), visible([span])) if "MERGEFIELD" in opening else span
 
 
 def _is_properties(node: Element | str) -> bool:
