@@ -17,8 +17,8 @@ class Paragraphs(Examples):
     def __getitem__(self, index: Any) -> Any:
         assert self.translations
         framing, (sentence, target), offsets = self.framing, self.pair(index), self._past.offsets
-        first = int(np.searchsorted(offsets, self.context_start(index)))
-        earlier = [n for n in range(first, self.numbers[index]) if offsets[n] < offsets[n + 1]]
+        first, last = np.searchsorted(offsets, (self._starts[index], self._ends[index]))
+        earlier = [n for n in range(first, last) if offsets[n] < offsets[n + 1]]
         sources = tuple(itertools.chain(*map(self.sources.sentence, earlier)))
         written = framing.target_start, *itertools.chain(*map(self.translations.sentence, earlier))
         inputs, labels = self._target(target)

@@ -16,7 +16,6 @@ _DEFAULTS = flatten(asdict(SystemConfig()))
 _CLASHES = (
     ("context.many_to_many", "context.target", "the window already holds the earlier translations"),
     ("context.many_to_many", "context.policy", "each sentence has a window of its own"),
-    ("context.target", "context.origin", "target context is the document's own translation"),
     ("context.merged", "prompt.context_gradient", "C and S are then one phase, with one prompt"),
 )
 _NEED_CONTEXT = ("context.target", "context.merged", "context.many_to_many")
@@ -65,6 +64,11 @@ def resolve_for_training(config: C) -> C:
     A trained model may be run without its context, but no model can learn to use it that way.
     """
     resolved, chosen = resolve_system(config), _non_default(config)
+    if "context.target" in chosen and "context.origin" in chosen:  # Scoring may draw random pairs.
+        raise DemptError(
+            f"context.target=True makes no sense with context.origin={config.context.origin}: "
+            "target context is the document's own translation."
+        )
     if config.prompt.template == PARAGRAPH:
         raise DemptError(f"prompt.template={PARAGRAPH} is for prompting only. Choose plain.")
     keys = [key for key in _NEED_CONTEXT if key in chosen]

@@ -9,6 +9,7 @@ from dempt_jax.artifacts.model import Model
 from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.decoding.engine import Engine
 from dempt_jax.decoding.multihost import HostShare
+from dempt_jax.errors import DemptError
 from dempt_jax.parallel import hosts
 from dempt_jax.reporting import Advance, ignore, log
 from dempt_jax.text.documents import Document, as_one_line, clean, kept_for, line_of, locate
@@ -43,6 +44,11 @@ class DocumentTranslator:
         journal: Journal | None = None,
         memory: Memory | None = None,
     ) -> None:
+        if model.settings.context.target and model.settings.context.origin == "random":
+            raise DemptError(
+                "A model with target context can be scored with random context, but cannot "
+                "translate with it."
+            )
         self._model, self._engine, self._glossary = model, Engine(model, config), glossary
         self._progress, self._journal, self._memory = progress, journal or Journal(None), memory
         self._checks = Checks(model.settings.source_lang, model.settings.target_lang, glossary)

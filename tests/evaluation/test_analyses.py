@@ -7,7 +7,7 @@ import torch
 import transformers
 from scipy.special import entr
 
-from dempt_jax import Translator
+from dempt_jax import DemptError, Translator
 from dempt_jax.artifacts.folder import save_model
 from dempt_jax.evaluation.attention_statistics import attention_statistics
 from dempt_jax.systems.common.seq2seq import Seq2SeqSystem
@@ -94,3 +94,13 @@ def test_a_model_without_context_has_only_attention(dempt, llama, keys, corpus, 
     arguments = "analyze", "--model", tmp_path, "--source", corpus[0], "--target", corpus[1]
     assert list(json.loads(dempt(*arguments, "--json")[1])) == ["attention"]
     assert_refused(dempt(*arguments, "--analyses=cxmi"), "reads no context")
+
+
+def test_target_context_is_scored_against_the_pairs_of_other_documents(llama, keys):
+    translator = Translator(tiny_model("target context", llama, keys))
+    true, drawn = (translator.score(SOURCES, TARGETS, context=kind) for kind in (None, "random"))
+    for own, score in zip(true, drawn, strict=True):
+        others = {other.context_ids for other in true if other.document != score.document}
+        assert score.context_ids in others if own.context_ids else not score.context_ids
+    with pytest.raises(DemptError, match="cannot translate with it"):
+        translator.translate(SOURCES, context="random")

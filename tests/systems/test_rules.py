@@ -64,7 +64,7 @@ def test_one_config_serves_every_system(system):
         ({"heads.lambda_context": 0}, {"lambda_context": 0.1}, "never trained"),
         ({}, {"lambda_context": 0.9}, "at most 1"),
         ({}, {"context": "target"}, "context.target=False"),
-        ({"context.target": True}, {"context": "random"}, "context.origin=random"),
+        ({"context.target": True}, {"context": "source"}, "context.target=True"),
         ({}, {"context": "none", "context_sentences": 2}, "--context-sentences 2"),
         ({}, {"target_lang": "de"}, "translates fr to en"),
     ],
