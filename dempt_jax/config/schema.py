@@ -143,6 +143,8 @@ class PromptConfig:
     template: str = field(default="plain", repr=False)
     #: Starts the prompts from a few-shot prompt of so many pairs, which then sets `length`.
     shots: Count | None = field(default=None, repr=False)
+    #: The rank of LoRA updates that train beside the prompts, or 0 for none.
+    lora_rank: Count = field(default=0, repr=False)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.llm.source import FrozenLlm
 from dempt_jax.models.source import Start, Tree
 from dempt_jax.systems.common.llm import LlmSystem, encoded
+from dempt_jax.systems.common.lora import by_module, new_updates, with_updates
 from dempt_jax.systems.common.masks import causal, own_context, same_example
 from dempt_jax.systems.common.mixture import Mixture
 from dempt_jax.systems.common.prompts import PhasePrompts, Prompts, prompt_segment
@@ -25,6 +26,7 @@ PHASE_OPTIONS = (
     "prompt.transfer",
     "prompt.type_embedding",
     "prompt.context_gradient",
+    "prompt.lora_rank",
 )
 
 
@@ -47,10 +49,21 @@ class Mpt(LlmSystem):
         return PhasePrompts(backbone.architecture, self.prompt, PHASES[self.merged :])
 
     def init(self, backbone: Backbone, key: PRNGKeyArray, start: Start) -> Tree:
-        return self.prompts(backbone).variables_from(backbone, jax.random.split(key)[0], start)
+        variables = self.prompts(backbone).variables_from(backbone, jax.random.split(key)[0], start)
+        if rank := self.prompt.lora_rank:
+            fresh = new_updates(jax.random.fold_in(key, rank), backbone, rank)
+            variables["params"]["lora"] = start.adapter["lora"] if start.adapter else fresh
+        return variables
 
     def fold(self, backbone: Backbone, variables: Tree) -> Tree:
-        return self.prompts(backbone).fold(variables)
+        lora = {"lora": variables["params"]["lora"]} if self.prompt.lora_rank else {}
+        return self.prompts(backbone).fold(variables) | lora
+
+    def adapt(self, backbone: Backbone, adapter: Tree) -> Backbone:
+        """Attaches any LoRA updates, which S and T run with. C runs without them."""
+        if not self.prompt.lora_rank:
+            return backbone
+        return with_updates(backbone, by_module(adapter["lora"]))
 
     def rate_groups(self, config: Config) -> list[RateGroup]:
         """Lets the raw prompts learn faster than the layers that transform them."""
@@ -66,7 +79,7 @@ class Mpt(LlmSystem):
             before += t.context_lengths
         prefix = [*self.prefix(backbone, adapter), Segment(kv, View(self._kept(batch), visible))]
         positions = self.prompt.length + before + t.offsets
-        target, _ = backbone.run(t.tokens, positions, causal(t), prefix)
+        target, _ = self.adapt(backbone, adapter).run(t.tokens, positions, causal(t), prefix)
         return self.predict(backbone, adapter, self.summarise(t, batch, context, source), target)
 
     def attention_sites(self) -> list[tuple[str, str]]:
@@ -86,7 +99,9 @@ class Mpt(LlmSystem):
         context_segment = Segment(context_kv, View(q + c.offsets, own_context(s, c)))
         prefix = [prompt_segment(backbone, adapter, "source"), context_segment]
         positions = q + s.context_lengths + s.offsets
-        source, source_kv = backbone.run(s.tokens, positions, causal(s), prefix)
+        source, source_kv = self.adapt(backbone, adapter).run(
+            s.tokens, positions, causal(s), prefix
+        )
         if self.merged:
             both = jax.tree.map(lambda *x: jnp.concatenate(x, 3), context_kv, source_kv)
             return context, source, both

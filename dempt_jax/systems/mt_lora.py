@@ -1,6 +1,5 @@
 """MT-LoRA: low-rank updates of the query and value projections, on S and T."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import jax
@@ -11,10 +10,11 @@ from jaxtyping import Array, PRNGKeyArray
 from dempt_jax.config.schema import LoraConfig, SystemConfig
 from dempt_jax.models.llm.architecture import TEXT_MODEL, Architecture
 from dempt_jax.models.llm.backbone import Backbone
-from dempt_jax.models.llm.linear import KERNEL, UPDATE, Update
+from dempt_jax.models.llm.linear import KERNEL, Update
 from dempt_jax.models.llm.loading import FAMILIES
 from dempt_jax.models.llm.source import FrozenLlm
 from dempt_jax.models.source import Start, Tree
+from dempt_jax.systems.common.lora import new_update, with_updates
 from dempt_jax.systems.common.sequence import OneSequence
 from dempt_jax.systems.interface import Definition, Peft
 from dempt_jax.text.framing import Framing
@@ -31,8 +31,7 @@ class MtLora(OneSequence):
         a, rank = backbone.architecture, self.lora.rank
 
         def fresh(heads: int, key: PRNGKeyArray) -> Update:
-            first = jax.random.uniform(key, (a.layers, a.width, rank), minval=-1) * a.width**-0.5
-            return {"a": first, "b": jnp.zeros((a.layers, rank, heads * a.head_dim))}
+            return new_update(key, a.layers, (a.width, heads * a.head_dim), rank)
 
         if start.adapter:
             lora = _scaled(start.adapter["lora"], 1 / self.lora.scale)
@@ -45,19 +44,19 @@ class MtLora(OneSequence):
         return {"lora": _scaled(variables["params"]["lora"], self.lora.scale)}
 
     def adapt(self, backbone: Backbone, adapter: Tree) -> Backbone:
-        """Attaches the factors unmerged, so that no gradient of a whole matrix is formed."""
         if not adapter:  # `merge` has put the updates into the weights.
             return backbone
-        return _edited(backbone, adapter, lambda kernel, update: {UPDATE: update})
+        return with_updates(backbone, backbone.decoder.place_updates(**adapter["lora"]))
 
     def merge(self, backbone: Backbone, adapter: Tree) -> tuple[Backbone, Tree]:
-        def add(kernel: Tree, update: Update) -> Tree:
-            shardings = jax.tree.map(lambda x: x.sharding, kernel)
-            return {KERNEL: jax.jit(_sum, out_shardings=shardings)(kernel, update)}
-
         if not adapter or not backbone.quantizable:  # int8 would round the update away.
             return backbone, adapter
-        return _edited(backbone, adapter, add), {}
+        decoder, weights = backbone.decoder, flatten_dict(backbone.weights)
+        for module, update in decoder.place_updates(**adapter["lora"]).items():
+            path = decoder.stack_name, *module, KERNEL
+            shardings = jax.tree.map(lambda x: x.sharding, weights[path])
+            weights[path] = jax.jit(_sum, out_shardings=shardings)(weights[path], update)
+        return Backbone(decoder, unflatten_dict(weights)), {}
 
     def peft(self, architecture: Architecture, adapter: Tree) -> Peft | None:
         decoder = FAMILIES[architecture.family](architecture)
@@ -83,16 +82,6 @@ def _sum(kernel: Array | tuple[Array, ...], update: Update) -> Tree:
     change = jnp.matmul(update["a"], update["b"], precision="highest")
     changes = tuple(change) if isinstance(kernel, tuple) else change
     return jax.tree.map(lambda x, y: (x + y).astype(x.dtype), kernel, changes)
-
-
-def _edited(backbone: Backbone, adapter: Tree, edit: Callable[[Tree, Update], Tree]) -> Backbone:
-    """Returns the backbone with the entries from `edit` set in each updated matrix's module."""
-    decoder, weights = backbone.decoder, flatten_dict(backbone.weights)
-    for path, update in decoder.place_updates(**adapter["lora"]).items():
-        module = decoder.stack_name, *path
-        for name, value in edit(weights[*module, KERNEL], update).items():
-            weights[*module, name] = value
-    return Backbone(decoder, unflatten_dict(weights))
 
 
 def _frame(framing: Framing, config: SystemConfig, tokenizer: HubTokenizer) -> Framing:

@@ -19,6 +19,7 @@ _BINDING = (
     "prompt.length",
     "prompt.init",
     "prompt.template",
+    "prompt.lora_rank",
     "heads.activation",
     "heads.residual",
     "lora.rank",

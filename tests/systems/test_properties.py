@@ -3,15 +3,20 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from dempt_jax import Translator
 from dempt_jax.artifacts.folder import save_model
 from dempt_jax.data.batch import to_batch
 from dempt_jax.data.examples import Example
 from dempt_jax.data.packing import Shape
+from dempt_jax.decoding.engine import Engine
 from dempt_jax.decoding.scoring import score_examples
+from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.systems import dempt
+from dempt_jax.systems.common.lora import by_module
 from dempt_jax.training.step import loss_and_gradients
+from tests.support.marks import slow
 from tests.support.tiny import SOURCES, TARGETS, adapted, examples_of
 
 
@@ -76,3 +81,37 @@ def test_folding_the_prompts_changes_nothing(llama, tmp_path, init):
     scores = Translator.load(tmp_path, dtype="float32").score(SOURCES, TARGETS)
     folded = -sum(s.logprob for s in scores) / sum(s.tokens for s in scores)
     assert folded == pytest.approx(float(unfolded), abs=1e-5)
+
+
+@pytest.mark.parametrize("family", ["llama", slow("bloom")])
+def test_lora_changes_the_matrices_for_s_and_t_but_not_for_c(backbones, tmp_path, family):
+    model, _ = adapted(backbones[family][0], {"prompt.lora_rank": 2})
+    plain = replace(
+        model, settings=replace(model.settings, prompt=replace(model.settings.prompt, lora_rank=0))
+    )
+    decoder, weights = model.network.decoder, flatten_dict(model.network.weights)
+    for module, update in by_module(model.adapter["lora"]).items():
+        path, changes = (decoder.stack_name, *module, "kernel"), update["a"] @ update["b"]
+        assert np.abs(changes).max() > 1e-3
+        weights[path] = tuple(x + y for x, y in zip(weights[path], changes, strict=True))
+    summed = replace(plain, network=Backbone(decoder, unflatten_dict(weights)))
+    examples = examples_of(model)
+    ours, theirs = (np.array([s.logprob for s in in_order(m, examples)]) for m in (model, summed))
+    has_context = np.array([bool(e.context) for e in examples])
+    np.testing.assert_allclose(ours[~has_context], theirs[~has_context], 0, 1e-3)
+    assert np.abs(ours - theirs)[has_context].max() > 1e-2
+
+    save_model(model, tmp_path, {})
+    loaded = Translator.load(tmp_path, dtype="float32")
+    np.testing.assert_allclose([s.logprob for s in loaded.score(SOURCES, TARGETS)], ours, 0, 1e-3)
+
+
+def test_the_search_runs_with_lora_as_scoring_does(llama):
+    model, _ = adapted(llama, {"prompt.lora_rank": 2})
+    engine = Engine(model, replace(model.settings.decode, beam=1, raw=True))
+    engine.submit(example := examples_of(model)[1])
+    ((_, (best,)),) = engine.results()
+    labels = (*best.tokens[: best.length].tolist(), int(best.end))
+    inputs = (example.target_inputs[0], *labels[:-1])
+    (score,) = in_order(model, [replace(example, target_inputs=inputs, labels=labels)])
+    assert float(best.logprob) == pytest.approx(score.logprob, abs=1e-3)
