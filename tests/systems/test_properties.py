@@ -111,7 +111,7 @@ def test_the_search_runs_with_lora_as_scoring_does(llama):
     engine = Engine(model, replace(model.settings.decode, beam=1, raw=True))
     engine.submit(example := examples_of(model)[1])
     ((_, (best,)),) = engine.results()
-    labels = (*best.tokens[: best.length].tolist(), int(best.end))
+    labels = (*best.tokens[: best.length].tolist(), *[int(best.end)] * (not best.cut))
     inputs = (example.target_inputs[0], *labels[:-1])
     (score,) = in_order(model, [replace(example, target_inputs=inputs, labels=labels)])
     assert float(best.logprob) == pytest.approx(score.logprob, abs=1e-3)
