@@ -162,7 +162,7 @@ def _trans_unit(unit: Element, side: Side, reads_target: bool) -> Piece:
         if cut and not is_whole:
             # The target keeps its own frame, if that has a place for every segment.
             frame = target if target and sources.keys() <= targets.keys() else cut
-            marks = {}
+            marks: dict[int, str] = {}
             for (own, old), text in zip(pairs, written, strict=True):
                 new = source_of(old) if old and not text else with_content(own, as_xml(text), {})
                 marks |= {id(own): new, id(old): new}

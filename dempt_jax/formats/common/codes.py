@@ -50,8 +50,8 @@ def _nodes(
             inner = _nodes(child, data, numbers, hard_breaks)
             marked.append((Span(code(child.opening), inner, code(child.closing)), None, None))
         elif named := _ANGULAR.fullmatch(attributes.get("equiv") or attributes.get("id", "")):
-            ends = (named[2], None) if named[1] == "START" else (None, named[2])
-            marked.append((Atom(code(markup)), *ends))
+            opens, closes = (named[2], None) if named[1] == "START" else (None, named[2])
+            marked.append((Atom(code(markup)), opens, closes))
         elif child.local in ("ph", "x"):
             meanings = (
                 child.text(),
