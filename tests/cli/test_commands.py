@@ -27,7 +27,7 @@ def test_help_needs_no_jax(name):
         ({"train.setps": 3}, "Did you mean train.steps?"),
         ({"data.target_lang": ""}, "data.target_lang"),
         ({"backbone.name": "gpt"}, "model type 'gpt2'"),
-        ({"data.format": "docx"}, "format is 'docx'; it must be one of"),
+        ({"data.format": "pdf"}, "format is 'pdf'; it must be one of"),
         ({"mesh.data": 99}, "mesh.data is 99"),
     ],
 )

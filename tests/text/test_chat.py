@@ -152,7 +152,11 @@ def test_a_backbone_without_a_chat_template(dempt, llama, corpus):
 
 @pytest.mark.parametrize(
     ("value", "reason"),
-    [("chta", "plain, chat, auto"), ("{source} {source}", "once"), ("{lang} {source}", "{lang}")],
+    [
+        ("chta", "plain, paragraph, chat, auto"),
+        ("{source} {source}", "once"),
+        ("{lang} {source}", "{lang}"),
+    ],
 )
 def test_a_bad_template_is_refused(value, reason):
     with pytest.raises(DemptError, match=reason):
