@@ -38,8 +38,9 @@ from dempt_jax.translation.records import FlagSummary, Record, translated
 Documents = Iterable[Document | list[str] | tuple[str, ...]]
 #: A sentence, the sentences of one document, or several documents.
 Text = str | Document | Sequence[str] | Documents
-#: Terms with their translations, or the name of a file of them.
+#: The name of one file, or of several.
 Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+#: Terms with their translations, or the name of a file of them.
 Terms = Mapping[str, str] | str | os.PathLike[str]
 
 

@@ -110,7 +110,7 @@ def _piece(head: str, nodes: Sequence[Node], line: int, side: Side, style: Style
 
     def render(translations: Sequence[str]) -> str:
         written = piece.render(translations)
-        if all(new in ("", old) for old, new in zip(piece.sentences, translations, strict=False)):
+        if piece.is_unchanged_by(translations):
             return head + written
         return head + re.sub(r"[^\r\n]+", lambda line: _with_direction(line[0]), written)
 

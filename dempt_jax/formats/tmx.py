@@ -10,7 +10,13 @@ from dempt_jax.formats.common.elements import SYSTEM_NAME, Element, parse, tag
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
 from dempt_jax.formats.common.units import as_xml, combine, unit_piece
-from dempt_jax.formats.common.xml_source import indentation, source_of, walk, with_content
+from dempt_jax.formats.common.xml_source import (
+    content_of,
+    indentation,
+    source_of,
+    walk,
+    with_content,
+)
 from dempt_jax.text.languages import bare_language, read_alike
 
 #: The elements that hold the original file's markup, and no text.
@@ -95,7 +101,7 @@ def _unit(unit: Element, lang: str, side: Side) -> Piece:
         content = as_xml(written[0])
         if target and old:
             inner = {id(old): with_content(old, content, {})}
-            children = "".join(source_of(child, inner) for child in target.children)
+            children = content_of(target, inner)
             return source_of(
                 unit, {id(target): with_content(target, children, {"changeid": SYSTEM_NAME})}
             )

@@ -11,6 +11,7 @@ from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
 from dempt_jax.formats.common.units import as_xml, check_language, combine, unit_piece
 from dempt_jax.formats.common.xml_source import (
+    content_of,
     indentation,
     source_of,
     walk,
@@ -41,8 +42,7 @@ def read(stream: Stream, side: Side) -> Reader:
         name or role for name, role in zip(stated or ("", ""), ("source", "target"), strict=False)
     ]
     if side.translating and stated:
-        check_language(stream.name, stated[0], side.source_lang, "source language")
-        check_language(stream.name, stated[1], side.target_lang, "target language")
+        _check_languages(stated[0], stated[1], side, stream.name)
     reads_target = not side.translating and _column(names, side, stream.name) == 1
 
     def pieces() -> Iterator[Piece]:
@@ -77,6 +77,11 @@ def _languages(element: Element) -> tuple[str, str, str] | None:
     return None
 
 
+def _check_languages(source: str, target: str, side: Side, file: str) -> None:
+    check_language(file, source, side.source_lang, "source language")
+    check_language(file, target, side.target_lang, "target language")
+
+
 def _column(names: Sequence[str], side: Side, file: str) -> int:
     if side.column in ("source", "target"):
         return int(side.column == "target")
@@ -88,8 +93,7 @@ def _opening(element: Element, side: Side, file: str) -> str:
     if not side.translating or not (stated := _languages(element)):
         return element.opening
     source, target, attribute = stated
-    check_language(file, source, side.source_lang, "source language")
-    check_language(file, target, side.target_lang, "target language")
+    _check_languages(source, target, side, file)
     added = {attribute: side.target_lang} if side.target_lang and not target else {}
     return with_attributes(element.opening, added)
 
@@ -137,7 +141,7 @@ def _unit(unit: Element, side: Side, reads_target: bool) -> Piece:
         for (segment, source, target), text in zip(segments, written, strict=True):
             if text:
                 inner = _with_target(source, target, as_xml(text), {})
-                content = "".join(source_of(child, inner) for child in segment.children)
+                content = content_of(segment, inner)
                 changed[id(segment)] = with_content(segment, content, _MACHINE_2)
         return source_of(unit, changed)
 
@@ -166,8 +170,8 @@ def _trans_unit(unit: Element, side: Side, reads_target: bool) -> Piece:
             for (own, old), text in zip(pairs, written, strict=True):
                 new = source_of(old) if old and not text else with_content(own, as_xml(text), {})
                 marks |= {id(own): new, id(old): new}
-            content = "".join(source_of(child, marks) for child in frame.children)
-        inner = "".join(source_of(child, write(content)) for child in unit.children)
+            content = content_of(frame, marks)
+        inner = content_of(unit, write(content))
         return with_content(
             unit, inner, {"approved": "no"} if "approved" in unit.attributes else {}
         )

@@ -225,7 +225,8 @@ def split(nodes: Nodes, lang: str | None) -> Iterator[str | list[Node] | None]:
             continue
         spaced = True
         for segment in _segments(list(run), lang):
-            before, core, after = _stripped(segment)
+            before, core, after = stripped(segment, lambda node: visible([node]).strip())
+            core = [node for node in core if node != ""]
             yield from [] if spaced or visible(segment)[:1].isspace() else [None]
             spaced = visible(segment)[-1:].strip().isascii()
             yield before
@@ -254,9 +255,12 @@ def _segments(nodes: Nodes, lang: str | None) -> Iterator[list[Node]]:
     yield segment
 
 
-def _stripped(nodes: Nodes) -> tuple[str, list[Node], str]:
-    """Splits nodes into leading space and hidden markup, the visible core, and what trails it."""
-    shown = [i for i, node in enumerate(nodes) if visible([node]).strip()]
+def stripped(nodes: Nodes, text_of: Callable[[Node], str]) -> tuple[str, list[Node], str]:
+    """Splits nodes into leading space and hidden markup, the visible core, and what trails it.
+
+    A node is hidden if `text_of` gives nothing for it.
+    """
+    shown = [i for i, node in enumerate(nodes) if text_of(node)]
     if not shown:
         return raw(nodes), [], ""
     core = list(nodes[shown[0] : shown[-1] + 1])
@@ -265,4 +269,4 @@ def _stripped(nodes: Nodes) -> tuple[str, list[Node], str]:
         core[0], before = first.lstrip(), before + first[: -len(first.lstrip())]
     if isinstance(last := core[-1], str):
         core[-1], after = last.rstrip(), last[len(last.rstrip()) :] + after
-    return before, [node for node in core if node != ""], after
+    return before, core, after

@@ -35,6 +35,10 @@ class Piece(NamedTuple):
         """Returns a piece with nothing to translate, which is written as `text`."""
         return cls(line, (), lambda _: text, ends)
 
+    def is_unchanged_by(self, translations: Sequence[str]) -> bool:
+        """Returns whether each sentence's translation is empty or the sentence itself."""
+        return all(new in ("", old) for old, new in zip(self.sentences, translations, strict=False))
+
     def as_lines(self, translations: Sequence[str]) -> str:
         """Renders the piece as plain lines: one for each sentence, and `<d>` if a document ends."""
         lines = (*translations[: len(self.sentences)], *[BOUNDARY] * self.ends)

@@ -136,8 +136,7 @@ def _likeness(
     first, last = source.at(span.start), source.at(span.end)
     own, gloss = source.folded[first:last], Tokens(span.gloss).folded
     around = source.folded[max(first - _REACH, 0) : first] + source.folded[last : last + _REACH]
-    near = slice(i.min(initial=0), j.max(initial=0))
-    words, i, j = target.folded[near], i - near.start, j - near.start
+    words = target.folded[: j.max(initial=0)]
     by_own, by_gloss, by_around = (_similarities(words, _ends(x)) for x in (own, gloss, around))
     inside = np.maximum(by_own.max(1, initial=0), by_gloss.max(1, initial=0))
     outside = np.maximum(by_around.max(1, initial=0) - inside, 0)
@@ -158,10 +157,11 @@ def _likeness(
     def neighbour(theirs: Sequence[str], place: np.ndarray) -> np.ndarray:
         return np.r_[0, _similarities(words, theirs).max(1, initial=0), 0][place]
 
+    gloss_words = covered(by_gloss)
     return {
         "source words": covered(by_own),
-        "gloss words": covered(by_gloss),
-        "share of the gloss": covered(by_gloss) / max(by_gloss.shape[1], 1),
+        "gloss words": gloss_words,
+        "share of the gloss": gloss_words / max(by_gloss.shape[1], 1),
         "share explained": total(inside) / (j - i),
         "words from outside": total(outside),
         "edges explained": inside[i] + inside[j - 1],

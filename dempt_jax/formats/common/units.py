@@ -6,7 +6,16 @@ from collections.abc import Callable, Sequence
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.elements import escape
-from dempt_jax.formats.common.inline import Atom, Node, Nodes, Span, raw, sentence_of, with_items
+from dempt_jax.formats.common.inline import (
+    Atom,
+    Node,
+    Nodes,
+    Span,
+    raw,
+    sentence_of,
+    stripped,
+    with_items,
+)
 from dempt_jax.formats.common.pieces import Piece, Side
 from dempt_jax.formats.common.projection import Style, phrases_in, project
 from dempt_jax.text.languages import read_alike
@@ -93,10 +102,11 @@ def unit_piece(
         return Piece(line, [sentence_of([_unbroken(node) for node in nodes])], lambda _: "")
     if any(isinstance(node, Span) for node in nodes):  # Else a sentence's own protection suffices.
         nodes = list(with_items(nodes))
-    sentence, whole = sentence_of(nodes), raw(nodes)
     if existing and not side.retranslate:
-        return Piece(line, [sentence], lambda _: "", kept=[existing.replace(_BREAK, " ")])
-    before, inner, after = _trimmed(nodes)
+        return Piece(line, [sentence_of(nodes)], lambda _: "", kept=[existing.replace(_BREAK, " ")])
+    # The sentence has no breaks at its ends, as those are written back as they are.
+    before, inner, after = stripped(nodes, lambda node: sentence_of([_unbroken(node)]))
+    sentence, whole = sentence_of(inner), raw(nodes)
     phrases = list(dict.fromkeys(phrases_in(inner)))
 
     def render(translations: Sequence[str]) -> str:
@@ -106,8 +116,6 @@ def unit_piece(
         known = dict(zip(phrases, glosses, strict=True))
         return before + project(inner, text, known, style or Style()) + after
 
-    # The sentence has no breaks at its ends, as those are written back as they are.
-    sentence = sentence_of(inner)
     return Piece(line, [sentence], render, phrases=phrases)
 
 
@@ -149,20 +157,3 @@ def _unbroken(node: Node) -> Node:
     if isinstance(node, Span):
         return Span(node.opening, [*map(_unbroken, node.children)], node.closing)
     return " " if isinstance(node, Atom) and node.text == _BREAK else node
-
-
-def _trimmed(nodes: Nodes) -> tuple[str, list[Node], str]:
-    """Splits off the space, breaks and hidden codes at both ends, which stay where they are."""
-    shown = [n for n, node in enumerate(nodes) if sentence_of([_unbroken(node)])]
-    if not shown:
-        return raw(nodes), [], ""
-    before, inner, after = (
-        raw(nodes[: shown[0]]),
-        list(nodes[shown[0] : shown[-1] + 1]),
-        raw(nodes[shown[-1] + 1 :]),
-    )
-    if isinstance(first := inner[0], str):
-        inner[0], before = first.lstrip(), before + first[: -len(first.lstrip())]
-    if isinstance(last := inner[-1], str):
-        inner[-1], after = last.rstrip(), last[len(last.rstrip()) :] + after
-    return before, inner, after

@@ -32,9 +32,12 @@ def source_of(node: Element | str, changed: Mapping[int, str] | None = None) -> 
         return node.raw if isinstance(node, Text) else node
     if changed and id(node) in changed:
         return changed[id(node)]
-    return (
-        node.opening + "".join(source_of(child, changed) for child in node.children) + node.closing
-    )
+    return node.opening + content_of(node, changed) + node.closing
+
+
+def content_of(element: Element, changed: Mapping[int, str] | None = None) -> str:
+    """Returns what lies between an element's tags, as `source_of` writes it."""
+    return "".join(source_of(child, changed) for child in element.children)
 
 
 def with_content(element: Element, content: str, attributes: Mapping[str, str]) -> str:

@@ -87,7 +87,7 @@ def _pieces(
 
 def _render(before: str, original: str, piece: Piece, translations: Sequence[str]) -> str:
     """Writes what precedes a block, and the block, as it was if no sentence has changed."""
-    same = all(new in ("", old) for old, new in zip(piece.sentences, translations, strict=False))
+    same = piece.is_unchanged_by(translations)
     return before + (original if same else piece.render(translations))
 
 

@@ -68,7 +68,7 @@ def paragraph_piece(paragraph: Element, line: int, side: Side) -> Piece:
     piece = piece_of(parser.nodes(paragraph), line, side.lang, Style())
 
     def render(translations: Sequence[str]) -> str:
-        if all(new in ("", old) for old, new in zip(piece.sentences, translations, strict=False)):
+        if piece.is_unchanged_by(translations):
             return source_of(paragraph, parser.holes)
         runs = "".join(_as_runs(piece.render(translations), parser.usual))
         properties = "".join(map(source_of, filter(_is_properties, paragraph.children)))
