@@ -1,5 +1,6 @@
 import importlib.metadata
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -120,3 +121,16 @@ def dempt(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("install chromium")
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(
+            executable_path=program, args=["--disable-gpu", "--disable-quic"]
+        )

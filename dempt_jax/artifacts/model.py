@@ -47,6 +47,11 @@ class Model:
         """The tokeniser as it encodes source sentences, and as it encodes targets."""
         return self.settings.text.framing.tokenizers(self.tokenizer)
 
+    @property
+    def reads_pairs(self) -> bool:
+        """Whether a translated pair before the sentence, such as a memory's match, can guide it."""
+        return self.prompted or self.settings.context.target
+
     @functools.cached_property
     def system(self) -> System[Any]:
         return SYSTEMS[self.settings.system].build(self.settings, self.settings.text.framing)

@@ -4,10 +4,10 @@ import os
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from dempt_jax.cli.command import ExitStatus, Parser, add_field_flags, given_fields, in_job
+from dempt_jax.cli.command import ExitStatus, Parser, add_field_flags, in_job
 from dempt_jax.cli.file_flags import add_file_flags
 from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
-from dempt_jax.config.fast import FAST_SEARCH
+from dempt_jax.cli.search_flags import add_resource_flags, add_search_flags, search_overrides
 from dempt_jax.config.parsing import build
 from dempt_jax.config.schema import MBR_SAMPLES, MBR_TEMPERATURE, DecodeConfig
 from dempt_jax.errors import DemptError
@@ -23,13 +23,6 @@ from dempt_jax.translation.memory import Memory
 FLAGGED = 3
 
 _RAW = {"raw": ("BOOL", "give the model each line as it is, and keep whatever it writes")}
-_SEARCH = {
-    "beam": ("N", "hypotheses for each sentence; 1 is greedy"),
-    "batch_size": ("N", "sentences searched at one time"),
-    "length_penalty": ("N", "higher favours longer translations"),
-    "length_ratio": ("N", "a translation has at most this many tokens for each source token"),
-    "length_margin": ("N", "and this many more"),
-}
 _CANDIDATES = {
     "nbest": ("N", "keep the N best hypotheses of beam search"),
     "samples": ("N", "draw N translations instead of searching; --seed picks the draws"),
@@ -42,11 +35,6 @@ _CANDIDATES = {
         f"choose the one most like the others in chrF (default: of {MBR_SAMPLES} samples)",
     ),
 }
-_APPROXIMATIONS = {
-    "prune": ("NATS", "drop a hypothesis that falls this far behind the best"),
-    "shortlist": ("N", "DeMPT's heads score only the backbone's N likeliest tokens"),
-    "int8_inputs": ("BOOL", "with --dtype int8 on a CPU, round the search's activations too"),
-}
 
 
 def main(parser: Parser, arguments: list[str]) -> None:
@@ -54,9 +42,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
     meaning = "or a folder (default: standard input)"
     parser.add_argument("--input", default=STANDARD_INPUT, metavar="FILE", help=meaning)
     parser.add_argument("--output", type=_output, metavar="FILE", help="default: standard output")
-    parser.add_argument("--glossary", metavar="FILE", help="a table or TBX of terms")
-    meaning = "earlier translations: one file with both languages, or a source and a target"
-    parser.add_argument("--memory", nargs="+", metavar="FILE", help=meaning)
+    add_resource_flags(parser)
     meaning = "also translate the units of XLIFF, PO or TMX that have a translation"
     parser.add_argument("--retranslate", action="store_true", help=meaning)
     checks = parser.add_argument_group("checks")
@@ -66,19 +52,12 @@ def main(parser: Parser, arguments: list[str]) -> None:
     checks.add_argument("--strict", action="store_true", help=meaning)
     add_field_flags(checks, DecodeConfig, _RAW)
     add_file_flags(parser)
-    search = parser.add_argument_group("search (the model folder holds the defaults)")
-    add_field_flags(search, DecodeConfig, _SEARCH)
+    add_search_flags(parser)
     candidates = parser.add_argument_group("candidates (the best is the translation)")
     add_field_flags(candidates, DecodeConfig, _CANDIDATES)
-    inexact = parser.add_argument_group("approximations (none by default)")
-    meaning = " ".join(f"--{key} {value}" for key, value in FAST_SEARCH.items())
-    inexact.add_argument("--fast", action="store_true", help=f"the safe ones: {meaning}")
-    add_field_flags(inexact, DecodeConfig, _APPROXIMATIONS)
     flags = parser.parse_args(arguments)
-    overrides = (FAST_SEARCH if flags.fast else {}) | given_fields(DecodeConfig, flags)
-    given = build(DecodeConfig, overrides)  # Refuses a bad value before the model loads.
-    if given.int8_inputs and flags.dtype != "int8":
-        raise DemptError("--int8-inputs needs int8 weights. Add --dtype int8.")
+    overrides = search_overrides(flags)
+    given = build(DecodeConfig, overrides)
     if given.nbest and not given.mbr and not flags.report:
         raise DemptError("The candidates of --nbest go into a report. Name a file in --report.")
     if flags.input == STANDARD_INPUT and read_job(os.environ):

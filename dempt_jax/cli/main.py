@@ -13,7 +13,7 @@ from dempt_jax.cli.command import Parser, run
 
 COMMANDS = (
     "align", "prepare", "train", "decode", "score", "evaluate", "contrastive", "analyze", "assess",
-    "experiment", "install", "plan", "export",
+    "experiment", "install", "plan", "export", "serve",
 )  # fmt: skip
 
 

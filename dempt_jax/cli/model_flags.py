@@ -11,6 +11,7 @@ from dempt_jax.cli.command import SEVERAL, add_field_flags, from_flags, given_fi
 from dempt_jax.cli.file_flags import file_side
 from dempt_jax.config.schema import FileOptions, MeshConfig, Options
 from dempt_jax.errors import DemptError
+from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.corpus import read_parallel
 from dempt_jax.text.documents import sentences_of
 from dempt_jax.text.shots import draw_shots
@@ -66,20 +67,26 @@ def add_model_flags(parser: argparse.ArgumentParser, several: bool = False) -> N
 class ModelChoice:
     """A model that the flags name. The flags are checked at once; the weights load in `open`."""
 
-    def __init__(self, flags: argparse.Namespace, model: str | None) -> None:
-        """`model` is one value of `--model`, or `None` to prompt the `--backbone`."""
+    def __init__(self, flags: argparse.Namespace, model: str | None, several: bool = False) -> None:
+        """`model` is one value of `--model`, or `None` to prompt the `--backbone`.
+
+        With `several`, flags that name no language choose all of the model's pairs.
+        """
         self._flags, self._model, self.name = flags, model, model or flags.backbone
         self._options = options = from_flags(Options, flags)
         self._mesh = from_flags(MeshConfig, flags, "mesh.")
         if len(flags.examples or ()) > 2:
             raise DemptError("--examples takes a source and a target, or one file with both.")
         languages = flags.source_lang, flags.target_lang
+        pairs = [languages]
         if model:
             for name in ("examples", "shots", "template"):
                 if getattr(flags, name) is not None:
                     raise DemptError(f"--{name} is for an untrained backbone, not for a --model.")
-            self._settings = read_settings(locate_model(model)).for_languages(*languages)
-            languages = self._settings.source_lang, self._settings.target_lang
+            self._settings = read_settings(locate_model(model))
+            if any(languages) or not several:
+                self._settings = self._settings.for_languages(*languages)
+            pairs = [(pair.source_lang, pair.target_lang) for pair in self._settings.pairs]
         elif not (flags.backbone and options.source_lang and options.target_lang):
             raise DemptError(
                 "Give --model. Or, to prompt an untrained backbone, give --backbone, --source-lang "
@@ -87,24 +94,35 @@ class ModelChoice:
             )
         elif weights := [name for name in given_fields(Options, flags) if "lambda" in name]:
             raise DemptError(f"--{weights[0].replace('_', '-')} needs a DeMPT --model.")
-        #: How to read input files, with this model's languages.
-        self.side = file_side(flags, *languages)
+        #: How to read input files, with the languages of each chosen pair, and of the first.
+        self.sides = [file_side(flags, *pair) for pair in pairs]
+        self.side = self.sides[0]
 
     @contextlib.contextmanager
     def open(self) -> Iterator["Model"]:
         """Loads the model, and turns an out-of-memory error into advice. Use it within `in_job`."""
+        with self.open_pairs() as (model,):
+            yield model
+
+    @contextlib.contextmanager
+    def open_pairs(self) -> Iterator[list["Model"]]:
+        """Does as `open` for each of the `sides`. The models share their weights."""
         from dempt_jax.parallel import devices, hosts
 
         with devices.explain_out_of_memory(_MEMORY_ADVICE):
             with hosts.failing_together():
                 model = (self._load(self._model) if self._model else self._prompt()).merged()
-            yield model.with_options(self._options)
+            yield [model.with_options(self._options_for(side)) for side in self.sides]
+
+    def _options_for(self, side: Side) -> Options:
+        return replace(self._options, source_lang=side.source_lang, target_lang=side.target_lang)
 
     def _load(self, name: str) -> "Model":
         from dempt_jax.artifacts.folder import load_model
         from dempt_jax.artifacts.options import apply_options
 
-        apply_options(self._settings, self._options)  # Refuses bad options before weights load.
+        # This refuses bad options before the weights load.
+        apply_options(self._settings, self._options_for(self.side))
         return load_model(locate_model(name), self._flags.backbone, self._flags.dtype, self._mesh)
 
     def _prompt(self) -> "Model":

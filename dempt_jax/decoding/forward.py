@@ -32,20 +32,28 @@ def _call(method: Callable[..., Tree], owner: object, *arguments: Tree) -> Tree:
 
 
 def run_batches(
-    model: Model, method: Callable[..., Tree], owner: object, examples: Sequence[Example]
+    model: Model,
+    method: Callable[..., Tree],
+    owner: object,
+    examples: Sequence[Example],
+    compiled: Sequence[Shape] = (),
 ) -> Iterator[tuple[Tree, Shape, list[tuple[int, Placement]]]]:
     """Packs the examples, and calls `method(owner, network, adapter, batch)` on each batch.
 
     It yields each result with the batch's shape, and with the row and slots of each example. The
-    method comes unbound, because equal owners then share one compiled program.
+    method comes unbound, because equal owners then share one compiled program. If shapes are
+    `compiled` already, narrowest first, it uses only those.
     """
     costs, builder = model.network.architecture.row_costs, model.example_builder
-    shape = inference_shape(measure(examples), costs, builder.context, builder.grouping)
+    if compiled:
+        shape = compiled[-1]
+    else:
+        shape = inference_shape(measure(examples), costs, builder.context, builder.grouping)
     rows = pack(examples, shape)
     count = _rows_in_a_batch(model, shape)
     batches = [list(rows[start : start + count]) for start in range(0, len(rows), count)]
     used = [*map(used_slots, batches)]
-    trims = choose_trims(used, standard_trims(shape), costs, _TRIM_PRICE / count)
+    trims = compiled or choose_trims(used, standard_trims(shape), costs, _TRIM_PRICE / count)
     for members, needed in zip(batches, used, strict=True):
         trim = first_fit(needed, trims)
         batch = place_rows(model.mesh, members, trim, count)
@@ -53,12 +61,18 @@ def run_batches(
         yield _call(method, owner, model.network, model.adapter, batch), trim, places
 
 
-def run_empty_batches(model: Model, method: Callable[..., Tree], owner: object) -> Iterator[Tree]:
-    """Compiles `method` for each shape that `run_batches` uses on usual text without targets."""
+def usual_shapes(model: Model) -> list[Shape]:
+    """Returns the shapes that `run_batches` uses on usual text without targets, narrowest first."""
     builder = model.example_builder
-    shape = default_shape(builder.context, builder.grouping)._replace(target=0)
-    for trim in standard_trims(shape):
-        batch = place_rows(model.mesh, [], trim, _rows_in_a_batch(model, shape))
+    return standard_trims(default_shape(builder.context, builder.grouping)._replace(target=0))
+
+
+def run_empty_batches(
+    model: Model, method: Callable[..., Tree], owner: object, shapes: Sequence[Shape]
+) -> Iterator[Tree]:
+    """Compiles `method` for each of these shapes, as `run_batches` would call it."""
+    for shape in shapes:
+        batch = place_rows(model.mesh, [], shape, _rows_in_a_batch(model, shapes[-1]))
         yield _call(method, owner, model.network, model.adapter, batch)
 
 

@@ -31,26 +31,30 @@ class HostShare:
         """Estimates overall progress by scaling this host's."""
         return scaled(progress, sum(self._sizes.values()), sum(self._sizes[d] for d in self.own))
 
-    def gather(self, results: Iterator[Any]) -> list[Any]:
-        """Runs this host's work, and returns every host's `results`, which must suit JSON.
+    def gather(self, results: Iterator[Any]) -> Iterator[Any]:
+        """Yields this host's `results` as they come, and then the others'. They must suit JSON.
 
         Only the leader prints, so it repeats the other hosts' warnings.
         """
         if not self._shared:
-            return list(results)
-        heard = BufferingHandler(1 << 60)
+            yield from results
+            return
+        own, heard = [], BufferingHandler(1 << 60)
         heard.setLevel(logging.WARNING)
         log.addHandler(heard)
         try:
             with hosts.failing_together():
-                own = list(results)
+                for result in results:
+                    own.append(result)
+                    yield result
         finally:
             log.removeHandler(heard)
         gathered = hosts.gather([own, [record.getMessage() for record in heard.buffer]])
-        for _, warnings in gathered[1:] if hosts.is_leader() else ():
-            for warning in warnings:
+        del gathered[jax.process_index()]
+        for theirs, warnings in gathered:
+            for warning in warnings if hosts.is_leader() else ():
                 log.warning(warning)
-        return [result for own, _ in gathered for result in own]
+            yield from theirs
 
 
 def assign(documents: Sequence[Document], count: int) -> list[int]:

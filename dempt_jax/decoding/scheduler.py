@@ -15,12 +15,13 @@ from jaxtyping import Int
 from dempt_jax.artifacts.model import Model
 from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.data.examples import Example
+from dempt_jax.data.packing import Shape
 from dempt_jax.decoding import sizes
 from dempt_jax.decoding.beam import STRIDE, Guide, Hypothesis, TokenRules
-from dempt_jax.decoding.forward import run_batches, run_empty_batches
+from dempt_jax.decoding.forward import run_batches, run_empty_batches, usual_shapes
 from dempt_jax.decoding.sampling import SamplingGuide
 from dempt_jax.decoding.sizes import Sizing
-from dempt_jax.decoding.table import Arrivals, SearchTable, Sentence, Status
+from dempt_jax.decoding.table import UNLIMITED, Arrivals, SearchTable, Sentence, Status
 from dempt_jax.decoding.terms import Term, TermGuide, token_letters
 from dempt_jax.models.source import Tree
 from dempt_jax.parallel.mesh import round_up
@@ -56,6 +57,9 @@ class Encoded(NamedTuple):
 class Scheduler:
     """Keeps the rows of one table full. A request is queued, packed, encoded, and then runs."""
 
+    #: The most tokens that a row writes in one `step`.
+    _burst = UNLIMITED
+
     def __init__(
         self, model: Model, config: DecodeConfig, rules: TokenRules, guided: bool = False
     ) -> None:
@@ -80,7 +84,10 @@ class Scheduler:
         )
         #: The table's state, and zeros like one encoded slot, which tell the shapes of a new state.
         self._search = self._like = cast(Any, None)
-        self._slots_needed = self.submitted = self.pending = 0
+        #: The only shapes to encode in, if they are not chosen to suit the input.
+        self._shapes: Sequence[Shape] = ()
+        self._slots_needed = np.zeros(1, np.int32)
+        self.submitted = self.pending = 0
         #: Statistics: the steps of all rows, those that a sentence needed, and the time taken.
         self.row_steps, self.useful_steps, self.seconds = 0, 0, 0.0
 
@@ -121,7 +128,8 @@ class Scheduler:
         # A copy for each request, as two may hold the same example.
         examples = [replace(request.example) for request in requests]
         owners = dict(zip(map(id, examples), requests, strict=True))
-        for batch, shape, places in run_batches(model, type(stepper).encode, stepper, examples):
+        batches = run_batches(model, type(stepper).encode, stepper, examples, self._shapes)
+        for batch, shape, places in batches:
             for row, where in places:
                 slots = np.r_[where.source]
                 if stepper.keeps_context:
@@ -131,8 +139,6 @@ class Scheduler:
     def compile(self, count: int, tokens: int) -> None:
         """Takes an empty table through each size that `count` sources of `tokens` may need."""
         model, stepper = self._model, self._model.stepper
-        batches = list(run_empty_batches(model, type(stepper).encode, stepper))
-        self._like = _one_slot(batches[0])
         context = model.example_builder.longest_context * stepper.keeps_context
         shortest = Example(0, 0, source=(0,))
         longest = Example(0, 0, context_length=context, source=(0,) * tokens)
@@ -145,7 +151,14 @@ class Scheduler:
             rows = {small.rows_for(n, now=0, idle=True), small.rows_for(n, now=sys.maxsize)}
             slots = range(small.fewest_slots, round_up(widest, sizes.SLOTS) + 1, sizes.SLOTS)
             tables |= set(itertools.product(rows if count > 1 else [small.shards], slots))
-        sized = [replace(self._needed, rows=rows, slots=slots) for rows, slots in sorted(tables)]
+        self._compile(sorted(tables), usual_shapes(model))
+
+    def _compile(self, tables: Sequence[tuple[int, int]], shapes: Sequence[Shape]) -> None:
+        """Runs every program of the tables with these rows and slots, on empty input."""
+        model, stepper = self._model, self._model.stepper
+        batches = list(run_empty_batches(model, type(stepper).encode, stepper, shapes))
+        self._like = _one_slot(batches[0])
+        sized = [replace(self._needed, rows=rows, slots=slots) for rows, slots in tables]
         for table in sized:
             self._table, self._search = self._needed, None
             self._resize(table)
@@ -170,7 +183,9 @@ class Scheduler:
         self._like = self._like or _one_slot(arrivals[0].batch)
 
         starts = [self._model.stepper.slots_to_start(len(arrival.slots)) for arrival in arrivals]
-        needed = max([self._slots_needed, *(n + STRIDE * self._config.beam for n in starts)])
+        needed = max(
+            [int(self._slots_needed.max()), *(n + STRIDE * self._config.beam for n in starts)]
+        )
         slots = self._sizing.slots_for(needed, now=self._table.slots)
         self._resize(replace(self._needed, rows=rows, slots=slots))
         # One call admits all that share a batch and a guide.
@@ -202,21 +217,24 @@ class Scheduler:
         self._search = table.admit(self.rules, batch, arrivals, self._search)
 
     def _resize(self, table: SearchTable) -> None:
-        """Moves the running searches to the first rows of a table of another size."""
         if table != self._table:
-            kept = [row for row, request in enumerate(self._rows) if request]
-            kept += [-1] * (table.rows - len(kept))
-            self._table, self._rows = table, [self._rows[n] if n >= 0 else None for n in kept]
-            like = Sentence(self._like, length=1, limit=0, guide=self._guide(None))
-            self._search = table.resize(self.rules, like, self._search, np.array(kept))
+            self._move_to(table)
+
+    def _move_to(self, table: SearchTable) -> None:
+        """Copies the searches of the rows that have a request to the first rows of a new table."""
+        kept = [row for row, request in enumerate(self._rows) if request]
+        kept += [-1] * (table.rows - len(kept))
+        self._table, self._rows = table, [self._rows[n] if n >= 0 else None for n in kept]
+        like = Sentence(self._like, length=1, limit=0, guide=self._guide(None))
+        self._search = table.resize(self.rules, like, self._search, np.array(kept))
 
     def _run(self, endings: int) -> Status:
         model, penalty = self._model, float(self._config.length_penalty)
         self._search, status = self._table.run(
-            model.network, model.adapter, self.rules, self._search, penalty, endings
+            model.network, model.adapter, self.rules, self._search, penalty, endings, self._burst
         )
         status = jax.device_get(status)
-        self._slots_needed = int(status.slots_needed)
+        self._slots_needed = status.slots_needed
         return status
 
     def _guide(self, request: Request | None) -> Guide:

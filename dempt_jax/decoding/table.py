@@ -22,6 +22,8 @@ from dempt_jax.parallel.transfer import place
 from dempt_jax.systems.interface import Stepper
 
 _FEWEST_LANES = 16
+#: More steps than any search takes.
+UNLIMITED = 1 << 30
 
 
 class Sentence(NamedTuple):
@@ -51,12 +53,12 @@ class Arrivals(NamedTuple):
 
 
 class Status(NamedTuple):
-    """The rows when the search paused, the slots that they need to go on, and the steps taken."""
+    """The rows when the search paused, the slots that each needs to go on, and the steps taken."""
 
     running: Bool[Any, " rows"]
     time: Int[Any, " rows"]
     best: Hypothesis
-    slots_needed: Int[Any, ""]
+    slots_needed: Int[Any, " rows"]
     steps: Int[Any, ""]
 
 
@@ -149,14 +151,17 @@ class SearchTable:
         search: SearchState,
         length_penalty: Array,
         endings: Array,
+        most_steps: Array | int = UNLIMITED,
     ) -> tuple[SearchState, Status]:
-        """Searches until `endings` sentences have ended, or until a row needs more slots."""
+        """Searches until `endings` sentences have ended, a row needs more slots, or time is up."""
 
-        def slots_needed(s: SearchState) -> Int[Array, ""]:
-            return (s.running * self.stepper.slots_needed(s.state, beam.STRIDE * self.beams)).max()
+        def slots_needed(s: SearchState) -> Int[Array, " rows"]:
+            return s.running * self.stepper.slots_needed(s.state, beam.STRIDE * self.beams)
 
         def pause(s: SearchState) -> Array:
-            return ((s.running != search.running).sum() >= endings) | (slots_needed(s) > self.slots)
+            is_full = slots_needed(s).max() > self.slots
+            is_late = (s.time - search.time).max() >= most_steps
+            return ((s.running != search.running).sum() >= endings) | is_full | is_late
 
         step = functools.partial(self.stepper.step, network, self.stepper.prepare(network, adapter))
         s, steps = beam.advance(step, search, rules, length_penalty, pause, self.pruning)

@@ -171,7 +171,7 @@ def _allocate(
     return jnp.take_along_axis(chosen.T, order, 1), logprobs
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=2)
 def token_letters(tokenizer: Tokenizer, size: int, spaced: bool) -> Int[np.ndarray, " vocab"]:
     """Counts the letters that each token adds to a word. A partial character counts as one."""
     (word,), letters = tokenizer.encode_sentences(["a"]), np.zeros(size, np.int8)

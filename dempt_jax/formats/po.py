@@ -12,7 +12,13 @@ from dempt_jax.formats.common.inline import Atom, Node
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.projection import Style
 from dempt_jax.formats.common.stream import Stream
-from dempt_jax.formats.common.units import check_language, combine, text_nodes, unit_piece
+from dempt_jax.formats.common.units import (
+    all_approved,
+    check_language,
+    combine,
+    text_nodes,
+    unit_piece,
+)
 from dempt_jax.text.languages import bare_language
 from dempt_jax.text.protected import find_items, without_items
 
@@ -152,7 +158,10 @@ def _to_translate(entry: polib.POEntry, samples: list[int], side: Side) -> Piece
         result = copy.deepcopy(entry) if any(written) else entry
         if any(written):
             texts = [new or old for new, old in zip(written, existing, strict=True)]
-            result.flags = ["fuzzy"] * (not entry.fuzzy) + entry.flags
+            if all_approved(written):
+                result.flags = [flag for flag in entry.flags if flag != "fuzzy"]
+            elif not entry.fuzzy:
+                result.flags = ["fuzzy", *entry.flags]
             if entry.msgid_plural:
                 result.msgstr_plural = dict(enumerate(texts))
             else:

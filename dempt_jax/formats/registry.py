@@ -14,6 +14,7 @@ from dempt_jax.formats import (
     plain,
     po,
     prose,
+    review_store,
     subtitles,
     tmx,
     wmt_xml,
@@ -55,6 +56,7 @@ XML = "xliff", "tmx", "wmt-xml", "iwslt-xml", "sgml"
 FORMATS = [
     Format("docx", "document", word.read, ("docx",), word.recognise, write=word.write, binary=True),
     Format("xlsx", "corpus", workbook.read, ("xlsx", "xlsm"), workbook.recognise, binary=True),
+    Format("review", "corpus", review_store.read, (), review_store.recognise, binary=True),
     Format(
         "xliff", "corpus", xliff.read, ("xlf", "xliff", "sdlxliff"), xliff.recognise, is_work=True
     ),

@@ -9,7 +9,7 @@ from dempt_jax.formats.common.codes import nodes_in, plain_text
 from dempt_jax.formats.common.elements import SYSTEM_NAME, Element, parse, tag
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
-from dempt_jax.formats.common.units import as_xml, combine, unit_piece
+from dempt_jax.formats.common.units import all_approved, as_xml, combine, unit_piece
 from dempt_jax.formats.common.xml_source import (
     content_of,
     indentation,
@@ -23,6 +23,8 @@ from dempt_jax.text.languages import bare_language, read_alike
 _CODES = ("bpt", "ept", "ph", "it", "ut")
 _DOCUMENT = ("document", "doc", "docid", "documentid", "file", "filename", "txtdocno")
 _SAMPLE = 100
+#: The author of a translation that was approved on the review page.
+REVIEWER = "dempt-review"
 
 
 def recognise(head: FileHead) -> bool:
@@ -98,15 +100,15 @@ def _unit(unit: Element, lang: str, side: Side) -> Piece:
     def assemble(written: list[str]) -> str:
         if not written[0]:
             return source_of(unit)
-        content = as_xml(written[0])
+        content, author = as_xml(written[0]), REVIEWER if all_approved(written) else SYSTEM_NAME
         if target and old:
             inner = {id(old): with_content(old, content, {})}
             children = content_of(target, inner)
             return source_of(
-                unit, {id(target): with_content(target, children, {"changeid": SYSTEM_NAME})}
+                unit, {id(target): with_content(target, children, {"changeid": author})}
             )
         *_, last = unit.each("tuv")
-        opening = tag("tuv", {"xml:lang": wanted, "creationid": SYSTEM_NAME})
+        opening = tag("tuv", {"xml:lang": wanted, "creationid": author})
         new = f"{opening}<seg>{content}</seg></tuv>"
         return source_of(unit, {id(last): source_of(last) + indentation(last) + new})
 

@@ -1,6 +1,5 @@
 """Reads XLIFF 1.2 and 2.x. A unit without a translation gains one, marked as a machine's."""
 
-import functools
 from collections.abc import Iterator, Sequence
 
 from dempt_jax.errors import DemptError
@@ -9,7 +8,7 @@ from dempt_jax.formats.common.codes import nodes_in, plain_text
 from dempt_jax.formats.common.elements import Element
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
-from dempt_jax.formats.common.units import as_xml, check_language, combine, unit_piece
+from dempt_jax.formats.common.units import all_approved, as_xml, check_language, combine, unit_piece
 from dempt_jax.formats.common.xml_source import (
     content_of,
     indentation,
@@ -25,6 +24,7 @@ _LANGUAGES = ("source-language", "target-language"), ("srcLang", "trgLang")
 #: How a machine's translation is marked: on `<target>` in 1.2, and on `<segment>` in 2.x.
 _MACHINE_1 = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
 _MACHINE_2 = {"state": "translated", "subState": "dempt:mt-suggestion"}
+_APPROVED_1, _APPROVED_2 = {"state": "signed-off"}, {"state": "reviewed"}
 _UNTRANSLATED, _SETTLED = ("new", "needs-translation"), ("final", "signed-off", "reviewed")
 
 
@@ -142,7 +142,8 @@ def _unit(unit: Element, side: Side, reads_target: bool) -> Piece:
             if text:
                 inner = _with_target(source, target, as_xml(text), {})
                 content = content_of(segment, inner)
-                changed[id(segment)] = with_content(segment, content, _MACHINE_2)
+                state = _APPROVED_2 if all_approved([text]) else _MACHINE_2
+                changed[id(segment)] = with_content(segment, content, state)
         return source_of(unit, changed)
 
     pieces = [_segment(s, t, segment, side, reads_target) for segment, s, t in segments]
@@ -157,7 +158,6 @@ def _trans_unit(unit: Element, side: Side, reads_target: bool) -> Piece:
     sources, targets = _marked_segments(cut), _marked_segments(target)
     is_whole = not sources or (plain_text(target) and not targets)
     pairs = [(source, target)] if is_whole else [(s, targets.get(k)) for k, s in sources.items()]
-    write = functools.partial(_with_target, cut or source, target, attributes=_MACHINE_1)
 
     def assemble(written: list[str]) -> str:
         if not any(written):
@@ -171,7 +171,8 @@ def _trans_unit(unit: Element, side: Side, reads_target: bool) -> Piece:
                 new = source_of(old) if old and not text else with_content(own, as_xml(text), {})
                 marks |= {id(own): new, id(old): new}
             content = content_of(frame, marks)
-        inner = content_of(unit, write(content))
+        state = _APPROVED_1 if all_approved(written) else _MACHINE_1
+        inner = content_of(unit, _with_target(cut or source, target, content, state))
         return with_content(
             unit, inner, {"approved": "no"} if "approved" in unit.attributes else {}
         )

@@ -43,6 +43,12 @@ def read_alike(first: str, second: str) -> bool:
     return _completed(first)[:2] == _completed(second)[:2]
 
 
+def serves(own: str, wanted: str) -> bool:
+    """Whether text in `own` does for `wanted`, as `en` does for `en-GB`, but `en-US` does not."""
+    regions = {_completed(code)[2] for code in (own, wanted)} - {""}
+    return read_alike(own, wanted) and len(regions) < 2
+
+
 def is_right_to_left(code: str) -> bool:
     return _completed(code)[1] in ("Arab", "Hebr", "Thaa", "Syrc", "Nkoo", "Adlm", "Rohg")
 

@@ -10,7 +10,7 @@ from dempt_jax.artifacts.model import Model
 from dempt_jax.data.builder import GrowingDocument
 from dempt_jax.data.examples import Example, TokenDocuments
 from dempt_jax.decoding.beam import Hypothesis
-from dempt_jax.decoding.engine import Engine
+from dempt_jax.decoding.engine import Searcher
 from dempt_jax.decoding.scheduler import Request
 from dempt_jax.decoding.terms import Term
 from dempt_jax.text.documents import as_one_line, clean
@@ -19,7 +19,7 @@ from dempt_jax.text.languages import is_spaced
 from dempt_jax.text.shots import encode_shots
 from dempt_jax.translation.checks import Checks
 from dempt_jax.translation.mbr import expected_chrf
-from dempt_jax.translation.memory import Memory
+from dempt_jax.translation.memory import Matcher
 
 
 class Output(NamedTuple):
@@ -43,12 +43,12 @@ class Output(NamedTuple):
 class Client:
     """Submits all sentences at once, and a sentence again if its translation fails a check."""
 
-    engine: Engine
+    engine: Searcher
     sources: TokenDocuments
     checks: Checks
     #: The translations that need no search, by document and sentence.
     known: Mapping[tuple[int, int], str]
-    memory: Memory | None
+    memory: Matcher | None
     #: The first translation of each sentence that is being searched again.
     _first: dict[tuple[int, int], Output] = field(default_factory=dict)
 
@@ -69,10 +69,9 @@ class Client:
     def submit(self, example: Example) -> None:
         """Submits an example. A model that reads translated pairs first gets its closest match."""
         model, source = self.model, self.sources[example.document][example.sentence]
-        reads_pairs = model.prompted or model.settings.context.target
         if (
             self.memory
-            and reads_pairs
+            and model.reads_pairs
             and (match := self.memory.closest(model.tokenizer.decode(source)))
         ):
             framing = model.settings.text.framing
@@ -223,11 +222,11 @@ class ManyToManyClient(Client):
 
 
 def make_client(
-    engine: Engine,
+    engine: Searcher,
     sources: TokenDocuments,
     checks: Checks,
     known: Mapping[tuple[int, int], str] | None = None,
-    memory: Memory | None = None,
+    memory: Matcher | None = None,
 ) -> Client:
     context = engine.model.settings.context
     kind = (

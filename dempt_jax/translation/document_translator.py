@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from dempt_jax.artifacts.model import Model
 from dempt_jax.config.schema import DecodeConfig
-from dempt_jax.decoding.engine import Engine
+from dempt_jax.decoding.engine import Engine, Searcher
 from dempt_jax.decoding.multihost import HostShare
 from dempt_jax.errors import DemptError
 from dempt_jax.parallel import hosts
@@ -20,10 +20,10 @@ from dempt_jax.text.tokenizer import Tokens
 from dempt_jax.translation.checks import Checks
 from dempt_jax.translation.clients import Output, make_client
 from dempt_jax.translation.journal import Journal
-from dempt_jax.translation.memory import Memory
+from dempt_jax.translation.memory import Matcher
 from dempt_jax.translation.protection import protected_records
 from dempt_jax.translation.recall import with_memory
-from dempt_jax.translation.records import Candidate, Record, Result, translated
+from dempt_jax.translation.records import Candidate, Placed, Record, Result, in_order, translated
 
 #: The most separate warnings of one kind.
 _WARNINGS = 10
@@ -42,14 +42,17 @@ class DocumentTranslator:
         glossary: Glossary | None = None,
         progress: Advance = ignore,
         journal: Journal | None = None,
-        memory: Memory | None = None,
+        memory: Matcher | None = None,
+        engine: Searcher | None = None,
     ) -> None:
+        """`engine` is one that others use too. By default the translator has its own."""
         if model.settings.context.target and model.settings.context.origin == "random":
             raise DemptError(
                 "A model with target context can be scored with random context, but cannot "
                 "translate with it."
             )
-        self._model, self._engine, self._glossary = model, Engine(model, config), glossary
+        self._model, self._glossary = model, glossary
+        self._engine = engine or Engine(model, config)
         self._progress, self._journal, self._memory = progress, journal or Journal(None), memory
         self._checks = Checks(model.settings.source_lang, model.settings.target_lang, glossary)
         self._started, self._terms_found, self._terms_missing = time.perf_counter(), 0, 0
@@ -60,21 +63,25 @@ class DocumentTranslator:
 
     def records(self, documents: Sequence[Document]) -> list[list[Record]]:
         """Translates the documents, and returns a record for each of their sentences."""
-        search = with_memory(self._memory, self._search)
-
-        def protected(documents: Sequence[Document], progress: Advance) -> list[list[Record]]:
-            return protected_records(documents, search, self._checks, progress)
-
-        # The memory may have a whole segment, or some of its sentences.
-        translate = search if self._engine.config.raw else with_memory(self._memory, protected)
-        records = translate(documents, self._progress)
+        records = in_order(documents, self.stream(documents))
         if self._glossary:
             self._count_terms(self._glossary, documents, records)
         return records
 
+    def stream(self, documents: Sequence[Document]) -> Iterator[Placed]:
+        """Yields the record of each of the documents' sentences, as soon as it is translated."""
+        search = with_memory(self._memory, self._search)
+
+        def protected(documents: Sequence[Document], progress: Advance) -> Iterator[Placed]:
+            return protected_records(documents, search, self._checks, progress)
+
+        # The memory may have a whole segment, or some of its sentences.
+        translate = search if self._engine.config.raw else with_memory(self._memory, protected)
+        return translate(documents, self._progress)
+
     def report(self) -> None:
         """Logs how well the glossary held, if there is one."""
-        if self._glossary:
+        if self._glossary and isinstance(self._engine, Engine):
             guided, seconds = self._engine.guided, time.perf_counter() - self._started
             log.info(
                 f"The glossary held for {self._terms_found - self._terms_missing} of "
@@ -82,24 +89,28 @@ class DocumentTranslator:
                 f"sentence(s) again took {guided.seconds:.1f} s of {seconds:.1f} s."
             )
 
-    def _search(self, documents: Sequence[Document], progress: Advance) -> list[list[Record]]:
+    def _search(self, documents: Sequence[Document], progress: Advance) -> Iterator[Placed]:
         """Gives the model each sentence as it is, and checks what it writes."""
         keys = self._journal.keys(documents, self._model.settings.context.origin == "random")
         lines = hosts.gather([*map(self._journal.get, keys)])[0]
         if known := [found for found in lines if found is not None]:
             log.info(f"{len(known)} document(s) are translated already.")
             progress(sum(map(len, known)))
-        wanted = [d for d, found in enumerate(lines) if found is None]
-        share = HostShare(self._model.mesh, documents, wanted)
+        for d, found in enumerate(lines):
+            for s, result in enumerate(found or ()):
+                yield d, s, self._record(documents[d], s, Result.from_json(result))
+        share = HostShare(
+            self._model.mesh, documents, [d for d, x in enumerate(lines) if x is None]
+        )
         own = self._translate_share(documents, share, keys, share.scaled(progress))
-        for d, translation in share.gather(own):
-            lines[d] = translation
+        from_others: dict[int, dict[int, Result]] = collections.defaultdict(dict)
+        for d, s, sent in share.gather(own):
+            result = Result.from_json(sent)
             if d not in share.own:
-                self._journal.put(keys[d], translation)
-        return [
-            [self._record(document, s, Result.from_json(found)) for s, found in enumerate(results)]
-            for document, results in zip(documents, lines, strict=True)
-        ]
+                from_others[d][s] = result
+            yield d, s, self._record(documents[d], s, result)
+        for d, results in from_others.items():
+            self._journal.put(keys[d], [results[s] for s in sorted(results)])
 
     def _translate_share(
         self,
@@ -107,14 +118,18 @@ class DocumentTranslator:
         share: HostShare,
         keys: Sequence[str],
         progress: Advance,
-    ) -> Iterator[tuple[int, list[Result]]]:
-        """Yields the number and the translation of each of this host's documents as it ends."""
+    ) -> Iterator[tuple[int, int, Result]]:
+        """Yields each sentence of this host's documents as it ends, after its two numbers."""
         sources, owners = _split_documents(self._model, documents, share.own)
-        unfinished = collections.Counter((d, s) for d in share.own for s in owners[d])
-        progress(sum(len(documents[d]) for d in share.own) - len(unfinished))
-        yield from ((d, [Result("") for _ in documents[d]]) for d in share.own if not owners[d])
+        sizes = collections.Counter((d, s) for d in share.own for s in owners[d])
+        progress(sum(len(documents[d]) for d in share.own) - len(sizes))
+        results = {
+            d: {s: Result("") for s in range(len(documents[d])) if (d, s) not in sizes}
+            for d in share.own
+        }
+        yield from ((d, s, empty) for d, own in results.items() for s, empty in own.items())
 
-        outputs: dict[int, dict[int, Output]] = collections.defaultdict(dict)
+        outputs: dict[tuple[int, int], list[Output]] = collections.defaultdict(list)
         cut, alone = set(), set()
         known = {  # The first part of a sentence has all of its translation.
             (d, part): "" if part and owners[d][part - 1] == s else text
@@ -124,19 +139,16 @@ class DocumentTranslator:
         }
         client = make_client(self._engine, sources, self._checks, known, self._memory)
         for output in client.translate(share.own):
-            d, place = output.document, (output.document, owners[output.document][output.sentence])
-            outputs[d][output.sentence] = output
+            d, s = place = output.document, owners[output.document][output.sentence]
+            outputs[place].append(output)
             cut |= {place} if output.cut else set()
             alone |= {place} if output.alone else set()
-            if len(outputs[d]) == len(owners[d]):
-                parts: list[list[Output]] = [[] for _ in documents[d]]
-                for part, s in enumerate(owners[d]):
-                    parts[s].append(outputs[d][part])
-                lines = [*map(self._joined, parts)]
-                self._journal.put(keys[d], lines)
-                yield d, lines
-            unfinished[place] -= 1
-            progress(int(not unfinished[place]))
+            if len(outputs[place]) == sizes[place]:
+                results[d][s] = self._joined(sorted(outputs.pop(place), key=lambda o: o.sentence))
+                if len(results[d]) == len(documents[d]):
+                    self._journal.put(keys[d], [results[d][n] for n in sorted(results[d])])
+                progress(1)
+                yield d, s, results[d][s]
         _warn(documents, cut, alone)
 
     def _joined(self, parts: Sequence[Output]) -> Result:
@@ -146,8 +158,6 @@ class DocumentTranslator:
             (as_one_line(joiner.join(part.text for part in nth)), sum(part.logprob for part in nth))
             for nth in zip(*([part, *part.others] for part in parts), strict=False)
         ]
-        if not candidates:
-            return Result("")
         text, logprob = candidates[0]
         return Result(
             text,

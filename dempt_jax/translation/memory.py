@@ -8,8 +8,10 @@ import itertools
 import os
 import sqlite3
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Protocol
 
 import regex
 from rapidfuzz import fuzz, process
@@ -53,13 +55,28 @@ INSERT INTO counts SELECT term, doc FROM vocabulary;
 _EXACT = "before = :before AND after = :after", "before = :before", "after = :after", "1"
 
 
+class Matcher(Protocol):
+    """What translation asks of a memory."""
+
+    def exact(self, sentence: str, before: str = "", after: str = "") -> str | None: ...
+
+    def closest(self, sentence: str) -> Match | None: ...
+
+
 class Memory:
-    """Finds a sentence's earlier translations. `digest` identifies its contents."""
+    """Finds a sentence's earlier translations. `digest` identifies its contents.
+
+    Threads may share it.
+    """
 
     def __init__(self, index: Path, digest: str) -> None:
         self.digest = digest
-        self._database = sqlite3.connect(f"{index.as_uri()}?mode=ro&immutable=1", uri=True)
-        self.closest = functools.lru_cache(1 << 14)(self._closest)
+        self._database = sqlite3.connect(
+            f"{index.as_uri()}?mode=ro&immutable=1",
+            uri=True,
+            check_same_thread=False,
+        )
+        self._lock, self._cached = threading.Lock(), functools.lru_cache(1 << 14)(self._closest)
 
     @classmethod
     def open(cls, files: Sequence[str], side: Side) -> "Memory":
@@ -92,21 +109,25 @@ class Memory:
             query = (
                 f"SELECT target FROM units WHERE own = :own AND source = :source AND {condition}"
             )
-            if found := self._database.execute(
-                f"{query} ORDER BY rowid DESC LIMIT 1", values
-            ).fetchone():
+            with self._lock:
+                found = self._database.execute(
+                    f"{query} ORDER BY rowid DESC LIMIT 1", values
+                ).fetchone()
+            if found:
                 return str(found[0])
         return None
 
-    def _closest(self, sentence: str) -> Match | None:
+    def closest(self, sentence: str) -> Match | None:
         """Returns the unit whose source is most like the sentence, if it is `CLOSE`."""
+        with self._lock:
+            return self._cached(sentence)
+
+    def _closest(self, sentence: str) -> Match | None:
         sentence = _normal(sentence)
         numbers = self._candidates(sentence) if len(sentence) <= _LONGEST else []
         query = f"SELECT source, target FROM units WHERE rowid IN ({', '.join('?' * len(numbers))})"
         units = self._database.execute(f"{query} ORDER BY rowid DESC", numbers).fetchall()
-        sources = [source for source, _ in units]
-        best = process.extractOne(sentence, sources, scorer=fuzz.ratio, score_cutoff=100 * CLOSE)
-        return Match(best[0], units[best[2]][1], round(best[1] / 100, 3)) if best else None
+        return best_match(sentence, units)
 
     def _candidates(self, sentence: str) -> list[int]:
         """Returns the units that share most of the sentence's rarest words."""
@@ -123,6 +144,13 @@ class Memory:
             limit = _ENTRIES if len(words) == 1 else _ENTRIES // 10
             votes.update(number for (number,) in self._database.execute(search, [wanted, limit]))
         return [number for number, _ in votes.most_common(_COMPARED)]
+
+
+def best_match(sentence: str, units: Sequence[tuple[str, str]]) -> Match | None:
+    """Returns the first of the pairs whose source is most like the sentence, if it is `CLOSE`."""
+    sources = [source for source, _ in units]
+    best = process.extractOne(sentence, sources, scorer=fuzz.ratio, score_cutoff=100 * CLOSE)
+    return Match(best[0], units[best[2]][1], round(best[1] / 100, 3)) if best else None
 
 
 def _units(texts: Sequence[InputFile]) -> Iterator[tuple[str, str, int, int, int]]:

@@ -5,6 +5,7 @@ placeholders, tags, addresses and emoji become the same nodes as Markdown's mark
 back into the translation in the same way.
 """
 
+import collections
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,15 +17,17 @@ from dempt_jax.reporting import Advance, scaled
 from dempt_jax.text.documents import Document, as_one_line, kept_for, line_of
 from dempt_jax.text.protected import Item, conform, find_items, in_source_order
 from dempt_jax.translation.checks import Checks
-from dempt_jax.translation.records import FLAGS, Candidate, Record
+from dempt_jax.translation.records import FLAGS, Candidate, Placed, Record
 
-TranslateSentences = Callable[[Sequence[Document], Advance], list[list[Record]]]
+#: Yields the record of each of the documents' sentences once, in any order.
+TranslateSentences = Callable[[Sequence[Document], Advance], Iterator[Placed]]
+_Place = tuple[int, int]
 
 
 def protected_records(
     documents: Sequence[Document], translate: TranslateSentences, checks: Checks, progress: Advance
-) -> list[list[Record]]:
-    """Has the segments' sentences translated, and returns one record for each segment."""
+) -> Iterator[Placed]:
+    """Has the segments' sentences translated, and yields each segment's record once it is whole."""
     segments = [
         [_Segment.of(text, checks.source_lang, kept_for(d, s)) for s, text in enumerate(d)]
         for d in documents
@@ -36,20 +39,37 @@ def protected_records(
         for s, segment in enumerate(own)
         for phrase in segment.piece.phrases
     }
+    phrase_places = {phrase: (d, 0) for d, phrase in enumerate(phrases, start=len(inner))}
     inner += phrases.values()
     total, sentences = sum(map(len, documents)), sum(map(len, inner))
     progress(0 if sentences else total)
-    results = translate(inner, scaled(progress, total, sentences))
-    glosses = {own[0].source: own[0].translation for own in results[len(documents) :]}
 
-    def records(document: Document, own: list[_Segment], found: list[Record]) -> Iterator[Record]:
-        remaining = iter(found)
+    # Where each segment's sentences and then its phrases stand in `inner`, and the reverse.
+    parts: dict[_Place, list[_Place]] = {}
+    owners = collections.defaultdict[_Place, list[_Place]](list)
+    for d, own in enumerate(segments):
+        numbers = itertools.count()
         for s, segment in enumerate(own):
-            sentences = list(itertools.islice(remaining, len(segment.piece.sentences)))
-            record = segment.record(sentences, [glosses[p] for p in segment.piece.phrases], checks)
-            yield replace(record, file=document.file, line=line_of(document, s))
+            parts[d, s] = [(d, next(numbers)) for _ in segment.piece.sentences]
+            parts[d, s] += [phrase_places[phrase] for phrase in segment.piece.phrases]
+            for part in parts[d, s]:
+                owners[part].append((d, s))
+    found: dict[_Place, Record] = {}
+    missing = {place: len(own) for place, own in parts.items()}
 
-    return [list(records(*parts)) for parts in zip(documents, segments, results, strict=False)]
+    def whole(d: int, s: int) -> Placed:
+        segment, records = segments[d][s], [found[part] for part in parts[d, s]]
+        count = len(segment.piece.sentences)
+        record = segment.record(records[:count], [r.translation for r in records[count:]], checks)
+        return d, s, replace(record, file=documents[d].file, line=line_of(documents[d], s))
+
+    yield from (whole(*place) for place, count in missing.items() if not count)
+    for d, s, record in translate(inner, scaled(progress, total, sentences)):
+        found[d, s] = record
+        for place in owners[d, s]:
+            missing[place] -= 1
+            if not missing[place]:
+                yield whole(*place)
 
 
 @dataclass(frozen=True)

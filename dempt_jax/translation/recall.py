@@ -5,37 +5,31 @@ from dataclasses import replace
 
 from dempt_jax.reporting import Advance
 from dempt_jax.text.documents import Document, kept_for
-from dempt_jax.translation.memory import Memory
+from dempt_jax.translation.memory import Matcher
 from dempt_jax.translation.protection import TranslateSentences
-from dempt_jax.translation.records import Match, Record
+from dempt_jax.translation.records import Match, Placed, Record
 
 
-def with_memory(memory: Memory | None, translate: TranslateSentences) -> TranslateSentences:
+def with_memory(memory: Matcher | None, translate: TranslateSentences) -> TranslateSentences:
     """Wraps `translate` so that exact matches skip the model, and records get their best match."""
     if memory is None:
         return translate
 
-    def recalled(documents: Sequence[Document], progress: Advance) -> list[list[Record]]:
+    def recalled(documents: Sequence[Document], progress: Advance) -> Iterator[Placed]:
         filled = [replace(d, kept=list(_known(d, memory))) for d in documents]
-        results = zip(documents, translate(filled, progress), strict=True)
-        return [
-            [
-                own if kept_for(document, s) else _matched(own, memory)
-                for s, own in enumerate(records)
-            ]
-            for document, records in results
-        ]
+        for d, s, record in translate(filled, progress):
+            yield d, s, record if kept_for(documents[d], s) else _matched(record, memory)
 
     return recalled
 
 
-def _known(document: Document, memory: Memory) -> Iterator[str | None]:
+def _known(document: Document, memory: Matcher) -> Iterator[str | None]:
     padded = ["", *document, ""]
     for s, sentence in enumerate(document):
         yield kept_for(document, s) or memory.exact(sentence, padded[s], padded[s + 2])
 
 
-def _matched(record: Record, memory: Memory) -> Record:
+def _matched(record: Record, memory: Matcher) -> Record:
     if record.origin in ("kept", "memory"):
         return replace(record, origin="memory", match=Match(record.source, record.translation, 1.0))
     return replace(record, match=memory.closest(record.source))

@@ -58,6 +58,16 @@ class Record:
         return line.translate({c: f"\\u{c:04x}" for c in (0x85, 0x2028, 0x2029)}) + "\n"
 
 
+#: A record after the numbers of its document and of its sentence.
+Placed = tuple[int, int, Record]
+
+
+def in_order(documents: Sequence[Document], placed: Iterable[Placed]) -> list[list[Record]]:
+    """Sorts records that come in any order into their documents."""
+    found = {(d, s): record for d, s, record in placed}
+    return [[found[d, s] for s in range(len(document))] for d, document in enumerate(documents)]
+
+
 def translated(document: Document, records: Sequence[Record]) -> Document:
     """Returns the document with the translation from each of its records."""
     return replace(document, sentences=[record.translation for record in records])

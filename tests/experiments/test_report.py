@@ -1,10 +1,6 @@
 """Tests the HTML report in headless Chromium."""
 
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 from dempt_jax import Document
 from dempt_jax.evaluation.compared_texts import ComparedTexts
@@ -27,17 +23,6 @@ PLOTS = [
     Plot("curves", "Loss", "epoch", {MARKUP: [(0.5, 3.0), (1.0, 2.0)]}),
     Plot("sweeps", MARKUP, "key", {"a": [("x", 1.0), ("y", 1.0)], "b": [("y", 1.0)]}),
 ]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
-    if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("install chromium")
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(
-            executable_path=program, args=["--disable-gpu", "--disable-quic"]
-        )
 
 
 @pytest.fixture

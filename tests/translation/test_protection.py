@@ -15,7 +15,7 @@ from dempt_jax import Document, Translator
 from dempt_jax.formats.common.inline import sentence_ends
 from dempt_jax.translation.checks import Checks
 from dempt_jax.translation.protection import protected_records
-from dempt_jax.translation.records import Record
+from dempt_jax.translation.records import Record, in_order
 from tests.support.commands import json_lines
 
 ITEMS = [
@@ -52,9 +52,11 @@ def through(function, *texts):
         return Record(source=source, translation=text, flags=tuple(checks.flags(source, text)))
 
     def translate(documents, progress):
-        return [[*map(record, document)] for document in documents]
+        placed = [(d, s, record(x)) for d, own in enumerate(documents) for s, x in enumerate(own)]
+        return reversed(placed)
 
-    return protected_records([Document(texts)], translate, checks, lambda _: None)[0]
+    documents = [Document(texts)]
+    return in_order(documents, protected_records(documents, translate, checks, lambda _: None))[0]
 
 
 WRITERS = [

@@ -89,13 +89,13 @@ class Stream:
 
     def head(self) -> bytes:
         """Returns the first block of bytes, decompressed."""
-        return next(self._unpacked(), b"")
+        return next(self.unpacked(), b"")
 
     def blocks(self, encoding: str | None = None) -> Iterator[str]:
         """Yields the text in blocks, with its byte order mark and line ends unchanged."""
         encoding, line = encoding or self.encoding, 1
         try:
-            for text in codecs.iterdecode(self._unpacked(), encoding):
+            for text in codecs.iterdecode(self.unpacked(), encoding):
                 line += text.partition("\0")[0].count("\n")
                 if "\0" in text:
                     raise DemptError(
@@ -146,7 +146,7 @@ class Stream:
             return all(self.blocks(encoding))
         return False
 
-    def _unpacked(self) -> Iterator[bytes]:
+    def unpacked(self) -> Iterator[bytes]:
         """Yields the bytes in blocks, decompressing them if they are gzip."""
         with self.open() as file:
             packed = file.read(2) == _GZIP

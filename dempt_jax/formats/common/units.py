@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.elements import escape
@@ -28,6 +28,15 @@ _LINE_BREAK = re.compile(r"([^\S\n]*\n\s*)")
 
 class OtherLanguages(DemptError):
     """A bilingual file is for another pair of languages."""
+
+
+class Approved(str):
+    """A translation that a reviewer has approved. A unit is then not marked as a machine's."""
+
+
+def all_approved(written: Iterable[str]) -> bool:
+    """Whether each of a unit's new translations is approved. Empty ones change nothing."""
+    return all(isinstance(text, Approved) for text in written if text)
 
 
 def check_language(file: str, stated: str | None, wanted: str | None, what: str) -> None:
@@ -112,9 +121,11 @@ def unit_piece(
     def render(translations: Sequence[str]) -> str:
         text, *glosses = translations
         if text == sentence or not text:
-            return whole if text == sentence else ""
-        known = dict(zip(phrases, glosses, strict=True))
-        return before + project(inner, text, known, style or Style()) + after
+            written = whole if text == sentence else ""
+        else:
+            known = dict(zip(phrases, glosses, strict=True))
+            written = before + project(inner, text, known, style or Style()) + after
+        return Approved(written) if isinstance(text, Approved) else written
 
     return Piece(line, [sentence], render, phrases=phrases)
 

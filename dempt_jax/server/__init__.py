@@ -1,0 +1,1 @@
+"""`dempt serve`: the routes of three protocols, and the review page."""

@@ -1,0 +1,188 @@
+"""The server's own routes: translation with records, and all that the review page calls."""
+
+from dataclasses import asdict
+from pathlib import PurePosixPath
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from pydantic import Field
+from starlette.concurrency import run_in_threadpool
+
+from dempt_jax.formats.registry import FORMATS
+from dempt_jax.formats.review_store import as_tmx
+from dempt_jax.server import web
+from dempt_jax.server.errors import Refusal
+from dempt_jax.server.service import Job, Pair
+from dempt_jax.server.settings import MOST_CANDIDATES, MOST_SENTENCES
+from dempt_jax.server.store import Sentence
+from dempt_jax.server.texts import Source
+from dempt_jax.server.uploads import Reading
+from dempt_jax.server.web import KEY, ROOM, File, Parameters, This
+from dempt_jax.text.languages import is_right_to_left, language_name
+from dempt_jax.text.protected import find_items
+
+router = APIRouter(prefix="/api", tags=["dempt"], dependencies=[KEY])
+
+Position = Annotated[int, Path(ge=0, le=MOST_SENTENCES)]
+_LONGEST_EDIT = 50_000
+
+
+class _Languages(Parameters):
+    source_lang: str | None = Field(None, description="Needed if the model has several pairs")
+    target_lang: str | None = None
+
+
+class TextParameters(_Languages):
+    text: str
+    format: str | None = Field(
+        None, description="A `--format`, such as `markdown`. By default each line has a record."
+    )
+    context: str = Field("", description="The text that comes before")
+    nbest: int | None = Field(None, ge=1, le=MOST_CANDIDATES)
+
+
+class DocumentParameters(_Languages):
+    file: File
+    format: str | None = None
+    encoding: str | None = None
+    retranslate: bool = False
+
+
+class Edit(Parameters):
+    translation: str = Field(max_length=_LONGEST_EDIT)
+    approved: bool = False
+    revision: int | None = Field(None, description="If given, a later edit is not overwritten")
+    force: bool = Field(False, description="Accepts placeholders that differ from the source's")
+
+
+@router.post("/translate", dependencies=[ROOM], openapi_extra=TextParameters.documented())
+async def translate_with_records(request: Request, server: This) -> dict[str, Any]:
+    """Translates a text, and gives each sentence's record as `decode --report` does."""
+    given = await web.parse(request, TextParameters)
+    pair = server.service.find_pair(given.source_lang, given.target_lang)
+
+    def work(job: Job) -> dict[str, Any]:
+        source = Source.of_text(given.text, pair, given.format)
+        (done,) = web.translate(server, job, [source], given.context, given.nbest)
+        records = [asdict(record) for record in done.records]
+        records = [own | {"candidates": own["candidates"][: given.nbest]} for own in records]
+        return {"translation": done.written().decode(), "records": records}
+
+    return await web.run_job(request, pair, work)
+
+
+@router.get("/server")
+async def describe_server(server: This) -> dict[str, Any]:
+    """Gives the language pairs, the formats and the limits."""
+    return {
+        "pairs": [[*map(_language, pair.languages)] for pair in server.service.pairs],
+        "formats": [format.name for format in FORMATS if format.name not in ("xlsx", "review")],
+        "limits": asdict(server.service.limits),
+    }
+
+
+@router.get("/documents")
+def list_documents(server: This) -> list[dict[str, Any]]:
+    return server.review.store.summaries()
+
+
+@router.post("/documents", status_code=201, openapi_extra=DocumentParameters.documented())
+async def add_document(request: Request, server: This) -> dict[str, Any]:
+    """Stores a file for review, and translates it in the background."""
+    server.review.check_room()
+    given = await web.parse(request, DocumentParameters)
+    pair = server.service.find_pair(given.source_lang, given.target_lang)
+    reading = Reading(given.format or None, given.encoding or None, given.retranslate)
+    upload = await web.read_upload(server, given.file, reading)
+    document = await run_in_threadpool(server.review.add, upload, pair)
+    return await run_in_threadpool(server.review.store.summary, document)
+
+
+@router.get("/documents/{document}")
+def read_document(
+    document: str, server: This, since: Annotated[int, Query(ge=0, lt=1 << 62)] = 0
+) -> dict[str, Any]:
+    """Gives a document's sentences. After an earlier `revision`, only those that changed."""
+    store, drafts = server.review.store, server.review.drafts
+    with store.transaction():
+        summary, rows = store.summary(document), store.changed(document, since)
+    languages, error = (summary["source_lang"], summary["target_lang"]), drafts.errors.get(document)
+    if summary["pending"] and not drafts.pair_for(languages):
+        error = f"This server's model does not translate {' to '.join(languages)}."
+    return summary | {
+        "languages": [*map(_language, languages)],
+        "revision": max((row.revision for row in rows), default=since),
+        "warm": server.service.warm.is_set(),
+        "error": error,
+        "sentences": [_shown(row) for row in rows if row.state != "phrase" and row.source.strip()],
+    }
+
+
+@router.delete("/documents/{document}", status_code=204)
+def delete_document(document: str, server: This) -> None:
+    """Deletes a document with its approvals."""
+    server.review.delete(document)
+
+
+@router.get("/documents/{document}/file")
+def download_reviewed(document: str, server: This) -> Response:
+    """Gives the file in its own format, with the translations as they now stand."""
+    name, content = server.review.download(document)
+    path, (_, target) = PurePosixPath(name), server.review.store.languages(document)
+    return web.attachment(f"{path.stem}.{target}{path.suffix}", content)
+
+
+@router.put("/documents/{document}/sentences/{position}", openapi_extra=Edit.documented())
+async def save_sentence(
+    document: str, position: Position, request: Request, server: This
+) -> dict[str, Any]:
+    """Saves or approves a translation. It is on disk when the answer comes."""
+    edit = (await web.parse(request, Edit)).model_dump()
+    return _shown(await run_in_threadpool(server.review.save, document, position, **edit))
+
+
+@router.post("/documents/{document}/sentences/{position}/candidates", dependencies=[ROOM])
+async def candidates(
+    document: str, position: Position, request: Request, server: This
+) -> list[str]:
+    """Searches other translations of a sentence."""
+    pair = await run_in_threadpool(_pair_of, server, document)
+    return await web.run_job(
+        request, pair, lambda job: server.review.candidates(job, document, position)
+    )
+
+
+@router.post("/documents/{document}/sentences/{position}/context", dependencies=[ROOM])
+async def context_effect(
+    document: str, position: Position, request: Request, server: This
+) -> dict[str, Any]:
+    """Translates a sentence `with` and `without` context, as texts that say if they differ."""
+    pair = await run_in_threadpool(_pair_of, server, document)
+    return await web.run_job(
+        request, pair, lambda job: server.review.context_effect(job, document, position)
+    )
+
+
+@router.get("/approved.tmx")
+def export_approved(server: This) -> Response:
+    """Gives the approved pairs of all documents."""
+    return web.attachment("approved.tmx", as_tmx(server.review.store.approved()))
+
+
+def _pair_of(server: web.Server, document: str) -> Pair:
+    languages = server.review.store.languages(document)
+    if not (pair := server.review.drafts.pair_for(languages)):
+        raise Refusal(409, f"This server's model does not translate {' to '.join(languages)}.")
+    return pair
+
+
+def _language(code: str) -> dict[str, str]:
+    direction = "rtl" if is_right_to_left(code) else "ltr"
+    return {"code": code, "name": language_name(code), "direction": direction}
+
+
+def _shown(row: Sentence) -> dict[str, Any]:
+    """Returns a row with its details, and with the `items` that its translation must keep."""
+    own = {name: value for name, value in vars(row).items() if name != "details"}
+    items = [item.text for item in find_items(row.source) if item.kind != "emoji"]
+    return own | row.details | {"items": list(dict.fromkeys(items))}

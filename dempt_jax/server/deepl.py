@@ -1,0 +1,184 @@
+"""The routes of DeepL's API, version 2."""
+
+import functools
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BeforeValidator, Field
+from starlette.concurrency import run_in_threadpool
+
+from dempt_jax.errors import DemptError
+from dempt_jax.formats.common.inline import sentence_ends
+from dempt_jax.formats.fragments import XmlRules
+from dempt_jax.server import web
+from dempt_jax.server.errors import Refusal
+from dempt_jax.server.results import Result
+from dempt_jax.server.service import Job, Pair
+from dempt_jax.server.texts import Source
+from dempt_jax.server.uploads import Reading, limited
+from dempt_jax.server.web import KEY, ROOM, File, Parameters, This
+from dempt_jax.text.languages import bare_language, language_name
+
+router = APIRouter(prefix="/v2", tags=["DeepL"])
+
+Texts = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
+Tags = Annotated[
+    tuple[str, ...], BeforeValidator(lambda x: x.split(",") if isinstance(x, str) else x)
+]
+#: The clients refuse these as target languages, and want a region.
+_REGIONS = {"en": ("en-GB", "en-US"), "pt": ("pt-BR", "pt-PT")}
+#: What DeepL reports for an account without a limit.
+_NO_LIMIT = 10**12
+
+
+class _Common(Parameters):
+    target_lang: str = Field(min_length=1)
+    source_lang: str | None = None
+    #: These values fall back to the default where a language has no formality.
+    formality: Literal["default", "prefer_more", "prefer_less"] = "default"
+
+
+class TextParameters(_Common):
+    text: Texts = Field(min_length=1)
+    context: str = Field("", description="The text that comes before. It is not returned.")
+    split_sentences: Literal["0", "1", "nonewlines", 0, 1] | None = None
+    #: Punctuation and case are never corrected, so both values give the same.
+    preserve_formatting: bool = False
+    show_billed_characters: bool = False
+    model_type: Literal["prefer_quality_optimized"] | None = None
+    tag_handling: Literal["xml", "html"] | None = None
+    outline_detection: bool = True
+    splitting_tags: Tags = ()
+    non_splitting_tags: Tags = ()
+    ignore_tags: Tags = ()
+
+
+class DocumentParameters(_Common):
+    file: File
+    filename: str = ""
+    output_format: str | None = None
+
+
+class DocumentKey(Parameters):
+    document_key: str
+
+
+class LanguageParameters(Parameters):
+    type: Literal["source", "target"] = "source"
+
+
+@router.post("/translate", dependencies=[ROOM, KEY], openapi_extra=TextParameters.documented())
+async def translate_text(request: Request, server: This) -> dict[str, Any]:
+    """Translates each text on its own, after the `context`."""
+    given = await web.parse(request, TextParameters)
+    pair, format = server.service.find_pair(given.source_lang, given.target_lang), _format(given)
+
+    def work(job: Job) -> list[dict[str, Any]]:
+        sources = [_source(text, pair, format, given) for text in given.text]
+        done = web.translate(server, job, sources, given.context)
+        return [
+            {
+                "detected_source_language": bare_language(pair.languages[0]).upper(),
+                "text": translation.written().decode(),
+                **({"billed_characters": len(text)} if given.show_billed_characters else {}),
+            }
+            for text, translation in zip(given.text, done, strict=True)
+        ]
+
+    return {"translations": await web.run_job(request, pair, work)}
+
+
+def _format(given: TextParameters) -> str | XmlRules | None:
+    tags = given.splitting_tags, given.non_splitting_tags, given.ignore_tags
+    if given.tag_handling == "xml":
+        splitting, non_splitting, ignored = ({tag.strip().lower() for tag in own} for own in tags)
+        return XmlRules(splitting, non_splitting, ignored, given.outline_detection)
+    if any(tags) or not given.outline_detection:
+        raise DemptError("outline_detection and the lists of tags need tag_handling=xml.")
+    return given.tag_handling or ("text" if given.split_sentences == "nonewlines" else None)
+
+
+def _source(text: str, pair: Pair, format: str | XmlRules | None, given: TextParameters) -> Source:
+    source = Source.of_text(text, pair, format)
+    source = source._replace(pieces=limited(source.pieces))
+    if given.split_sentences in ("0", 0):
+        segments = [segment for piece in source.pieces for segment in piece.sentences]
+        if len(segments) > 1 or any(sentence_ends(own, pair.languages[0]) for own in segments):
+            raise DemptError(
+                "split_sentences=0 is not supported for a text of several sentences, as the model "
+                "translates one at a time."
+            )
+    return source
+
+
+@router.post("/document", dependencies=[ROOM, KEY], openapi_extra=DocumentParameters.documented())
+async def upload_document(request: Request, server: This) -> dict[str, str]:
+    """Starts the translation of a file of any format that `decode` takes."""
+    given = await web.parse(request, DocumentParameters)
+    pair = server.service.find_pair(given.source_lang, given.target_lang)
+    upload = await web.read_upload(server, given.file, Reading(), given.filename)
+    if (given.output_format or "").lower() not in (
+        "",
+        PurePosixPath(upload.name.lower()).suffix[1:],
+    ):
+        raise DemptError("output_format is not supported. A file comes back in its own format.")
+
+    def read() -> Source:
+        file = upload.open(pair.side)
+        return Source(limited(file.pieces()), file.write)
+
+    work = functools.partial(web.translate_file, server, await run_in_threadpool(read))
+    result = Result(upload.name, server.service.start(Job(pair), work))
+    return {"document_id": server.results.add(result), "document_key": result.key}
+
+
+@router.post("/document/{document_id}", dependencies=[KEY], openapi_extra=DocumentKey.documented())
+async def document_status(document_id: str, request: Request, server: This) -> dict[str, Any]:
+    content = (await _result(document_id, request, server)).content
+    status: dict[str, Any] = {"status": "translating"}
+    if content.done() and (error := content.exception()):
+        message = str(error) if isinstance(error, DemptError) else "The server failed."
+        status = {"status": "error", "error_message": message}
+    elif content.done():
+        status = {"status": "done", "billed_characters": content.result()[1]}
+    return {"document_id": document_id, **status}
+
+
+@router.post(
+    "/document/{document_id}/result", dependencies=[KEY], openapi_extra=DocumentKey.documented()
+)
+async def download_document(document_id: str, request: Request, server: This) -> Response:
+    result = await _result(document_id, request, server)
+    if not result.content.done():
+        raise Refusal(503, "The document is still being translated.")
+    result.fetched = True
+    return web.attachment(result.name, result.content.result()[0])
+
+
+async def _result(document_id: str, request: Request, server: web.Server) -> Result:
+    return server.results.get(document_id, (await web.parse(request, DocumentKey)).document_key)
+
+
+@router.get("/languages", dependencies=[KEY])
+@router.post("/languages", dependencies=[KEY], include_in_schema=False)
+async def list_languages(request: Request, server: This) -> list[dict[str, Any]]:
+    """Lists the source languages, or with `type=target` the target languages."""
+    given, pairs = await web.parse(request, LanguageParameters), server.service.pairs
+    if given.type == "source":
+        codes, extra = [bare_language(pair.languages[0]) for pair in pairs], {}
+    else:
+        targets = [pair.languages[1] for pair in pairs]
+        codes = [code for target in targets for code in _REGIONS.get(target, [target])]
+        extra = {"supports_formality": False}
+    return [
+        {"language": code.upper(), "name": language_name(code), **extra}
+        for code in dict.fromkeys(codes)
+    ]
+
+
+@router.get("/usage", dependencies=[KEY])
+@router.post("/usage", dependencies=[KEY], include_in_schema=False)
+async def usage(server: This) -> dict[str, int]:
+    """Counts the characters that were translated since the server started. There is no quota."""
+    return {"character_count": server.service.characters, "character_limit": _NO_LIMIT}

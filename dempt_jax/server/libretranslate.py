@@ -1,0 +1,101 @@
+"""The routes of LibreTranslate's API."""
+
+from concurrent.futures import Future
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+
+from dempt_jax.server import web
+from dempt_jax.server.errors import Refusal
+from dempt_jax.server.results import Result
+from dempt_jax.server.service import Job, Pair
+from dempt_jax.server.settings import MOST_CANDIDATES
+from dempt_jax.server.texts import Source, translate_sources
+from dempt_jax.server.uploads import Reading
+from dempt_jax.server.web import KEY, ROOM, File, Parameters, This
+from dempt_jax.text.languages import language_name
+
+router = APIRouter(tags=["LibreTranslate"])
+
+
+class _Languages(Parameters):
+    source: str = Field(min_length=1, description="`auto` takes the model's, if it has only one.")
+    target: str = Field(min_length=1)
+
+    def pair(self, server: web.Server) -> Pair:
+        return server.service.find_pair(None if self.source == "auto" else self.source, self.target)
+
+
+class TextParameters(_Languages):
+    q: str | list[str] = Field(min_length=1)
+    format: Literal["text", "html"] = "text"
+    alternatives: int = Field(0, ge=0, lt=MOST_CANDIDATES)
+
+
+class FileParameters(_Languages):
+    file: File
+
+
+@router.post("/translate", dependencies=[ROOM, KEY], openapi_extra=TextParameters.documented())
+async def translate(request: Request, server: This) -> dict[str, Any]:
+    """Translates a text, or each of a list. A text's earlier sentences are its context."""
+    given = await web.parse(request, TextParameters)
+    pair, texts = given.pair(server), [given.q] if isinstance(given.q, str) else given.q
+    format = "html" if given.format == "html" else None
+
+    def work(job: Job) -> dict[str, list[Any]]:
+        def sources() -> list[Source]:
+            return [Source.of_text(text, pair, format) for text in texts]
+
+        best = [done.written().decode() for done in web.translate(server, job, sources())]
+        fields: dict[str, list[Any]] = {"translatedText": best}
+        if given.alternatives:  # From a search of their own, so that they do not change the best.
+            fields["alternatives"] = []
+            searched = translate_sources(job, sources(), candidates=MOST_CANDIDATES)
+            for text, done in zip(best, searched, strict=True):
+                found = dict.fromkeys(done.written(n).decode() for n in range(MOST_CANDIDATES))
+                fields["alternatives"].append([x for x in found if x != text][: given.alternatives])
+        if given.source == "auto":  # The language is assumed, not detected.
+            fields["detectedLanguage"] = [{"confidence": 0, "language": pair.languages[0]}] * len(
+                best
+            )
+        return fields
+
+    fields = await web.run_job(request, pair, work)
+    return {name: own[0] for name, own in fields.items()} if isinstance(given.q, str) else fields
+
+
+@router.post("/translate_file", dependencies=[ROOM, KEY], openapi_extra=FileParameters.documented())
+async def translate_file(request: Request, server: This) -> dict[str, str]:
+    """Translates a file of any format that `decode` takes, and answers with its address."""
+    given = await web.parse(request, FileParameters)
+    pair, upload = given.pair(server), await web.read_upload(server, given.file, Reading())
+
+    def work(job: Job) -> tuple[bytes, int]:
+        return web.translate_file(server, Source.of_file(upload.open(pair.side)), job)
+
+    content: Future[tuple[bytes, int]] = Future()
+    content.set_result(await web.run_job(request, pair, work))
+    name = server.results.add(result := Result(upload.name, content))
+    return {"translatedFileUrl": str(request.url_for("download_file", name=name, key=result.key))}
+
+
+@router.get("/download_file/{name}/{key}")
+async def download_file(name: str, key: str, server: This) -> Response:
+    """Gives a translated file. Its address cannot be guessed, and so needs no key."""
+    result = server.results.get(name, key)
+    if not result.content.done():
+        raise Refusal(404, "The file is still being translated.")
+    result.fetched = True
+    return web.attachment(result.name, result.content.result()[0])
+
+
+@router.get("/languages")
+async def languages(server: This) -> list[dict[str, Any]]:
+    """Lists the languages with their targets. As in LibreTranslate, it needs no key."""
+    pairs = [pair.languages for pair in server.service.pairs]
+    return [
+        {"code": code, "name": language_name(code), "targets": [t for s, t in pairs if s == code]}
+        for code in dict.fromkeys(code for pair in pairs for code in pair)
+    ]

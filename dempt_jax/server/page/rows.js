@@ -1,0 +1,67 @@
+// How a sentence is shown when it is not being edited.
+
+import { element } from "./common.js";
+
+/** A translation with less confidence than this counts as doubtful. */
+const LOW_CONFIDENCE = 0.5;
+const FLAGS = {
+  number: "A number differs",
+  placeholder: "A placeholder or tag differs",
+  address: "An address differs",
+  term: "A term is missing",
+  loop: "Repeats itself",
+  length: "Odd length",
+  empty: "Empty",
+  untranslated: "Not translated",
+};
+const STATES = { approved: "✓ Approved", edited: "Edited", kept: "From the file" };
+
+const isUnsure = (row) => row.state === "machine" && (row.confidence ?? 1) < LOW_CONFIDENCE;
+export const isOpen = (row) => row.state === "machine" || row.state === "edited";
+export const isDoubtful = (row) => isOpen(row) && (row.flags?.length > 0 || isUnsure(row));
+export const percent = (share) => `${Math.round(100 * share)}%`;
+
+/** Returns a text's nodes, in which each of the protected `items` stands out. */
+export function marked(text, items) {
+  if (!items.length) return [text];
+  const spellings = items.toSorted((a, b) => b.length - a.length).map((item) => item.replace(/[^\w\s]/g, "\\$&"));
+  const parts = text.split(new RegExp(`(${spellings.join("|")})`));
+  return parts.map((part, n) => (n % 2 ? element("code", { dir: "ltr" }, part) : part));
+}
+
+export function inLanguage(name, language, className, ...children) {
+  return element(name, { className, lang: language.code, dir: language.direction }, ...children);
+}
+
+export function makeRow(row, number, [source, target]) {
+  return element(
+    "div",
+    { className: "row" },
+    element("span", { className: "number", title: `Line ${row.line}` }, String(number)),
+    inLanguage("p", source, "source", ...marked(row.source, row.items)),
+    element("div", {}, inLanguage("p", target, "target"), element("div", { className: "badges" })),
+  );
+}
+
+export function drawRow(node, row) {
+  node.dataset.state = row.state;
+  node.classList.toggle("doubtful", isDoubtful(row));
+  node.classList.toggle("waiting", row.translation === null);
+  node.querySelector(".target").replaceChildren(...marked(row.translation ?? "", row.items));
+  node.querySelector(".badges").replaceChildren(...badges(row));
+}
+
+function badges(row) {
+  const found = [];
+  const add = (kind, ...text) => found.push(element("span", { className: `badge ${kind}` }, ...text));
+  if (STATES[row.state]) add(row.state, STATES[row.state]);
+  if (row.pending && row.translation !== null) add("", "Translating again …");
+  for (const flag of row.flags ?? []) add("flag", FLAGS[flag] ?? flag);
+  if (isUnsure(row)) add("unsure", `Low confidence, ${percent(row.confidence)}`);
+  if (row.state === "machine" && row.origin === "memory") add("memory", "From memory");
+  else if (isOpen(row) && row.match) add("memory", `Match ${percent(row.match.score)}`);
+  for (const [term, held] of Object.entries(row.terms ?? {})) {
+    add(held ? "term" : "flag", "Term: ", element("bdi", {}, term));
+  }
+  return found;
+}

@@ -1,0 +1,32 @@
+import contextlib
+from dataclasses import replace
+
+import pytest
+
+from tests.support.server import ScriptedEngine, serving
+
+
+@pytest.fixture
+def start(model, tmp_path):
+    """Starts a server over a scripted search, with one engine for each pair of `languages`."""
+
+    def start(languages=(("fr", "en"),), context=None, warm=True, **options):
+        own = replace(model.settings.context, **{"tokens": 64} | (context or {}))
+        engines = []
+        for source, target in languages:
+            settings = replace(model.settings, source_lang=source, target_lang=target, context=own)
+            engines.append(ScriptedEngine(replace(model, settings=settings)))
+        if not warm:
+            engines[0].warm.clear()
+        return stack.enter_context(
+            serving(engines, tmp_path / "store.sqlite", wait=warm, **options)
+        )
+
+    with contextlib.ExitStack() as stack:
+        start.stop_all = stack.close
+        yield start
+
+
+@pytest.fixture
+def server(start):
+    return start()
