@@ -5,6 +5,7 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import deepl
 import httpx
@@ -78,15 +79,14 @@ def test_answers_under_load_are_those_of_translator(model, tmp_path, small_table
 )
 def test_other_systems(system, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT / "tests/released/v1")
-    model = load_model(
-        ROOT / f"tests/released/v1/systems/{system}/work/model", None, "auto", MeshConfig()
-    )
+    model = load_model(Path(f"systems/{system}/work/model"), None, "auto", MeshConfig())
     assert_serves_as_it_translates(shortened(model.merged()), tmp_path, TEXTS)
 
 
 def test_cancelling_and_outgrowing_change_no_other_translation(model, small_tables):
     model = shortened(model)
-    engine, examples = warm_engine(model, batch_size=3), examples_of(model)
+    engine = warm_engine(model, batch_size=3)
+    examples = [replace(e, target_inputs=(), labels=()) for e in examples_of(model)]
     # It starts in the usual table, and its long output does not fit there.
     slots = engine._first[0]._fixed.fewest_slots
     examples.append(Example(9, 0, source=(examples[0].source * 9)[: slots - 12]))

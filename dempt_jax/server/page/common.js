@@ -20,9 +20,9 @@ let login = null;
 
 function askForKey(message) {
   login ??= new Promise((resolve) => {
-    $("login-problem").textContent = sessionStorage.key ? message : "";
+    $("login-problem").textContent = sessionStorage.apiKey ? message : "";
     $("login").onclose = () => {
-      sessionStorage.key = $("key").checkValidity() ? $("key").value : "";
+      sessionStorage.apiKey = $("key").checkValidity() ? $("key").value : "";
       login = null;
       resolve();
     };
@@ -32,7 +32,7 @@ function askForKey(message) {
 }
 
 async function send(path, { method = "GET", body, signal } = {}) {
-  const headers = sessionStorage.key ? { Authorization: `Bearer ${sessionStorage.key}` } : {};
+  const headers = sessionStorage.apiKey ? { Authorization: `Bearer ${sessionStorage.apiKey}` } : {};
   const isJson = body && !(body instanceof FormData);
   if (isJson) headers["Content-Type"] = "application/json";
   let response;
