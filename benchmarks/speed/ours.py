@@ -196,7 +196,7 @@ def latency(w: Workload, dtype: str = "auto") -> Rounds:
     """Measures the mean seconds for one sentence through the API, and counts late compilations."""
     translator = Translator.load(w.model, dtype=dtype)
     search = {"beam": 1, "raw": True}  # The peer searches nothing twice either.
-    compiling, late = _compile_seconds(lambda: translator.warm_up(**search)), _compilations()
+    compiling, late = _compile_seconds(lambda: translator.warm_up(**search)), compilations()
     while True:
         seconds = _seconds(lambda: [translator.translate(s, **search) for s in w.lone_examples])
         mean = seconds / len(w.lone_examples)
@@ -245,12 +245,12 @@ def _seconds(work: Callable[[], Any]) -> float:
 
 def _compile_seconds(work: Callable[[], Any]) -> float:
     """Does the work once, and returns the seconds spent on lowering and compiling."""
-    durations = _compilations()
+    durations = compilations()
     work()
     return sum(durations)
 
 
-def _compilations() -> list[float]:
+def compilations() -> list[float]:
     """Returns a list that gets the seconds of each lowering and compilation from now on."""
     durations = []
 
