@@ -176,7 +176,7 @@ class Scheduler:
             examples = [request.example for request in self._queued]
             self._sizing = Sizing.suited_to(self._model, self._config, examples)
         running = sum(map(bool, self._rows))
-        rows = self._sizing.rows_for(self.pending, now=self._table.rows, idle=not running)
+        rows = self._rows_wanted(self._sizing, running)
         free = rows - running
         self._encode_ahead(needed=free, wanted=2 * rows)
         arrivals, self._encoded = self._encoded[:free], self._encoded[free:]
@@ -196,6 +196,9 @@ class Scheduler:
         for group in groups.values():
             self._admit(group[0].batch, group)
         return self._sizing
+
+    def _rows_wanted(self, sizing: Sizing, running: int) -> int:
+        return sizing.rows_for(self.pending, now=self._table.rows, idle=not running)
 
     def _admit(self, batch: Tree, group: Sequence[Encoded]) -> None:
         """Starts sentences of one encoded batch in free rows."""

@@ -1,6 +1,7 @@
 """An engine for a server. Its tables have a few fixed sizes, so it compiles only when it starts."""
 
 import itertools
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -20,7 +21,7 @@ from dempt_jax.decoding.table import token_rules
 from dempt_jax.parallel.mesh import round_up
 
 #: The usual tables have slots for a source of this many tokens.
-_USUAL_TOKENS = 160
+_USUAL_TOKENS = 128
 #: A table for few sentences has this many rows.
 _FEW_ROWS = 4
 #: The most terms that a search can force, the most tokens in one, and the steps that they may add.
@@ -34,9 +35,6 @@ class _FixedSizing(Sizing):
     """Allows only the numbers of rows in `ladder`."""
 
     ladder: Sequence[int] = ()
-
-    def rows_for(self, sentences: int, now: int, idle: bool = False) -> int:
-        return next((rows for rows in self.ladder if rows >= sentences), self.ladder[-1])
 
     def slots_for(self, needed: int, now: int) -> int:
         return max(round_up(needed, sizes.SLOTS), self.fewest_slots)
@@ -97,6 +95,12 @@ class _FixedScheduler(Scheduler):
             self._slots_needed = np.zeros(1, np.int32)
             self._move_to(self._table)
 
+    def _rows_wanted(self, sizing: Sizing, running: int) -> int:
+        """Takes the nearest size, as an empty row costs what a full one does. A few may wait."""
+        least = max(running, min(self.pending, 2))
+        roomy = [rows for rows in self._fixed.ladder if rows >= least] or self._fixed.ladder
+        return min(roomy, key=lambda rows: (abs(rows - self.pending), rows))
+
     def _limit(self, request: Request) -> int:
         return min(super()._limit(request), self._table.steps)
 
@@ -134,7 +138,8 @@ class WarmEngine:
                 _FixedScheduler(model, own, rules, guided, fixed([1], most), [widest]),
             ]
 
-        self._first = schedulers(config, False, [1, _FEW_ROWS, self.rows])
+        shares = [math.ceil(self.rows * share) for share in (0.5, 0.75, 1)]
+        self._first = schedulers(config, False, [1, _FEW_ROWS, *shares])
         self._second = schedulers(second_search(config), True, [1, _FEW_ROWS])
         #: Each pending request's scheduler, and the step at which it got there.
         self._places: dict[Request, tuple[_FixedScheduler, int]] = {}

@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 #: Marks the file as ours, in the header's `application_id`.
 _APPLICATION = b"DeMP"
 
-#: docs/server.md describes the columns.
+#: docs/review.md describes the columns.
 SCHEMA = f"""
 PRAGMA application_id = {int.from_bytes(_APPLICATION)};
 PRAGMA user_version = {FORMAT_VERSION};

@@ -10,7 +10,7 @@ import pytest
 
 from dempt_jax.server import uploads
 from dempt_jax.server.settings import Access, Limits
-from tests.support.commands import assert_refused
+from tests.support.commands import ROOT, assert_refused
 from tests.support.server import until
 
 LONG = "\n".join(f"phrase {n}" for n in range(10, 50))
@@ -174,3 +174,12 @@ def test_the_command_refuses(dempt, model_folder, tmp_path, monkeypatch, flags, 
     (tmp_path / "notes.txt").write_text("These notes must stay as they are.\n" * 9)
     assert_refused(dempt("serve", "--model", model_folder, "--port", 0, *flags), *words)
     assert (tmp_path / "notes.txt").read_text().startswith("These notes")
+
+
+def test_the_images_command_line_does_not_start_without_a_key(dempt, monkeypatch):
+    monkeypatch.delenv("DEMPT_API_KEY", raising=False)
+    lines = (ROOT / "launch/serve.Dockerfile").read_text().splitlines()
+    parts = [line.split(" ", 1)[1] for line in lines if line.startswith(("ENTRYPOINT", "CMD"))]
+    program, *arguments = (word for part in parts for word in json.loads(part))
+    assert program == "dempt"
+    assert_refused(dempt(*arguments), "--host 0.0.0.0", "--api-key")
