@@ -16,7 +16,6 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import numpy as np
 
-from benchmarks.speed.ours import compilations
 from benchmarks.speed.preparation import data_folder
 from benchmarks.speed.report import machine
 from dempt_jax import Translator, read_documents
@@ -84,12 +83,13 @@ def load(
 
 
 def compare_rates(client: httpx.Client, model: str, sentences: Sequence[str]) -> None:
-    """`decode` gets all the sentences at once, each as a document. Its compiling does not count."""
+    """`decode` gets all the sentences at once, each as a document. Its second pass is timed."""
     answers, rate = load(client, sentences, _CLIENTS, f"{_CLIENTS} clients")
-    translator, compiling = Translator.load(model), compilations()
+    translator, documents = Translator.load(model), [[sentence] for sentence in sentences]
+    translator.translate(documents, raw=False)
     started = time.perf_counter()
-    expected = translator.translate([[sentence] for sentence in sentences], raw=False)
-    own = len(sentences) / (time.perf_counter() - started - sum(compiling))
+    expected = translator.translate(documents, raw=False)
+    own = len(sentences) / (time.perf_counter() - started)
     same = sum([answer] == wanted for answer, wanted in zip(answers, expected, strict=True))
     print(f"decode: {own:.2f} a second. The server has {rate / own:.0%} of that.")
     print(f"{same} of {len(answers)} answers are decode's.", flush=True)
@@ -120,7 +120,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.serve", description=__doc__)
     parser.add_argument("--model", required=True, help="a French to English model")
     parser.add_argument("--measures", nargs="+", choices=_MEASURES, default=_MEASURES)
-    parser.add_argument("--sentences", type=int, default=160, help="for the rate")
+    parser.add_argument("--sentences", type=int, default=128, help="for the rate")
     parser.add_argument("--requests", type=int, default=2000, help="for the memory")
     args = parser.parse_args()
     sentences = [s for document in read_documents(data_folder() / "valid.fr") for s in document]

@@ -114,7 +114,7 @@ class WarmEngine:
 
     def __init__(self, model: Model, config: DecodeConfig) -> None:
         self.model, self.config = model, config
-        rules, usual, widest = token_rules(model), usual_shapes(model), _widest_shape(model)
+        rules, usual, widest = token_rules(model), _request_shapes(model), _widest_shape(model)
         context = model.example_builder.longest_context
         typical = Example(0, 0, context_length=context, source=(0,) * _USUAL_TOKENS)
         sizing = Sizing.suited_to(model, config, [typical])
@@ -199,6 +199,12 @@ class WarmEngine:
         waited = (own for own, since in self._places.values() if self._steps - since > _PATIENCE)
         overdue = next((scheduler for scheduler in waited if scheduler is not fullest), None)
         return overdue if overdue and self._steps % 2 else fullest
+
+
+def _request_shapes(model: Model) -> list[Shape]:
+    """Adds a shape for a long sentence without context, which is a common request."""
+    narrowest, *wider = usual_shapes(model)
+    return list(dict.fromkeys([narrowest, narrowest._replace(source=wider[0].source), *wider]))
 
 
 def _widest_shape(model: Model) -> Shape:

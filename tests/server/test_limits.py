@@ -176,10 +176,12 @@ def test_the_command_refuses(dempt, model_folder, tmp_path, monkeypatch, flags, 
     assert (tmp_path / "notes.txt").read_text().startswith("These notes")
 
 
-def test_the_images_command_line_does_not_start_without_a_key(dempt, monkeypatch):
+def test_the_images_command_line_does_not_start_without_a_key(dempt, model_folder, monkeypatch):
+    monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("It listens."))
     monkeypatch.delenv("DEMPT_API_KEY", raising=False)
     lines = (ROOT / "launch/serve.Dockerfile").read_text().splitlines()
     parts = [line.split(" ", 1)[1] for line in lines if line.startswith(("ENTRYPOINT", "CMD"))]
     program, *arguments = (word for part in parts for word in json.loads(part))
     assert program == "dempt"
+    arguments[arguments.index("/model")] = model_folder
     assert_refused(dempt(*arguments), "--host 0.0.0.0", "--api-key")
