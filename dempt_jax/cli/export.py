@@ -3,6 +3,7 @@
 from dempt_jax.artifacts.settings import locate_model
 from dempt_jax.cli.command import Parser
 from dempt_jax.cli.model_flags import BACKBONE_HELP, MODEL_HELP
+from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path, check_output, write_whole
 from dempt_jax.formats.common.stream import Stream
 from dempt_jax.formats.review_store import as_tmx, read_approved
@@ -18,6 +19,8 @@ def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--backbone", metavar="NAME", help=BACKBONE_HELP)
     flags = parser.parse_args(arguments)
     if flags.store:
+        if flags.output.suffix.lower() != ".tmx":
+            raise DemptError("A store is exported as TMX, so --output must end in .tmx.")
         check_output(flags.output, [as_path(flags.store)])
         runs = read_approved(Stream(flags.store))
         write_whole(flags.output, as_tmx(runs))

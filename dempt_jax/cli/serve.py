@@ -72,7 +72,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
             config = build(DecodeConfig, asdict(settings.decode) | overrides | _FIXED)
             live = Corrections(store, (settings.source_lang, settings.target_lang))
             shared = SharedEngine(WarmEngine(model, config))
-            pairs.append(Pair(shared, glossary, live if is_live else memory))
+            pairs.append(Pair(shared, glossary, live if is_live else memory, flags.encoding))
         listener = Listener(pairs, store, access, limits)
         host, port = listening.getsockname()[:2]
         host = f"[{host}]" if ":" in host else host
@@ -83,7 +83,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
 def _add_flags(parser: Parser) -> None:
     add_model_flags(parser)
     add_resource_flags(parser)
-    meaning = "of a glossary, memory or examples that are not UTF-8"
+    meaning = "of any file that is not UTF-8, uploads included"
     parser.add_argument("--encoding", metavar="NAME", help=meaning)
     meaning = "keeps documents and approvals (default: %(default)s)"
     parser.add_argument("--store", default="runs/review.sqlite", metavar="FILE", help=meaning)

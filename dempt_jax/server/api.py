@@ -16,8 +16,7 @@ from dempt_jax.server.service import Job, Pair
 from dempt_jax.server.settings import MOST_CANDIDATES, MOST_SENTENCES
 from dempt_jax.server.store import Sentence
 from dempt_jax.server.texts import Source
-from dempt_jax.server.uploads import Reading
-from dempt_jax.server.web import KEY, ROOM, File, Parameters, This
+from dempt_jax.server.web import KEY, ROOM, Parameters, This
 from dempt_jax.text.languages import is_right_to_left, language_name
 from dempt_jax.text.protected import find_items
 
@@ -41,10 +40,7 @@ class TextParameters(_Languages):
     nbest: int | None = Field(None, ge=1, le=MOST_CANDIDATES)
 
 
-class DocumentParameters(_Languages):
-    file: File
-    format: str | None = None
-    encoding: str | None = None
+class DocumentParameters(_Languages, web.FileParameters):
     retranslate: bool = False
 
 
@@ -92,8 +88,7 @@ async def add_document(request: Request, server: This) -> dict[str, Any]:
     server.review.check_room()
     given = await web.parse(request, DocumentParameters)
     pair = server.service.find_pair(given.source_lang, given.target_lang)
-    reading = Reading(given.format or None, given.encoding or None, given.retranslate)
-    upload = await web.read_upload(server, given.file, reading)
+    upload = await web.read_upload(server, given.file, given.reading(pair, given.retranslate))
     document = await run_in_threadpool(server.review.add, upload, pair)
     return await run_in_threadpool(server.review.store.summary, document)
 

@@ -29,6 +29,11 @@ class Corrections:
         own = self._after.get((source, clean(before))) or self._latest.get(source)
         return own or (self._other.exact(sentence, before, after) if self._other else None)
 
+    def is_from_elsewhere(self, sentence: str, before: str) -> bool:
+        """Whether a sentence has a correction, but none that was made after the same sentence."""
+        source = clean(sentence)
+        return source in self._latest and (source, clean(before)) not in self._after
+
     def closest(self, sentence: str) -> Match | None:
         self._refresh()
         own = best_match(clean(sentence), list(self._latest.items()))

@@ -1,7 +1,6 @@
 """The routes of DeepL's API, version 2."""
 
 import functools
-from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request, Response
@@ -10,14 +9,16 @@ from starlette.concurrency import run_in_threadpool
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.inline import sentence_ends
+from dempt_jax.formats.common.stream import suffix
 from dempt_jax.formats.fragments import XmlRules
+from dempt_jax.formats.registry import FORMATS
 from dempt_jax.server import web
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.results import Result
 from dempt_jax.server.service import Job, Pair
 from dempt_jax.server.texts import Source
-from dempt_jax.server.uploads import Reading, limited
-from dempt_jax.server.web import KEY, ROOM, File, Parameters, This
+from dempt_jax.server.uploads import limited
+from dempt_jax.server.web import KEY, ROOM, Parameters, This
 from dempt_jax.text.languages import bare_language, language_name
 
 router = APIRouter(prefix="/v2", tags=["DeepL"])
@@ -54,8 +55,7 @@ class TextParameters(_Common):
     ignore_tags: Tags = ()
 
 
-class DocumentParameters(_Common):
-    file: File
+class DocumentParameters(_Common, web.FileParameters):
     filename: str = ""
     output_format: str | None = None
 
@@ -117,12 +117,14 @@ async def upload_document(request: Request, server: This) -> dict[str, str]:
     """Starts the translation of a file of any format that `decode` takes."""
     given = await web.parse(request, DocumentParameters)
     pair = server.service.find_pair(given.source_lang, given.target_lang)
-    upload = await web.read_upload(server, given.file, Reading(), given.filename)
-    if (given.output_format or "").lower() not in (
-        "",
-        PurePosixPath(upload.name.lower()).suffix[1:],
-    ):
-        raise DemptError("output_format is not supported. A file comes back in its own format.")
+    upload = await web.read_upload(server, given.file, given.reading(pair), given.filename)
+    # The official clients send the suffix of the output's name, if it differs from the input's.
+    suffixes = {suffix(upload.name), (given.output_format or suffix(upload.name)).lower()}
+    if len(suffixes) > 1 and not any(suffixes <= {*format.suffixes} for format in FORMATS):
+        raise DemptError(
+            f"output_format {given.output_format} is not supported. A file comes back in its own "
+            "format, so give the output the same suffix."
+        )
 
     def read() -> Source:
         file = upload.open(pair.side)

@@ -100,13 +100,16 @@ class Drafts:
         rows = store.stretch(document, first - LEAD, first + _STRETCH)
         parts = [list(own) for _, own in itertools.groupby(rows, lambda row: row.part)]
         parts = [part for part in parts if any(row.pending for row in part)]
-        translator = job.translator(Corrections(store, pair.languages, document, pair.memory))
-        for d, s, record in translator.stream([*map(as_document, parts)]):
+        memory = Corrections(store, pair.languages, document, pair.memory)
+        for d, s, record in job.translator(memory).stream([*map(as_document, parts)]):
             if (row := parts[d][s]).pending:
-                self._save(document, pair, row, record)
+                elsewhere = memory.is_from_elsewhere(row.source, store.source_before(document, row))
+                self._save(document, pair, row, record, elsewhere and record.origin == "memory")
 
-    def _save(self, document: str, pair: Pair, row: Sentence, record: Record) -> None:
-        details = details_of(record, pair.glossary)
+    def _save(
+        self, document: str, pair: Pair, row: Sentence, record: Record, other_context: bool
+    ) -> None:
+        details = details_of(record, pair.glossary) | {"other_context": other_context}
         with self._store.transaction():
             # An edit, an approval or a correction elsewhere has given the row a new revision.
             if self._store.stretch(document, row.position, row.position + 1) != [row]:

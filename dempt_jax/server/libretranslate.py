@@ -12,8 +12,7 @@ from dempt_jax.server.results import Result
 from dempt_jax.server.service import Job, Pair
 from dempt_jax.server.settings import MOST_CANDIDATES
 from dempt_jax.server.texts import Source, translate_sources
-from dempt_jax.server.uploads import Reading
-from dempt_jax.server.web import KEY, ROOM, File, Parameters, This
+from dempt_jax.server.web import KEY, ROOM, Parameters, This
 from dempt_jax.text.languages import language_name
 
 router = APIRouter(tags=["LibreTranslate"])
@@ -33,8 +32,8 @@ class TextParameters(_Languages):
     alternatives: int = Field(0, ge=0, lt=MOST_CANDIDATES)
 
 
-class FileParameters(_Languages):
-    file: File
+class FileParameters(_Languages, web.FileParameters):
+    pass
 
 
 @router.post("/translate", dependencies=[ROOM, KEY], openapi_extra=TextParameters.documented())
@@ -70,7 +69,8 @@ async def translate(request: Request, server: This) -> dict[str, Any]:
 async def translate_file(request: Request, server: This) -> dict[str, str]:
     """Translates a file of any format that `decode` takes, and answers with its address."""
     given = await web.parse(request, FileParameters)
-    pair, upload = given.pair(server), await web.read_upload(server, given.file, Reading())
+    pair = given.pair(server)
+    upload = await web.read_upload(server, given.file, given.reading(pair))
 
     def work(job: Job) -> tuple[bytes, int]:
         return web.translate_file(server, Source.of_file(upload.open(pair.side)), job)

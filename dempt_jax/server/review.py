@@ -96,13 +96,13 @@ class Review:
         repeats = [position for position, source in sources.items() if source == row.source]
         changed: dict[int, Sentence] = {}
         # A mere approval leaves repeats alone, as their own context may call for other words.
+        before = store.source_before(document, row)
         for position in repeats if corrected else ():
+            repeat = store.sentence(document, position)
             details = row.details | {"origin": "memory", "confidence": 1.0, "match": None}
+            details["other_context"] = store.source_before(document, repeat) != before
             changed[position] = replace(
-                store.sentence(document, position),
-                translation=row.translation,
-                pending=False,
-                details=details,
+                repeat, translation=row.translation, pending=False, details=details
             )
         if not pair or not (corrected or row.state == "approved"):
             return list(changed.values())

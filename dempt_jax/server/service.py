@@ -30,6 +30,8 @@ class Pair:
     shared: SharedEngine
     glossary: Glossary | None = None
     memory: Matcher | None = None
+    #: Of an uploaded file that is not UTF-8, unless its request names one.
+    encoding: str | None = None
 
     @property
     def model(self) -> Model:
@@ -109,7 +111,8 @@ class Service:
         known = ", ".join(" to ".join(pair.languages) for pair in self.pairs)
         if found:
             raise DemptError(f"Name both languages, as none is detected. This server has {known}.")
-        wanted = f"{source or 'any language'} to {target or 'any language'}"
+        sides = [f"{word} {code}" for word, code in (("from", source), ("to", target)) if code]
+        wanted = f"Translation {' '.join(sides)}"
         raise DemptError(f"{wanted} is not supported. This server translates {known}.")
 
     def check_ready(self) -> None:

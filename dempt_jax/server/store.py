@@ -154,6 +154,11 @@ class Store:
             raise Refusal(404, "There is no such sentence. Its document may have been deleted.")
         return found[0]
 
+    def source_before(self, document: str, row: Sentence) -> str:
+        """Returns the sentence before this one, or nothing at the start of a part."""
+        earlier = self.stretch(document, row.position - 1, row.position)
+        return next((own.source for own in earlier if own.part == row.part), "")
+
     def machine_sources(self, document: str) -> dict[int, str]:
         """Returns the sources that may be translated again, by their positions."""
         with self.transaction() as database:

@@ -2,6 +2,7 @@
 
 import asyncio
 import mimetypes
+import re
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,6 +38,8 @@ _FORM, _MULTIPART, _JSON = (
 #: The parameters in which LibreTranslate's clients, and older ones of DeepL, send the key.
 _KEYS = "api_key", "auth_key"
 _MOST_FIELDS = 2000
+#: The readers' messages name these flags, which are a request's parameters here.
+_READING_FLAG = re.compile(r"(?<= )--(format|encoding)\b")
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,17 @@ class Parameters(pydantic.BaseModel):
         return {"requestBody": {"required": True, "content": content}}
 
 
+class FileParameters(Parameters):
+    """A file, and how to read it. `format` and `encoding` are in neither protocol."""
+
+    file: File
+    format: str | None = pydantic.Field(None, description="A `--format`, if it is not detected")
+    encoding: str | None = pydantic.Field(None, description="Of a file that is not UTF-8")
+
+    def reading(self, pair: Pair, retranslate: bool = False) -> Reading:
+        return Reading(self.format or None, self.encoding or pair.encoding, retranslate)
+
+
 async def parse(request: Request, cls: type[P]) -> P:
     values = {k: v for k, v in (await _values(request)).items() if k not in _KEYS and v is not None}
     try:
@@ -87,6 +101,8 @@ def describe(problem: Any) -> str:
         return f"The parameter {name} is not supported."
     if problem["type"] == "missing":
         return f"The parameter {name} is missing."
+    if name == "file":
+        return "The parameter file must be an uploaded file. With curl, write -F file=@NAME."
     return f"The value of {name} is not supported: {problem['msg']}."
 
 
@@ -102,7 +118,9 @@ async def _values(request: Request) -> dict[str, Any]:
             form = await request.form(max_files=1, max_fields=_MOST_FIELDS, max_part_size=size)
             items += form.multi_items()
         elif kind == _FORM:
-            items += _form_items(await request.body())
+            if (content := await request.body()).startswith(b"{"):
+                raise ValueError(f"it is sent as a form. For JSON, send Content-Type: {_JSON}")
+            items += _form_items(content)
         elif content := await request.body():
             if kind != _JSON:
                 raise Refusal(415, f"Send {_JSON} or a form, and say so in Content-Type.")
@@ -156,6 +174,7 @@ def error_response(path: str, error: DemptError) -> Response:
     headers |= {"WWW-Authenticate": "Bearer"} if status == 401 else {}
     field = "message" if path.startswith("/v2/") else "error"
     message = str(error).encode(errors="replace").decode()
+    message = _READING_FLAG.sub(r"the option \1", message)
     return JSONResponse({field: message, **details}, status, headers)
 
 

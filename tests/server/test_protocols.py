@@ -125,7 +125,7 @@ def test_deepl_translates_a_word_file(client, tmp_path, monkeypatch):
     status = client.translate_document_from_filepath(*paths, target_lang="EN-US")
     (paragraph,) = docx.Document(paths[1]).paragraphs
     assert paragraph.text == f"My uncle DORT. {HIS}"
-    assert [run.text for run in paragraph.runs if run.bold] == [HIS]
+    assert [run.text.strip() for run in paragraph.runs if run.bold] == [HIS]
     assert status.billed_characters == len(UNCLE + HOUSE)
     with pytest.raises(deepl.DeepLException, match="output_format"):
         client.translate_document_from_filepath(paths[0], tmp_path / "a.pdf", target_lang="EN-US")
@@ -202,6 +202,31 @@ def test_libretranslate_translates_a_file(server, packed):
     address = found["translatedFileUrl"]
     assert server.http.get(address).text == "# My uncle DORT.\n\nHis [house](a.md) BRILLE.\n"
     assert server.http.get(address[:-1]).status_code == 404
+
+
+def test_a_request_or_the_server_names_a_files_encoding(start):
+    def translated(server, encoded_in, **fields):
+        files, languages = (
+            {"file": ("a.txt", "Été.".encode(encoded_in))},
+            {"source": "fr", "target": "en"},
+        )
+        found = server.http.post("/translate_file", files=files, data=languages | fields).json()
+        return found.get("error") or server.http.get(found["translatedFileUrl"]).content.decode()
+
+    server = start()
+    assert "the option encoding cp1252" in translated(server, "cp1252")
+    assert translated(server, "cp1252", encoding="cp1252") == "ÉTÉ."
+    server = start(encoding="cp1252")
+    assert translated(server, "cp1252") == translated(server, "utf-8") == "ÉTÉ."
+
+
+@pytest.mark.parametrize(("wanted", "status"), [("HTM", 200), ("html", 200), ("docx", 400)])
+def test_deepls_output_format_must_be_the_files_own(server, wanted, status):
+    fields, files = (
+        {"target_lang": "EN", "output_format": wanted},
+        {"file": ("a.html", "<p>Oui.</p>")},
+    )
+    assert server.http.post("/v2/document", files=files, data=fields).status_code == status
 
 
 def test_errors_have_each_protocols_shape(server):

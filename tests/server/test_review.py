@@ -87,6 +87,15 @@ def test_a_correction_is_an_example_for_a_later_like_sentence(start):
     assert "home" in last["translation"] and last["match"]["translation"] == "Her home shines."
 
 
+def test_a_correction_from_another_context_is_marked(server):
+    path = server.add("Oui. Sa maison. Non. Sa maison. Oui. Sa maison.")
+    server.save(path, 1, "His home.", approved=True)
+    assert [row["other_context"] for row in server.rows(path)[3::2]] == [True, False]
+    rows = server.rows(server.add("Bien. Sa maison. Oui. Sa maison."))
+    assert [row["translation"] for row in rows[1::2]] == ["His home."] * 2
+    assert [row["other_context"] for row in rows] == [False, True, False, False]
+
+
 def test_approvals_and_not_edits_serve_other_documents(server):
     path = server.add("Oui. Non.")
     server.save(path, 0, "Yes.", approved=True)
@@ -256,6 +265,7 @@ def test_train_reads_the_store(approvals, dempt, keys, tmp_path):
 
 def test_the_store_exports_as_tmx(approvals, server, dempt, tmp_path):
     output = tmp_path / "a.tmx"
+    assert_refused(dempt("export", "--store", approvals, "--output", tmp_path / "a.xlsx"), ".tmx")
     assert dempt("export", "--store", approvals, "--output", output)[0] == 0
     assert output.read_bytes() == server.http.get("/api/approved.tmx").content
     last = tmx.tmxfile(io.BytesIO(output.read_bytes())).units[-1]

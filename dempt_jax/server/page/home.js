@@ -31,7 +31,7 @@ function list(documents) {
 function entry({ id, name, source_lang, target_lang, created, approved, unapproved, pending }) {
   const facts = [
     `${source_lang} → ${target_lang}`,
-    new Date(created).toLocaleDateString(),
+    new Date(created).toLocaleString([], { dateStyle: "short", timeStyle: "short" }),
     `${approved} of ${approved + unapproved} approved`,
     pending && `${pending} to translate`,
   ];
@@ -62,6 +62,9 @@ async function upload(file, encoding = $("encoding").value.trim()) {
   $("submit").textContent = "Reading …";
   try {
     location.hash = (await call("documents", { method: "POST", body })).id;
+  } catch (error) {
+    if (error.message.includes("the option ")) $("options").open = true;
+    throw error;
   } finally {
     $("submit").disabled = $("choose").disabled = false;
     $("submit").textContent = "Translate";

@@ -17,8 +17,9 @@ const FLAGS = {
 const STATES = { approved: "✓ Approved", edited: "Edited", kept: "From the file" };
 
 const isUnsure = (row) => row.state === "machine" && (row.confidence ?? 1) < LOW_CONFIDENCE;
+const isFromElsewhere = (row) => row.state === "machine" && row.other_context;
 export const isOpen = (row) => row.state === "machine" || row.state === "edited";
-export const isDoubtful = (row) => isOpen(row) && (row.flags?.length > 0 || isUnsure(row));
+export const isDoubtful = (row) => isOpen(row) && (row.flags?.length > 0 || isUnsure(row) || isFromElsewhere(row));
 export const percent = (share) => `${Math.round(100 * share)}%`;
 
 /** Returns a text's nodes, in which each of the protected `items` stands out. */
@@ -58,7 +59,8 @@ function badges(row) {
   if (row.pending && row.translation !== null) add("", "Translating again …");
   for (const flag of row.flags ?? []) add("flag", FLAGS[flag] ?? flag);
   if (isUnsure(row)) add("unsure", `Low confidence, ${percent(row.confidence)}`);
-  if (row.state === "machine" && row.origin === "memory") add("memory", "From memory");
+  if (isFromElsewhere(row)) add("unsure", "From memory, in another context");
+  else if (row.state === "machine" && row.origin === "memory") add("memory", "From memory");
   else if (isOpen(row) && row.match) add("memory", `Match ${percent(row.match.score)}`);
   for (const [term, held] of Object.entries(row.terms ?? {})) {
     add(held ? "term" : "flag", "Term: ", element("bdi", {}, term));
