@@ -5,6 +5,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+import jax
 import numpy as np
 
 from dempt_jax.artifacts.model import Model
@@ -120,6 +121,9 @@ class WarmEngine:
         sizing = Sizing.suited_to(model, config, [typical])
         #: The most first searches that run at one time. Half of a batch job's, for shorter waits.
         self.rows = round_up(config.batch_size or max(sizing.most_rows // 2, 1), sizing.shards)
+        #: The rows that a long document should take while someone waits for a sentence. On a CPU
+        #: each row slows the others down.
+        self.rows_beside_short = _FEW_ROWS - 1 if jax.default_backend() == "cpu" else self.rows
 
         def schedulers(
             own: DecodeConfig, guided: bool, rows: Sequence[int]

@@ -13,6 +13,9 @@ from dempt_jax.decoding.warm import WarmEngine
 
 #: The most sentences of one session whose candidates are searched at a time.
 _CANDIDATE_ROWS = 4
+#: A session with at most this many sentences to go is short. Others are likely to follow it, so
+#: long ones keep few rows for this many steps after it.
+_SHORT, _STEPS_AFTER_SHORT = 2, 8
 #: Programs that two threads start on several devices at once may wait for each other for ever.
 _DEVICES = threading.Lock()
 
@@ -81,7 +84,7 @@ class SharedEngine:
         #: The sessions that have something waiting or running, oldest first.
         self._sessions: dict[Session, None] = {}
         self._owners: dict[Request, Session] = {}
-        self._stopped = False
+        self._stopped, self._steps_since_short = False, _STEPS_AFTER_SHORT
 
     @property
     def waiting(self) -> int:
@@ -136,6 +139,10 @@ class SharedEngine:
         # A long document refills several rows at once. That encodes faster, and leaves rows free
         # for the requests that come meanwhile.
         has_room = engine.free_rows >= max(engine.rows // 4, 1)
+        has_short = any(len(s.waiting) + len(s.running) <= _SHORT for s in self._sessions)
+        self._steps_since_short = 0 if has_short else self._steps_since_short + 1
+        gives_way = self._steps_since_short < _STEPS_AFTER_SHORT
+        most = engine.rows_beside_short if gives_way else 2 * engine.rows
 
         def may_start(session: Session) -> bool:
             if not session.waiting:
@@ -143,7 +150,7 @@ class SharedEngine:
             if session.config.nbest:
                 return len(session.running) < _CANDIDATE_ROWS
             _, again = session.waiting[0]
-            is_due = not session.running or (has_room and len(session.running) < 2 * engine.rows)
+            is_due = not session.running or (has_room and len(session.running) < most)
             return again or (engine.free_rows > 0 and is_due)
 
         while ready := list(filter(may_start, self._sessions)):

@@ -42,6 +42,25 @@ def test_a_short_request_does_not_wait_for_a_long_document(server, pool):
     assert long.result().json()["translation"] == LONG.upper()
 
 
+def test_a_long_document_keeps_few_rows_for_a_while_after_a_short_request(server, pool):
+    engine, rows = server.engine, []
+    engine.gate.clear()
+    long = pool.submit(server.translate, LONG)
+    until(lambda: engine.pending == engine.rows)
+    short = pool.submit(server.translate, "Oui.")
+    until(lambda: server.metric("dempt_waiting_sentences") == 40 - engine.rows + 1)
+
+    def step(step=engine.step):
+        finished = step()
+        rows.extend(engine.pending + 1 for _ in finished if "Oui." in engine.ended[:-1])
+        return finished
+
+    engine.step = step
+    engine.gate.set()
+    assert short.result().is_success and long.result().is_success
+    assert set(rows[:6]) == {engine.rows_beside_short} and engine.rows in rows
+
+
 def test_a_client_that_leaves_frees_its_rows(server):
     server.engine.gate.clear()
     body = json.dumps({"text": LONG}).encode()

@@ -35,7 +35,7 @@ class ScriptedEngine:
     It waits while `gate` is clear, and `allow(n)` lets n sentences through a shut gate.
     """
 
-    rows = 4
+    rows, rows_beside_short = 4, 2
 
     def __init__(self, model):
         self.model, self.config = model, replace(model.settings.decode, raw=None)
