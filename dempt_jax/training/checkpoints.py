@@ -1,6 +1,7 @@
 """Orbax checkpoints of the training state."""
 
 import contextlib
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -64,6 +65,8 @@ class Checkpoints:
         try:
             yield
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+            # Orbax drops its other writes, and Python would warn of them after our message.
+            warnings.filterwarnings("ignore", "coroutine .* was never awaited", RuntimeWarning)
             raise DemptError(
                 f"Cannot write a checkpoint in {self._folder} ({_reason(error)}). The last whole "
                 "one stays: make room, and run the same command to resume."

@@ -109,7 +109,7 @@ def test_killed_during_a_save(work, keys, assert_resumes):
 
 
 NO_ROOM_FOR_A_CHECKPOINT = """
-import resource, signal
+import asyncio, atexit, resource, signal
 from dempt_jax.training.checkpoints import Checkpoints
 save = Checkpoints.save
 def limited(*arguments):
@@ -118,6 +118,7 @@ def limited(*arguments):
     save(*arguments)
     arguments[0].wait()
 Checkpoints.save = limited
+atexit.register(asyncio.sleep, 0)  # A dropped coroutine, as Orbax leaves in some runs.
 """
 
 
