@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import deepl
 import docx
 import pytest
+from libretranslate_aio import ForbiddenError, LibreTranslate
 from libretranslatepy import LibreTranslateAPI
 
 from dempt_jax import Record
@@ -194,12 +195,15 @@ def test_libretranslates_lists_alternatives_and_auto(server):
 
 
 @pytest.mark.parametrize("packed", [False, True])
-def test_libretranslate_translates_a_file(server, packed):
+def test_a_libretranslate_client_translates_a_file(start, tmp_path, packed):
+    server, path = start(access=Access("secret")), tmp_path / ("a.md.gz" if packed else "a.md")
     content = f"# {UNCLE}\n\nSa [maison](a.md) brille.\n".encode()
-    file = ("a.md.gz", gzip.compress(content)) if packed else ("a.md", content)
-    form = {"source": "fr", "target": "en"}
-    found = server.http.post("/translate_file", data=form, files={"file": file}).json()
-    address = found["translatedFileUrl"]
+    path.write_bytes(gzip.compress(content) if packed else content)
+    with LibreTranslate(server.url, api_key="secret") as client:  # libretranslatepy sends no files.
+        assert client.health()
+        address = client.translate_file(path, "fr", "en").translated_file_url
+    with LibreTranslate(server.url) as client, pytest.raises(ForbiddenError, match="key"):
+        client.translate_file(path, "fr", "en")
     assert server.http.get(address).text == "# My uncle DORT.\n\nHis [house](a.md) BRILLE.\n"
     assert server.http.get(address[:-1]).status_code == 404
 
