@@ -123,9 +123,13 @@ class SharedEngine:
         """Waits for work, withdraws and submits requests, and returns whether to go on."""
         with self.lock:
             self._changed.wait_for(lambda: self._sessions or self._stopped)
-            gone = [request for s in self._sessions if s.closed for request in s.running]
+            gone: list[Request] = []
+            for session in self._sessions:
+                if session.closed:  # It is emptied, as a second `close` brings it back here.
+                    gone.extend(session.running)
+                    session.running.clear()
+                    session.waiting.clear()
             self._sessions = {s: None for s in self._sessions if s.waiting or s.running}
-            self._sessions = {s: None for s in self._sessions if not s.closed}
         for request in gone:
             del self._owners[request]
         with _DEVICES:
