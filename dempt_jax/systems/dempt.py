@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from dempt_jax.config.schema import HeadsConfig, SystemConfig
@@ -62,10 +63,11 @@ class Dempt(Mpt):
             (1 - config.lambda_context - config.lambda_source, target),
         ]
         weights, states = zip(*(part for part in parts if part[0] > 1e-9), strict=True)
-        stacked = jnp.stack(states, axis=-2)
         if config.mixture == "logits":  # The LM head is linear, so averaging states does the same.
-            return Mixture((stacked * jnp.array(weights)[:, None]).sum(-2, keepdims=True), (1.0,))
-        return Mixture(stacked, weights)
+            # XLA would fuse a reduction over a stack into the LM head, and slow it on a CPU.
+            mean = jnp.asarray(sum(map(jnp.multiply, states, np.array(weights, np.float32))))
+            return Mixture(mean[..., None, :], (1.0,))
+        return Mixture(jnp.stack(states, axis=-2), weights)
 
     def _init_heads(self, key: PRNGKeyArray, width: int) -> dict[str, Head]:
         """Draws both heads. Residual ones start at zero, so the mixture starts as the backbone."""
