@@ -1,4 +1,4 @@
-"""Measure how a model uses context: attention, window sizes, random context, and each token."""
+"""Test whether context helps a model, and show how it is used: attention, windows and tokens."""
 
 import json
 from collections.abc import Iterator
