@@ -2,7 +2,7 @@
 
     dempt experiment --config configs/news_commentary_comparison.py --data DATA/news-commentary
 
-docs/results.md gives the results so far, and the times.
+docs/results.md gives the results, and the time.
 """
 
 from typing import Any
