@@ -15,7 +15,7 @@ from dempt_jax.experiments.grid import Grid
 
 
 def public_interface():
-    return sorted({*python_names(), *command_flags(), *config_keys()})
+    return sorted({*python_names(), *command_flags(), *config_keys(), *routes()})
 
 
 def python_names():
@@ -63,3 +63,17 @@ def config_keys():
     corpus = flatten(dataclasses.asdict(CorpusConfig()))
     yield from (f"key data.corpora.NAME.{key}" for key in corpus)
     yield from (f"experiment key {field.name}" for field in dataclasses.fields(Grid))
+
+
+def routes():
+    from dempt_jax.server.app import make_app
+
+    for path, methods in make_app(mock.MagicMock()).openapi()["paths"].items():
+        for method, operation in methods.items():
+            yield (route := f"route {method.upper()} {path}")
+            yield from (f"{route} takes {own['name']}" for own in operation.get("parameters", ()))
+            for kind, body in operation.get("requestBody", {}).get("content", {}).items():
+                for name in body["schema"].get("properties", ()):
+                    yield f"{route} takes {name} in {kind}"
+                    if name not in body["schema"].get("required", ()):
+                        yield f"{route} {name} is optional"

@@ -1,6 +1,7 @@
 """Writes the fixtures of a release: `python -m tests.released.make tests/released/v2`.
 
-Run it with the released code, and never again for that release.
+Run it with the released code, and never again for that release. It leaves out the systems that an
+earlier release's folder has.
 """
 
 import contextlib
@@ -17,6 +18,7 @@ from dempt_jax import Translator
 from dempt_jax.cli.main import main
 from dempt_jax.training.batches import Batches
 from tests.released.interface import public_interface
+from tests.released.make_store import make_store
 from tests.support.commands import flags, json_lines, write_documents
 from tests.support.seq2seq import FROM_SCRATCH, ONE_LAYER, save_mbart
 from tests.support.tiny import SOURCES, TARGETS, save_backbone
@@ -50,7 +52,18 @@ SYSTEMS = {
         for name in ("transformer", "concat", "mr_transformer", "g_transformer")
     },
     "mbart": {"system": "transformer", "backbone.name": "mbart", "train.batch_tokens": 256},
+    "chat_shots": {
+        "prompt.template": "chat",
+        "prompt.shots": 2,
+        "prompt.length": 64,
+        "prompt.lora_rank": 2,
+        "train.batch_tokens": 256,
+    },
 }
+CHAT_TEMPLATE = (
+    "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>\n{% endfor %}"
+    "{% if add_generation_prompt %}<s>assistant\n{% endif %}"
+)
 
 
 def dempt(*arguments):
@@ -135,12 +148,16 @@ def make():
     if not Path("backbone").exists():
         sizes = {"hidden_size": 16, "intermediate_size": 16, "head_dim": 4}
         save_backbone(Path("backbone"), "llama", tie_word_embeddings=True, **sizes)
-    save_mbart(Path("mbart"), "MBart50Tokenizer")
+        Path("backbone/chat_template.jinja").write_text(CHAT_TEMPLATE)
     write_documents(Path("a.fr"), SOURCES)
     write_documents(Path("a.en"), TARGETS)
     Path("interface.txt").write_text("".join(f"{line}\n" for line in public_interface()))
     for name, keys in SYSTEMS.items():
-        make_system(Path("systems", name), KEYS | keys)
+        if not any(Path("..").glob(f"v*/systems/{name}")):
+            if name == "mbart":
+                save_mbart(Path("mbart"), "MBart50Tokenizer")
+            make_system(Path("systems", name), KEYS | keys)
+    make_store(Path("review.sqlite"))
     make_experiment()
     make_sheets()
     tidy()

@@ -1,0 +1,2 @@
+def get_config():
+    return {'pairs': {'fr-en': {'train': ['a.fr', 'a.en'], 'test': ['a.fr', 'a.en']}}, 'config': {'backbone.name': 'backbone', 'backbone.dtype': 'float32', 'context.tokens': 12, 'prompt.length': 5, 'heads.width': 4, 'train.steps': 4, 'train.learning_rate': 0.02, 'train.batch_tokens': 128, 'train.log_every': 1, 'train.checkpoint_every': 2, 'decode.beam': 2, 'decode.length_ratio': 0.5, 'decode.length_margin': 4}, 'systems': ['prompting', 'mt_lora'], 'shaded_documents': 0}
