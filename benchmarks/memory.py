@@ -18,6 +18,7 @@ from pathlib import Path
 import sacrebleu
 
 from dempt_jax.formats.common.pieces import Side
+from dempt_jax.translation.matching import Query
 from dempt_jax.translation.memory import Memory
 
 _SIDE = Side("source", "fr", "en")
@@ -52,7 +53,7 @@ def speed(data: Path, folder: Path, pairs: int) -> None:
     times, found = [], 0
     for query, source in queries:
         started = time.perf_counter()
-        match = memory.exact(query) or memory.closest(query)
+        match = memory.exact(Query(query)) or memory.closest(query)
         times.append(1000 * (time.perf_counter() - started))
         found += getattr(match, "source", query) == source
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
@@ -71,7 +72,9 @@ def quality(data: Path, folder: Path, backbone: str) -> None:
         Memory.open([str(path)], _SIDE),
         [(r["fr"], r["en"]) for r in rows[:_HELD_OUT]],
     )
-    close = [r for r in rows[_HELD_OUT:] if memory.closest(r["fr"]) and not memory.exact(r["fr"])]
+    close = [
+        r for r in rows[_HELD_OUT:] if memory.closest(r["fr"]) and not memory.exact(Query(r["fr"]))
+    ]
     print(f"{len(close)} of {len(rows) - _HELD_OUT} held-out segments have a close match.")
     translator = Translator.prompted(backbone, "fr", "en", examples=examples)
     for name, own in (("Without", None), ("With", path)):

@@ -4,9 +4,8 @@ import contextlib
 import json
 import os
 import shutil
-import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
@@ -63,47 +62,55 @@ def cache_folder(name: str) -> Path | None:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """Writes a file atomically, on a disk or in a bucket."""
+    """Writes one of our own files atomically, on a disk or in a bucket.
+
+    A file that the user names goes through `outputs.Outputs` instead.
+    """
     if in_bucket(path):
         with explain_errors("write", path):
             path.write_bytes(content)  # An object appears only when its upload ends.
-    else:
-        with whole_file(path) as write:
-            write(content)
+        return
+    real = path.resolve()
+    partial = real.with_name(f".{real.name}.partial")
+    try:
+        with explain_errors("write", path):
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            if real.exists():
+                shutil.copymode(real, partial)
+            partial.replace(real)
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def json_bytes(content: object) -> bytes:
+    return f"{json.dumps(content, indent=2)}\n".encode()
 
 
 def write_json(path: Path, content: object) -> None:
-    write_whole(path, f"{json.dumps(content, indent=2)}\n".encode())
+    write_whole(path, json_bytes(content))
 
 
-@contextlib.contextmanager
-def whole_file(path: Path) -> Iterator[Callable[[bytes], object]]:
-    """Yields a `write` function, and replaces `path` atomically when the block succeeds.
+def resolved(path: Path) -> Path:
+    """Returns the absolute path with its links followed. A bucket has neither kind of alias."""
+    return path if in_bucket(path) else Path(os.path.realpath(path))
 
-    A device or a pipe is written directly, as it must not be replaced.
-    """
-    if in_bucket(path):
-        with tempfile.TemporaryFile() as file:
-            yield file.write
-            file.seek(0)
-            write_whole(path, file.read())
-    elif is_device(path):
-        with path.open("wb") as device:
-            yield device.write
-    else:
-        real = path.resolve()
-        partial = real.with_name(f".{real.name}.partial")
-        try:
-            with explain_errors("write", path), partial.open("wb") as file:
-                yield file.write
-                file.flush()
-                os.fsync(file.fileno())
-                if real.exists():
-                    shutil.copymode(real, partial)
-                partial.replace(real)
-        finally:
-            with contextlib.suppress(OSError):
-                partial.unlink()
+
+def exists(path: Path) -> bool:
+    """Returns whether anything is at the path, even a link that leads nowhere."""
+    return is_link(path) or path.exists()
+
+
+def is_link(path: Path) -> bool:
+    return not in_bucket(path) and path.is_symlink()
+
+
+def is_real_folder(path: Path) -> bool:
+    """Returns whether the path is a folder, and not a link to one."""
+    return path.is_dir() and not is_link(path)
 
 
 def is_device(path: Path) -> bool:
@@ -136,29 +143,3 @@ class GrowingFile:
         if len(self._content) > self._uploaded:
             write_whole(self._path, bytes(self._content))
             self._uploaded, self._upload_time = len(self._content), time.monotonic()
-
-
-def check_output(path: Path, inputs: Iterable[Path]) -> None:
-    """Refuses, before any long work, an output that cannot be written or is also an input."""
-    if in_bucket(path):
-        probe = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-        with explain_errors("write", path):
-            probe.write_bytes(b"")
-            probe.unlink()
-        is_input = path in inputs
-    elif path.is_dir():
-        raise DemptError(f"{path} is a folder. Name a file for the output.")
-    elif not path.parent.is_dir():
-        raise DemptError(f"Cannot write {path}: the folder {path.parent} does not exist.")
-    elif not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise DemptError(f"Cannot write {path}: permission denied.")
-    else:
-        is_input = path.is_file() and any(_includes(p, path) for p in inputs if not in_bucket(p))
-    if is_input:
-        raise DemptError(f"{path} is also an input. Name another file for the output.")
-
-
-def _includes(source: Path, path: Path) -> bool:
-    """Returns whether `source` is the file at `path`, or a folder that contains it."""
-    inside = source.is_dir() and path.resolve().is_relative_to(source.resolve())
-    return inside or (source.exists() and path.samefile(source))

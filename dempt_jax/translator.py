@@ -3,12 +3,13 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, fields, replace
+from pathlib import Path
 from typing import Any, overload
 
 from dempt_jax.artifacts.folder import load_model
 from dempt_jax.artifacts.model import Model
 from dempt_jax.artifacts.prompting import prompted_model
-from dempt_jax.artifacts.settings import locate_model
+from dempt_jax.artifacts.settings import locate_model, model_files
 from dempt_jax.config.fast import FAST_SEARCH
 from dempt_jax.config.parsing import build
 from dempt_jax.config.schema import (
@@ -24,6 +25,7 @@ from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.glossary_file import read_glossary
+from dempt_jax.formats.input_file import paths_read
 from dempt_jax.formats.prose import is_prose
 from dempt_jax.reporting import ignore
 from dempt_jax.text.documents import Document, align, require_unicode, sentences_of
@@ -47,8 +49,8 @@ Terms = Mapping[str, str] | str | os.PathLike[str]
 class Translator:
     """A model with its backbone. Get one from `Translator.load` or `Translator.prompted`."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model.merged()
+    def __init__(self, model: Model, files: Sequence[Path] = ()) -> None:
+        self._model, self._files = model.merged(), files
 
     @classmethod
     def load(
@@ -66,7 +68,8 @@ class Translator:
         `mesh` gives sizes such as `{"tensor": 4}`, for a backbone that one device cannot hold.
         """
         dtype, sizes = _placement(dtype, mesh)
-        return cls(load_model(locate_model(path), backbone, dtype, sizes))
+        folder = locate_model(path)
+        return cls(load_model(folder, backbone, dtype, sizes), model_files(folder))
 
     @classmethod
     def prompted(
@@ -170,6 +173,8 @@ class Translator:
         document_ids: str | os.PathLike[str] | None = None,
         report: str | os.PathLike[str] | None = None,
         retranslate: bool = False,
+        overwrite: bool = False,
+        include: Sequence[str] = (),
         progress: Callable[[int], None] = ignore,
         **options: Any,
     ) -> None:
@@ -177,16 +182,22 @@ class Translator:
 
         `options` are those of `translate`, and `format`, `encoding`, `blank_lines` and
         `document_column`. The file `report` gets each sentence's record as a JSON line. A unit of
-        XLIFF, PO or TMX that has a translation keeps it, unless `retranslate`.
+        XLIFF, PO or TMX that has a translation keeps it, unless `retranslate`. `overwrite`
+        replaces files that are otherwise protected, and `include` has patterns for the hidden or
+        git-ignored files of a folder that are wanted.
         """
         reading = {f.name: options.pop(f.name, None) for f in fields(FileOptions)}
         model, config = self._configured(options)
         ids = os.fspath(document_ids) if document_ids else None
         side = replace(_side(model, reading), document_ids=ids, retranslate=retranslate)
-        others = [os.fspath(glossary)] if isinstance(glossary, str | os.PathLike) else []
-        others += _names(memory)
+        terms = os.fspath(glossary) if isinstance(glossary, str | os.PathLike) else None
+        others = [*paths_read(terms, *_names(memory)), *self._files]
         report_file = as_path(report) if report else None
-        job = FileJob.plan(os.fspath(source), as_path(output), side, others, report_file)
+        patterns = [include] if isinstance(include, str) else include
+        job = FileJob.plan(
+            os.fspath(source), as_path(output), side, others, report_file, overwrite, patterns
+        )
+        job.report()
         translate_job(
             job, model, config, _glossary(model, glossary), progress, _memory(model, memory)
         )

@@ -123,6 +123,30 @@ def dempt(capsys):
     return run
 
 
+@pytest.fixture
+def decode(dempt, model_folder, tmp_path, monkeypatch):
+    """Runs `decode` in an empty folder, with a model that writes its source in capitals.
+
+    `decode.seen` has what that model was given, and `decode.records()` reads the report.
+    """
+    from tests.support.commands import json_lines
+    from tests.support.scripted import script_search
+    from tests.support.tiny import edit_json
+
+    def run(source, *arguments, pair=("fr", "en")):
+        edit_json(model / "model.json", source_lang=pair[0], target_lang=pair[1])
+        reporting = () if "--report" in arguments else ("--report", tmp_path / "report.jsonl")
+        flags = "--model", model, "--raw=False", "--input", source, *reporting
+        return dempt("decode", *flags, *arguments)
+
+    model = run.model = shutil.copytree(model_folder, tmp_path / "model")
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    run.seen = script_search(monkeypatch)
+    run.records = lambda: json_lines((tmp_path / "report.jsonl").read_text())
+    return run
+
+
 @pytest.fixture(scope="module")
 def browser():
     from playwright.sync_api import sync_playwright

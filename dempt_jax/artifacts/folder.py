@@ -39,7 +39,7 @@ def save_model(model: Model, folder: Path, training: Mapping[str, object]) -> No
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in model.source.files().items():
         write_whole(folder / name, content)
-    write_tensors(folder / "model.safetensors", flatten_dict(adapter, sep="."))
+    write_whole(folder / "model.safetensors", tensor_bytes(flatten_dict(adapter, sep=".")))
     card = folder / "README.md"
     if not card.exists() or MARK.encode() in card.read_bytes():
         count = sum(tensor.size for tensor in jax.tree.leaves(adapter))
@@ -47,9 +47,10 @@ def save_model(model: Model, folder: Path, training: Mapping[str, object]) -> No
     write_json(folder / "model.json", description)
 
 
-def write_tensors(path: Path, tensors: Mapping[str, np.ndarray]) -> None:
+def tensor_bytes(tensors: Mapping[str, np.ndarray]) -> bytes:
+    """Returns a safetensors file of the tensors, in float32."""
     plain = {name: np.ascontiguousarray(tensor, np.float32) for name, tensor in tensors.items()}
-    write_whole(path, safetensors.numpy.save(plain))
+    return safetensors.numpy.save(plain)
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,25 @@
 
 from pathlib import Path
 
-from dempt_jax.artifacts.folder import SavedModel, write_tensors
+from dempt_jax.artifacts.folder import SavedModel, tensor_bytes
 from dempt_jax.errors import DemptError
-from dempt_jax.files import make_folder, write_json
+from dempt_jax.files import json_bytes
 from dempt_jax.models.llm.source import FrozenLlm
+from dempt_jax.outputs import Outputs
 from dempt_jax.systems import SYSTEMS
 from dempt_jax.systems.interface import ExportsPeft
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.tokenizer import HubTokenizer
 
+_FILES = "adapter_model.safetensors", "framing.json", "adapter_config.json"
 
-def export_peft(path: Path, output: Path, backbone_name: str | None = None) -> None:
+
+def export_peft(
+    path: Path, output: Path, backbone_name: str | None = None, overwrite: bool = False
+) -> None:
     """Exports the model at `path`. Of its backbone, it reads only the config and the tokeniser."""
+    weights_file, cues_file, config_file = members = [output / name for name in _FILES]
+    outputs = Outputs(folder=output, members=members, overwrite=overwrite)
     saved, peft = SavedModel.read(path), None
     folder, settings = saved.folder, saved.settings
     system = SYSTEMS[settings.system].build(settings, settings.text.framing)
@@ -33,11 +40,14 @@ def export_peft(path: Path, output: Path, backbone_name: str | None = None) -> N
         "base_model_name_or_path": source.snapshot.name,
         "revision": source.snapshot.revision,
     }
-    make_folder(output)
-    write_tensors(output / "adapter_model.safetensors", peft.tensors)
-    pairs = {f"{pair.source_lang}-{pair.target_lang}": pair.framing for pair in settings.pairs}
-    write_json(output / "framing.json", {k: _cues(v, source.tokenizer) for k, v in pairs.items()})
-    write_json(output / "adapter_config.json", config)
+    cues = {
+        f"{pair.source_lang}-{pair.target_lang}": _cues(pair.framing, source.tokenizer)
+        for pair in settings.pairs
+    }
+    with outputs.writing() as stage:
+        stage.write(weights_file, tensor_bytes(peft.tensors))
+        stage.write(cues_file, json_bytes(cues))
+        stage.write(config_file, json_bytes(config))
 
 
 def _cues(framing: Framing, tokenizer: HubTokenizer) -> dict[str, object]:

@@ -115,6 +115,12 @@ def find_model(path: Path) -> Path:
     return folder
 
 
+def model_files(folder: Path) -> list[Path]:
+    """Lists the files that a model or a backbone is loaded from. An id on the Hub has none."""
+    patterns = [*_FILES, "config.json", "*.safetensors", "pytorch_model*.bin"]
+    return [path for pattern in patterns for path in folder.glob(pattern)]
+
+
 def read_settings(folder: Path) -> Settings:
     """Reads and checks the `model.json` of a model folder."""
     path = folder / "model.json"

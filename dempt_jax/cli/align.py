@@ -10,8 +10,9 @@ from dempt_jax.cli.command import Parser, add_field_flags, from_flags, write_out
 from dempt_jax.cli.file_flags import add_file_flags, add_pair_flags, file_side, language_pair
 from dempt_jax.config.schema import Share
 from dempt_jax.errors import DemptError
-from dempt_jax.files import as_path, check_output, in_bucket, make_folder
-from dempt_jax.formats.input_file import split_name
+from dempt_jax.files import as_path
+from dempt_jax.formats.input_file import paths_read
+from dempt_jax.outputs import Outputs
 from dempt_jax.text.languages import Languages
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
     add_pair_flags(parser)
     parser.add_argument("--output", required=True, type=as_path, metavar="DIR", help="the corpus")
     parser.add_argument("--links", type=as_path, metavar="FILE", help="a JSON line for each link")
+    parser.add_overwrite_flag()
     add_field_flags(parser, _Options, _FLAGS)
     parser.add_argument("--json", action="store_true", help="print JSON instead of a summary")
     add_file_flags(parser)
@@ -52,25 +54,18 @@ def main(parser: Parser, arguments: list[str]) -> None:
 
     documents = read_pairs(flags.source, flags.target, languages, file_side(flags, *languages))
     corpus = [flags.output / f"corpus.{code}" for code in languages]
-    names = filter(None, (flags.source, flags.target, flags.document_ids))
-    make_folder(flags.output)
-    _check_outputs([*corpus, *filter(None, [flags.links])], [split_name(n)[0] for n in names])
-    summary = write_aligned(
-        documents,
-        corpus=corpus,
-        links_file=flags.links,
-        embed=_load_encoder(options.encoder),
-        min_score=options.min_score,
+    outputs = Outputs(
+        files=[flags.links] if flags.links else [],
+        folder=flags.output,
+        members=corpus,
+        inputs=paths_read(flags.source, flags.target, flags.document_ids),
+        overwrite=flags.overwrite,
     )
+    embed = _load_encoder(options.encoder)
+    with outputs.writing() as stage:
+        summary = write_aligned(documents, stage, corpus, flags.links, embed, options.min_score)
     text = json.dumps(vars(summary)) if flags.json else _describe(summary, corpus, languages)
     write_output(f"{text}\n")
-
-
-def _check_outputs(outputs: list[Path], inputs: list[str]) -> None:
-    for path in outputs:
-        check_output(path, map(as_path, inputs))
-    if len({path if in_bucket(path) else path.resolve() for path in outputs}) < len(outputs):
-        raise DemptError(f"{outputs[-1]} is a file of the corpus. Name another in --links.")
 
 
 def _load_encoder(name: str) -> "Embed | None":

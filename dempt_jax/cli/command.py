@@ -8,13 +8,12 @@ import os
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import fields
-from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from dempt_jax.cli.terminal import MessageHandler, show_progress, silence
 from dempt_jax.config.parsing import build
 from dempt_jax.errors import DemptError
-from dempt_jax.files import cache_folder, write_whole
+from dempt_jax.files import cache_folder
 from dempt_jax.parallel.startup import join_job, may_span_machines
 from dempt_jax.reporting import DISPLAY, log
 
@@ -52,6 +51,10 @@ class Parser(argparse.ArgumentParser):
             help=f"a Python file with get_config(), or one of: {', '.join(PRESETS)}",
         )
         self.add_overrides(arguments)
+
+    def add_overwrite_flag(self) -> None:
+        meaning = "also replace inputs, review stores, and a folder's files that were changed"
+        self.add_argument("--overwrite", action="store_true", help=meaning)
 
     def add_overrides(self, arguments: list[str]) -> None:
         """Accepts each `--config.KEY` among the `arguments`. Loading the config checks the keys."""
@@ -178,11 +181,12 @@ def _report_failed_saves_once() -> None:
     sys.unraisablehook = hook
 
 
-def write_output(text: str, path: Path | None = None) -> None:
-    """Writes a result as UTF-8, whatever the locale, to a file or to standard output."""
-    content = text.encode(errors="surrogateescape")
-    if path is None:
-        sys.stdout.buffer.write(content)
-        sys.stdout.buffer.flush()
-    else:
-        write_whole(path, content)
+def write_output(text: str) -> None:
+    """Writes a result to standard output as UTF-8, whatever the locale."""
+    sys.stdout.buffer.write(output_bytes(text))
+    sys.stdout.buffer.flush()
+
+
+def output_bytes(text: str) -> bytes:
+    """Encodes a result, in which a file's name may have bytes that are not UTF-8."""
+    return text.encode(errors="surrogateescape")

@@ -9,7 +9,9 @@ from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
 from dempt_jax.config.schema import FileOptions
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.contrastive_sets import ContrastiveItem, read_losses, read_sets
-from dempt_jax.files import as_path, check_output
+from dempt_jax.files import as_path
+from dempt_jax.formats.input_file import paths_read
+from dempt_jax.outputs import Outputs
 from dempt_jax.reporting import log, progress_bar
 from dempt_jax.text.plain_table import plain_table
 
@@ -26,7 +28,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
         "--context-files", nargs=2, metavar=("SOURCE", "TARGET"), help="ContraPro's context"
     )
     parser.add_argument("--save-scores", type=as_path, metavar="FILE", help="of the last system")
-    parser.add_argument("--encoding", metavar="NAME", help="of a set that is not UTF-8")
+    parser.add_argument("--encoding", metavar="NAME", help="of the sets and context files")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     flags = parser.parse_args(arguments)
     if not (flags.model or flags.scores or flags.backbone):
@@ -38,9 +40,9 @@ def main(parser: Parser, arguments: list[str]) -> None:
         log.warning("The set has no earlier sentences. For ContraPro's, give --context-files.")
     if alike := sum(not item.has_rival for item in items):
         log.warning(f"{alike} example(s) are left out, as all their candidates are the same text.")
-    if flags.save_scores:
-        inputs = [*flags.set, *(flags.scores or ()), *(flags.context_files or ())]
-        check_output(flags.save_scores, map(as_path, [*inputs, *(flags.examples or ())]))
+    inputs = paths_read(*flags.set, *(flags.scores or ()), *(flags.context_files or ()))
+    inputs += [path for choice in choices for path in choice.inputs()]
+    outputs = Outputs(files=[flags.save_scores] if flags.save_scores else [], inputs=inputs)
 
     systems = [(name, read_losses(name, items)) for name in flags.scores or ()]
     with in_job() as leader:
@@ -53,7 +55,8 @@ def main(parser: Parser, arguments: list[str]) -> None:
     results = [{"name": name} | s for (name, _), s in zip(systems, summaries, strict=True)]
     if flags.save_scores:
         lines = (f"{loss!r}\n" for item_losses in systems[-1][1] for loss in item_losses)
-        write_output("".join(lines), flags.save_scores)
+        with outputs.writing() as stage:
+            stage.write(flags.save_scores, "".join(lines).encode())
     report = summaries[0] | {"systems": results}
     write_output(json.dumps(report, indent=2) + "\n" if flags.json else _table(results))
 

@@ -4,7 +4,7 @@ import os
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from dempt_jax.cli.command import ExitStatus, Parser, add_field_flags, in_job
+from dempt_jax.cli.command import SEVERAL, ExitStatus, Parser, add_field_flags, in_job
 from dempt_jax.cli.file_flags import add_file_flags
 from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
 from dempt_jax.cli.search_flags import add_resource_flags, add_search_flags, search_overrides
@@ -14,6 +14,7 @@ from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path
 from dempt_jax.formats.common.stream import STANDARD_INPUT
 from dempt_jax.formats.glossary_file import read_glossary
+from dempt_jax.formats.input_file import paths_read
 from dempt_jax.parallel.startup import read_job
 from dempt_jax.reporting import progress_bar
 from dempt_jax.translation.file_job import FileJob
@@ -42,6 +43,9 @@ def main(parser: Parser, arguments: list[str]) -> None:
     meaning = "or a folder (default: standard input)"
     parser.add_argument("--input", default=STANDARD_INPUT, metavar="FILE", help=meaning)
     parser.add_argument("--output", type=_output, metavar="FILE", help="default: standard output")
+    parser.add_overwrite_flag()
+    meaning = "hidden or git-ignored files of a folder to take all the same, as in .htaccess"
+    parser.add_argument("--include", default=[], metavar="PATTERN", help=meaning, **SEVERAL)
     add_resource_flags(parser)
     meaning = "also translate the units of XLIFF, PO or TMX that have a translation"
     parser.add_argument("--retranslate", action="store_true", help=meaning)
@@ -64,9 +68,11 @@ def main(parser: Parser, arguments: list[str]) -> None:
         raise DemptError("Several processes cannot share standard input. Name a file in --input.")
     choice = ModelChoice(flags, flags.model)
     glossary = read_glossary(flags.glossary, choice.side) if flags.glossary else None
-    other_inputs = [*filter(None, [flags.glossary]), *(flags.examples or ()), *(flags.memory or ())]
+    other_inputs = [*paths_read(flags.glossary, *(flags.memory or ())), *choice.inputs()]
     side = replace(choice.side, retranslate=flags.retranslate)
-    job = FileJob.plan(flags.input, flags.output, side, other_inputs, flags.report)
+    job = FileJob.plan(
+        flags.input, flags.output, side, other_inputs, flags.report, flags.overwrite, flags.include
+    )
     memory = Memory.open(flags.memory, choice.side) if flags.memory else None
 
     with in_job(), choice.open() as model:

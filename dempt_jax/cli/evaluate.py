@@ -1,8 +1,13 @@
 """Score translations against references, with confidence intervals and significance tests."""
 
-import re
-
-from dempt_jax.cli.command import Parser, add_field_flags, from_flags, split_list, write_output
+from dempt_jax.cli.command import (
+    Parser,
+    add_field_flags,
+    from_flags,
+    output_bytes,
+    split_list,
+    write_output,
+)
 from dempt_jax.cli.file_flags import add_comparison_flags, file_side, system_names
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.comet import Comet
@@ -11,11 +16,10 @@ from dempt_jax.evaluation.comparison import METRICS, Comparison
 from dempt_jax.evaluation.result_tables import STYLES, render
 from dempt_jax.evaluation.significance import Bootstrap
 from dempt_jax.experiments.report.page import browsable, page
-from dempt_jax.files import as_path, check_output
+from dempt_jax.files import as_path
 from dempt_jax.formats.glossary_file import read_glossary
-from dempt_jax.formats.input_file import split_name
-from dempt_jax.reporting import log
-from dempt_jax.text.documents import sentences_of
+from dempt_jax.formats.input_file import paths_read
+from dempt_jax.outputs import Outputs
 
 _BOOTSTRAP = {
     "resamples": ("X", "of the bootstrap; 0 leaves it out ({default})"),
@@ -52,20 +56,19 @@ def main(parser: Parser, arguments: list[str]) -> None:
     )
     comparison.check(has_source=bool(flags.source), has_reference=bool(references))
     inputs = [*references, *flags.hypothesis, flags.source, flags.glossary, flags.document_ids]
-    for path in filter(None, (flags.output, flags.report)):
-        check_output(path, [as_path(split_name(name)[0]) for name in filter(None, inputs)])
-    if flags.output and flags.output == flags.report:
-        raise DemptError("--output and --report name the same file.")
+    files = [*filter(None, (flags.output, flags.report))]
+    outputs = Outputs(files=files, inputs=paths_read(*inputs))
 
     by_sentence = flags.report or not all(name.startswith("d-") for name in comparison.metrics)
     texts = ComparedTexts.read(flags.source, references, flags.hypothesis, side, by_sentence)
-    text = "".join(sentences_of(texts.references[0]) if references else ())
-    if not flags.target_lang and len(re.findall("[\u3040-\u9fff]", text)) > len(text) / 4:
-        log.warning("The reference looks Chinese or Japanese. BLEU needs --target-lang for those.")
-
     results = comparison.run(texts, names)
-    if flags.report:
-        write_output(page("Comparison", results, [browsable("", texts, names)]), flags.report)
     styles_by_suffix = {ending: style for style, ending in STYLES.items()}
     style = flags.style or (flags.output and styles_by_suffix.get(flags.output.suffix))
-    write_output(render(results, style), flags.output)
+    with outputs.writing() as stage:
+        if flags.report:
+            report = page("Comparison", results, [browsable("", texts, names)])
+            stage.write(flags.report, output_bytes(report))
+        if flags.output:
+            stage.write(flags.output, output_bytes(render(results, style)))
+    if not flags.output:
+        write_output(render(results, style))

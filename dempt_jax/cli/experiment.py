@@ -27,6 +27,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--workdir", metavar="DIR", help="default: runs/ and the file's name")
     parser.add_argument("--check", action="store_true", help="only check, and list the cells")
     parser.add_argument("--report-only", action="store_true", help="of what is finished")
+    parser.add_overwrite_flag()
     add_style_flags(parser)
     parser.add_overrides(arguments)
     flags = parser.parse_args(arguments)
@@ -51,14 +52,15 @@ def main(parser: Parser, arguments: list[str]) -> None:
         experiment.check_backbones(cells)
         write_output("".join(f"{cell.pair.name}  {cell.name}\n" for cell in cells))
         return
+    with filelock.FileLock(lock := workdir / ".results"):  # Other processes may be finishing.
+        outputs = results.plan_outputs(workdir, cells, flags.overwrite)
     outcomes = experiment.run(cells)
     scores = results.gather(experiment, outcomes, sets)
     plots, documents = figures.plots(grid, outcomes, scores["systems"]), figures.documents(outcomes)
-    report = workdir / "report.html"
-    with filelock.FileLock(workdir / ".results"):  # Other processes may finish at the same time.
-        results.save(workdir, scores, outcomes)
-        write_output(page(grid.title, scores, list(documents), list(plots)), report)
+    report = page(grid.title, scores, list(documents), list(plots))
+    with filelock.FileLock(lock):
+        results.save(outputs, scores, report, outcomes)
     write_output(render(scores, flags.style))
-    log.info(f"The report is {report}.")
+    log.info(f"The report is {workdir / results.REPORT}.")
     if (count := len(scores["failures"])) and not flags.report_only:
         raise DemptError(f"{count} step(s) failed. The same command again tries only those.")

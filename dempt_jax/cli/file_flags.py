@@ -17,7 +17,7 @@ def add_file_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading files (default: detected; FILE#NAME picks a column)")
     formats = [format.name for format in FORMATS]
     group.add_argument("--format", choices=formats, metavar="NAME", help=", ".join(formats))
-    group.add_argument("--encoding", metavar="NAME", help="of any file that is not UTF-8")
+    group.add_argument("--encoding", metavar="NAME", help="of the input (default: UTF-8)")
     group.add_argument(
         "--blank-lines",
         choices=["boundary", "sentence", "ignore"],

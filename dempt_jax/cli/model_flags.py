@@ -4,15 +4,18 @@ import argparse
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dempt_jax.artifacts.settings import locate_model, read_settings
+from dempt_jax.artifacts.settings import locate_model, model_files, read_settings
 from dempt_jax.cli.command import SEVERAL, add_field_flags, from_flags, given_fields
 from dempt_jax.cli.file_flags import file_side
 from dempt_jax.config.schema import FileOptions, MeshConfig, Options
 from dempt_jax.errors import DemptError
+from dempt_jax.files import as_path
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.corpus import read_parallel
+from dempt_jax.formats.input_file import paths_read
 from dempt_jax.text.documents import sentences_of
 from dempt_jax.text.shots import draw_shots
 
@@ -98,6 +101,15 @@ class ModelChoice:
         self.sides = [file_side(flags, *pair) for pair in pairs]
         self.side = self.sides[0]
 
+    def inputs(self) -> list[Path]:
+        """Lists the files that the model is made from, which no output may replace."""
+        flags = self._flags
+        backbone = flags.backbone or self._settings.backbone.name
+        folders = [locate_model(self._model)] if self._model else []
+        folders += [as_path(backbone)] if backbone else []
+        texts = paths_read(*(flags.examples or ()), flags.template)
+        return [*texts, *(path for folder in folders for path in model_files(folder))]
+
     @contextlib.contextmanager
     def open(self) -> Iterator["Model"]:
         """Loads the model, and turns an out-of-memory error into advice. Use it within `in_job`."""
@@ -130,9 +142,8 @@ class ModelChoice:
 
         flags, seed = self._flags, self._options.seed or 0
         sources, targets = [], []
-        if flags.examples:  # Of the flags for reading files, only the encoding applies to them.
-            options = FileOptions(encoding=self.side.options.encoding)
-            side = replace(self.side, options=options, document_ids=None)
+        if flags.examples:  # The flags for reading files describe the input, not these.
+            side = replace(self.side, options=FileOptions(), document_ids=None)
             target = flags.examples[1] if len(flags.examples) > 1 else None
             sources, targets = map(sentences_of, read_parallel(flags.examples[0], target, side))
         return prompted_model(

@@ -10,8 +10,10 @@ from dempt_jax.config.schema import Positive, Seed, Share
 from dempt_jax.data.download import NEWS_COMMENTARY, download, news_commentary_name
 from dempt_jax.data.preparation import SPLITS, Summary, prepare
 from dempt_jax.errors import DemptError
-from dempt_jax.files import as_path, cache_folder, check_output, make_folder
+from dempt_jax.files import as_path, cache_folder, make_folder
 from dempt_jax.formats.corpus import open_pair
+from dempt_jax.formats.input_file import paths_read
+from dempt_jax.outputs import Outputs
 from dempt_jax.text.documents import UnequalSides
 from dempt_jax.text.languages import bare_language
 from dempt_jax.text.plain_table import plain_table
@@ -38,6 +40,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--source", metavar="FILE", help="default: download News-Commentary")
     parser.add_argument("--target", metavar="FILE", help="unless the source has both languages")
     parser.add_argument("--output", type=as_path, metavar="DIR", help="default: data/PAIR")
+    parser.add_overwrite_flag()
     parser.add_argument("--url", default=NEWS_COMMENTARY, help="of another folder with its files")
     add_field_flags(parser, _Split, _SPLIT_FLAGS)
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
@@ -49,14 +52,18 @@ def main(parser: Parser, arguments: list[str]) -> None:
         raise DemptError("--target needs --source.")
 
     output = flags.output or Path("data", "-".join(languages))
+    paths = {name: [output / f"{name}.{code}" for code in languages] for name in SPLITS}
+    outputs = Outputs(
+        folder=output,
+        members=[path for both in paths.values() for path in both],
+        inputs=paths_read(flags.source, flags.target, flags.document_ids),
+        overwrite=flags.overwrite,
+    )
     source = flags.source or _download_corpus(flags.url, languages, output)
     texts = open_pair(source, flags.target, replace(file_side(flags, *languages), lenient=True))
-    make_folder(output)
-    paths = {name: [output / f"{name}.{code}" for code in languages] for name in SPLITS}
-    for path in (path for both in paths.values() for path in both):
-        check_output(path, [as_path(text.file) for text in texts])
     try:
-        summary = prepare(texts, paths, split.seed, split.held_out, split.train_share)
+        with outputs.writing() as stage:
+            summary = prepare(texts, stage, paths, split.seed, split.held_out, split.train_share)
     except UnequalSides as error:
         raise DemptError(f"{error} If they are not aligned yet, run `dempt align`.") from error
     write_output(json.dumps(asdict(summary)) + "\n" if flags.json else _table(summary, output))

@@ -83,7 +83,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
 def _add_flags(parser: Parser) -> None:
     add_model_flags(parser)
     add_resource_flags(parser)
-    meaning = "of any file that is not UTF-8, uploads included"
+    meaning = "of uploads whose request names none (default: UTF-8)"
     parser.add_argument("--encoding", metavar="NAME", help=meaning)
     meaning = "keeps documents and approvals (default: %(default)s)"
     parser.add_argument("--store", default="runs/review.sqlite", metavar="FILE", help=meaning)

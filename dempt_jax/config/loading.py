@@ -31,6 +31,27 @@ def read_config(name: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
+def keys_set_with_system(name: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the keys that the user set where `system` is chosen, or after that.
+
+    The order is the preset, the file, its variant, and the `overrides`. A key that comes before
+    the system was not meant for it: one config may serve a comparison of several.
+    """
+    layers = [] if name in PRESETS else [*_file_layers(name)]
+    layers = [*(_beyond_preset(layer) for layer in layers), dict(overrides)]
+    first = max((n for n, layer in enumerate(layers) if "system" in layer), default=0)
+    return {key: value for layer in layers[first:] for key, value in layer.items()}
+
+
+def _beyond_preset(values: dict[str, Any]) -> dict[str, Any]:
+    """Returns the keys that a file sets itself. One with every key began as the nearest preset."""
+    presets = [flatten(preset(name).to_dict()) for name in PRESETS]
+    if not values.keys() >= presets[0].keys():
+        return values
+    changes = ({k: v for k, v in values.items() if v != start.get(k)} for start in presets)
+    return min(changes, key=len)
+
+
 def config_name(name: str) -> str:
     """Returns a config's short name: `configs/a.py:b` gives `a-b`."""
     file, variant = _split_variant(name)
@@ -44,13 +65,19 @@ def _split_variant(name: str) -> tuple[str, str]:
 
 
 def _read_file(name: str) -> dict[str, Any]:
+    config, variant = _file_layers(name)
+    return config | variant
+
+
+def _file_layers(name: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns the dotted keys of a config file, and those of its chosen variant."""
     file, variant = _split_variant(name)
     config, variants = run_file(file)
     if variant and variant not in variants:
         raise DemptError(
             f"{file} has no variant {variant}. It has: {', '.join(variants) or 'none'}."
         )
-    return flatten(config) | flatten(variants.get(variant, {}))
+    return flatten(config), flatten(variants.get(variant, {}))
 
 
 def run_file(name: str) -> tuple[Mapping[str, Any], Mapping[str, Any]]:

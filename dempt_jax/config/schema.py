@@ -1,5 +1,6 @@
 """Every config key with its type and default. `docs/configuration.md` explains them."""
 
+import codecs
 from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Literal
 
@@ -29,6 +30,17 @@ Candidates = Annotated[int, Bounds(1, 128)]
 
 #: How `mbr` samples, unless it is told otherwise.
 MBR_SAMPLES, MBR_TEMPERATURE = 16, 0.5
+#: Python's codecs for other things than files. Some would yield halves of surrogate pairs.
+_NOT_FOR_FILES = "idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7"
+
+
+def is_text_encoding(name: str) -> bool:
+    """Returns whether `name` is an encoding in which text files are saved."""
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        return False
+    return codecs.lookup(name).name not in _NOT_FOR_FILES
 
 
 @dataclass(frozen=True)
@@ -74,12 +86,10 @@ class FileOptions:
     document_column: str | None = None
 
     def __post_init__(self) -> None:
-        try:
-            "a".encode(self.encoding or "utf-8")
-        except (LookupError, ValueError):
+        if self.encoding and not is_text_encoding(self.encoding):
             raise DemptError(
                 f"There is no text encoding {self.encoding!r}. Give one such as cp1252 or gb18030."
-            ) from None
+            )
 
 
 @dataclass(frozen=True)
@@ -137,14 +147,13 @@ class PromptConfig:
     transfer_width: Positive | None = None
     transfer: bool = True
     type_embedding: bool = True
-    # Journals are keyed by the `repr`, so it stays as it is without the keys below.
-    context_gradient: bool = field(default=True, repr=False)
+    context_gradient: bool = True
     #: A name or a text, as `config/templates.py` describes.
-    template: str = field(default="plain", repr=False)
+    template: str = "plain"
     #: Starts the prompts from a few-shot prompt of so many pairs, which then sets `length`.
-    shots: Count | None = field(default=None, repr=False)
+    shots: Count | None = None
     #: The rank of LoRA updates that train beside the prompts, or 0 for none.
-    lora_rank: Count = field(default=0, repr=False)
+    lora_rank: Count = 0
 
 
 @dataclass(frozen=True)
@@ -248,15 +257,14 @@ class DecodeConfig:
     length_penalty: Amount = 1.0
     length_ratio: Amount | None = None
     length_margin: Annotated[int, Bounds(1, 100_000)] = 16
-    # Journals are keyed by the `repr`, so it leaves out the keys that are unset by default.
-    prune: Amount | None = field(default=None, repr=False)
-    shortlist: Positive | None = field(default=None, repr=False)
-    int8_inputs: bool | None = field(default=None, repr=False)
-    nbest: Candidates | None = field(default=None, repr=False)
-    samples: Candidates | None = field(default=None, repr=False)
-    temperature: Annotated[float, Bounds(0.01)] | None = field(default=None, repr=False)
-    mbr: bool | None = field(default=None, repr=False)
-    raw: bool | None = field(default=None, repr=False)
+    prune: Amount | None = None
+    shortlist: Positive | None = None
+    int8_inputs: bool | None = None
+    nbest: Candidates | None = None
+    samples: Candidates | None = None
+    temperature: Annotated[float, Bounds(0.01)] | None = None
+    mbr: bool | None = None
+    raw: bool | None = None
 
     def __post_init__(self) -> None:
         if self.nbest and self.samples:
@@ -282,12 +290,6 @@ class DecodeConfig:
             return replace(self, beam=max(self.beam, count), prune=None)
         temperature = self.temperature or (MBR_TEMPERATURE if self.mbr else 1.0)
         return replace(self, beam=count, samples=count, temperature=temperature, prune=None)
-
-    @property
-    def extras(self) -> dict[str, float]:
-        """The keys that the `repr` leaves out, as far as they are set."""
-        values = {f.name: getattr(self, f.name) for f in fields(self) if not f.repr}
-        return {name: value for name, value in values.items() if value is not None}
 
 
 @dataclass(frozen=True)

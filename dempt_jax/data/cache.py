@@ -20,7 +20,7 @@ from dempt_jax.files import cache_folder, explain_errors, write_json
 from dempt_jax.reporting import log
 
 #: Increase this whenever the results of reading, tokenising or packing change.
-_VERSION = 1
+_VERSION = 2
 
 Arrays = Mapping[str, np.ndarray]
 

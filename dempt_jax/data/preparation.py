@@ -11,10 +11,10 @@ import numpy as np
 from jaxtyping import Int
 
 from dempt_jax.errors import DemptError
-from dempt_jax.files import whole_file
 from dempt_jax.formats.input_file import InputFile
 from dempt_jax.formats.outlines import Outline, align_outlines, selected_sentences
 from dempt_jax.reporting import log
+from dempt_jax.staging import Stage
 from dempt_jax.text.documents import BOUNDARY, as_one_line
 
 SPLITS = ("train", "valid", "test")
@@ -40,6 +40,7 @@ class Summary:
 
 def prepare(
     texts: Sequence[InputFile],
+    stage: Stage,
     paths: Mapping[str, Sequence[Path]],
     seed: int,
     held_out: int,
@@ -84,7 +85,7 @@ def prepare(
     last = np.zeros(len(keep), bool)
     last[keep] = np.diff(documents[keep], append=-1) != 0
     with contextlib.ExitStack() as stack:
-        files = [[stack.enter_context(whole_file(path)) for path in paths[s]] for s in SPLITS]
+        files = [[stack.enter_context(stage.open(path)) for path in paths[s]] for s in SPLITS]
         for pair, split, ends in zip(pairs(), splits.tolist(), last.tolist(), strict=True):
             for write, sentence in zip(files[split] if 0 <= split < 3 else (), pair, strict=False):
                 write((f"{as_one_line(sentence)}\n" + f"{BOUNDARY}\n" * ends).encode())

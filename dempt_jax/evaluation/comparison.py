@@ -1,5 +1,6 @@
 """Scores several systems by several metrics, and tests each against the first."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,8 +14,9 @@ from dempt_jax.evaluation.metrics import make_metric, measure_surface
 from dempt_jax.evaluation.significance import Bootstrap, Measured, interval, p_value
 from dempt_jax.evaluation.tools import TOOLS, find_tool
 from dempt_jax.reporting import log
+from dempt_jax.text.documents import sentences_of
 from dempt_jax.text.glossary import Glossary
-from dempt_jax.text.languages import bare_language, is_spaced
+from dempt_jax.text.languages import UNSPACED, bare_language, is_spaced
 
 _BY_SENTENCE = {"bleu": "BLEU", "chrf": "chrF", "comet": "COMET", "blonde": "BlonDe"}
 #: Each metric's name in flags and JSON, and its heading in tables.
@@ -54,6 +56,7 @@ class Comparison:
         ]
         for system, hypothesis in zip(systems[1:], texts.hypotheses[1:], strict=True):
             system["identical"] = hypothesis == texts.hypotheses[0]
+        self._require_language(texts)
         signatures = {}
         for metric in self.metrics:
             measured = self._measure(metric, texts)
@@ -62,12 +65,26 @@ class Comparison:
                 log.warning(f"{METRICS[metric]} has {count} segment(s): too few to test a gap.")
             for number, (system, score) in enumerate(zip(systems, measured.scores, strict=True)):
                 system["scores"][metric] = score
+                if measured.coverage:
+                    heading = f"{METRICS[metric]} coverage, %"
+                    system.setdefault("more", {})[heading] = measured.coverage[number]
                 if samples:
                     system["intervals"][metric] = interval(samples[number])
                 if samples and number:
                     gap = score - measured.scores[0]
                     system["p_values"][metric] = p_value(gap, samples[number], samples[0])
         return {"systems": systems, "signatures": signatures, "bootstrap": vars(self.bootstrap)}
+
+    def _require_language(self, texts: ComparedTexts) -> None:
+        """Refuses to cut text into words at its spaces, for BLEU, if its script has none."""
+        if self.target_lang or not {"bleu", "d-bleu"} & {*self.metrics}:
+            return
+        reference = "".join(sentences_of(texts.references[0]))
+        if len(re.findall(f"[{UNSPACED}]", reference)) > len(reference) / 4:
+            raise DemptError(
+                "The reference has no spaces between its words, as in Chinese, Japanese or Thai. "
+                "BLEU needs --target-lang for those."
+            )
 
     def _measure(self, metric: str, texts: ComparedTexts) -> Measured:
         if metric == "ltcr":

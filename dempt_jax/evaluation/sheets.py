@@ -12,8 +12,8 @@ from typing import Any
 from dempt_jax.config.schema import Positive, Seed
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.compared_texts import ComparedTexts
-from dempt_jax.files import make_folder, write_whole
 from dempt_jax.formats.common.dialect import as_cell
+from dempt_jax.outputs import Outputs
 
 #: The file that tells which systems each row is from. Raters must not see it.
 KEY = "key.json"
@@ -58,10 +58,12 @@ def write_sheets(
         csv.writer(buffer).writerows(rows)
         # Without a byte order mark, Excel would read it in a legacy encoding.
         sheets[f"rater-{rater}.csv"] = buffer.getvalue().encode("utf-8-sig")
-    make_folder(folder)
     key = {"format_version": 1, "systems": names, "items": items}
-    for name, content in {**sheets, KEY: json.dumps(key).encode()}.items():
-        write_whole(folder / name, content)
+    contents = {folder / name: content for name, content in sheets.items()}
+    contents[folder / KEY] = json.dumps(key).encode()
+    with Outputs(folder=folder, members=[*contents]).writing() as stage:
+        for path, content in contents.items():
+            stage.write(path, content)
     return sum(map(len, sample.values()))
 
 

@@ -20,6 +20,8 @@ class Measured(NamedTuple):
     statistics: Sequence[Float[np.ndarray, "segments statistics"]]
     combine: Callable[[Float[np.ndarray, " statistics"]], float]
     signature: str
+    #: For a metric that counts only part of the text: each system's share of it, in percent.
+    coverage: Sequence[float] = ()
 
 
 @dataclass(frozen=True)

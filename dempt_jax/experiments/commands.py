@@ -12,6 +12,8 @@ from dempt_jax.config.schema import Config, DecodeConfig, MeshConfig, Options
 from dempt_jax.config.templates import PLAIN_V1
 from dempt_jax.data.corpora import read_corpora
 from dempt_jax.errors import DemptError
+from dempt_jax.evaluation.consistency import LTCR_VERSION
+from dempt_jax.experiments.backbones import changed_digest
 from dempt_jax.experiments.grid import PROMPTING, Cell, Keys
 from dempt_jax.experiments.steps import Step, folder_for
 from dempt_jax.files import as_path, explain_errors
@@ -75,6 +77,8 @@ class Commands:
             self._digests[data] = {k: v for c in corpora for k, v in c.digests().items()}
         identity |= self._digests[data]
         identity = {k: v for k, v in identity.items() if not k.endswith(".document_ids")}
+        if weights := changed_digest(self.workdir, config.backbone.name):
+            identity["backbone"] = weights
         runs, label = self.workdir / "runs", f"{cell.pair.name}-{config.system}"
         folder = folder_for(runs, label, identity)
         if config.train.init_from:  # A model that was trained again gets a run of its own.
@@ -83,7 +87,8 @@ class Commands:
                 folder = folder_for(runs, label, identity | {"start": start})
         flags = [f"--config.{key}={value}" for key, value in _training_keys(keys).items()]
         base = f"--config={keys.get('base', self.base)}"
-        return Step(folder, ["train", base, *flags, f"--workdir={folder}"], folder / "finished")
+        arguments = ["train", base, *flags, "--shared-config", f"--workdir={folder}"]
+        return Step(folder, arguments, folder / "finished")
 
     def trained(self, cell: Cell, run: Step) -> ModelSpec:
         """Describes the model that the training step `run` saves."""
@@ -97,6 +102,7 @@ class Commands:
         flags = [f"--backbone={config.backbone.name}"]
         flags += [f"--template={config.prompt.template}"] * (config.prompt.template != "plain")
         identity = [*flags, *map(digest, examples or ())]
+        identity += filter(None, [changed_digest(self.workdir, config.backbone.name)])
         flags += ["--examples", *map(str, examples)] if examples else []
         return ModelSpec(flags, identity, options | _run_options(cell.keys))
 
@@ -114,7 +120,12 @@ class Commands:
         without a value.
         """
         given = {k: Path(v) if k == "glossary" else v for k, v in flags.items()}
-        identity = [model and model.identity, {k: _fingerprint(v) for k, v in given.items()}]
+        identity: list[Any] = [
+            model and model.identity,
+            {k: _fingerprint(v) for k, v in given.items()},
+        ]
+        if "ltcr" in str(flags.get("metrics")).lower():
+            identity.append({"ltcr": LTCR_VERSION})
         folder = folder_for(self.workdir / command, label, identity)
         product = folder / "output"
         if command in _PRODUCTS:

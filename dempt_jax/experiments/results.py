@@ -13,15 +13,18 @@ from dempt_jax.evaluation.contrastive_sets import ContrastiveItem, read_losses, 
 from dempt_jax.evaluation.grouping import group_by_key
 from dempt_jax.evaluation.result_tables import STYLES, render
 from dempt_jax.evaluation.significance import Bootstrap, p_value_of_means
-from dempt_jax.experiments.grid import Grid, format_keys
+from dempt_jax.experiments.grid import Cell, Grid, format_keys
 from dempt_jax.experiments.running import Experiment, Outcome, contrastive_files, training_record
 from dempt_jax.experiments.steps import Runner, file_name
-from dempt_jax.files import make_folder, write_whole
+from dempt_jax.files import make_folder
+from dempt_jax.outputs import MANIFEST, Outputs
 
 #: One line of the results table, in the form of a system in `evaluate --json`.
 Row = dict[str, Any]
 
 _SEED_TEST = "For a mean over seeds, p is from Welch's t-test on the seeds' scores."
+
+REPORT = "report.html"
 
 
 def contrastive_sets(grid: Grid) -> dict[str, list[ContrastiveItem]]:
@@ -72,20 +75,45 @@ def gather(
     }
 
 
-def save(workdir: Path, results: dict[str, Any], outcomes: Sequence[Outcome]) -> None:
-    """Writes the results in every style, and each cell's translation and a link to its model."""
-    for style, ending in STYLES.items():
-        content = render(results, style).encode(errors="surrogateescape")
-        write_whole(workdir / f"results{ending}", content)
+def plan_outputs(workdir: Path, cells: Sequence[Cell], overwrite: bool) -> Outputs:
+    """Guards the files that people read and may edit: the tables, the report and translations."""
+    tables = [workdir / f"results{ending}" for ending in STYLES.values()]
+    members = [*tables, workdir / REPORT, *(_translation_file(workdir, cell) for cell in cells)]
+    # An experiment that finished before there were manifests has none.
+    is_unrecorded = any(workdir.glob("evaluate/*/done.json")) and not (workdir / MANIFEST).exists()
+    members = list(dict.fromkeys(members))
+    return Outputs(folder=workdir, members=members, overwrite=overwrite or is_unrecorded)
+
+
+def save(
+    outputs: Outputs, results: dict[str, Any], report: str, outcomes: Sequence[Outcome]
+) -> None:
+    """Writes the results in every style, the report, and each cell's translation and model link."""
+    workdir = outputs.folder
+    assert workdir
+    with outputs.writing() as stage:
+        for style, ending in STYLES.items():
+            table = render(results, style)
+            stage.write(workdir / f"results{ending}", table.encode(errors="surrogateescape"))
+        stage.write(workdir / REPORT, report.encode(errors="surrogateescape"))
+        for outcome in outcomes:
+            if outcome.decoding:
+                translation = outcome.decoding.product.read_bytes()
+                stage.write(_translation_file(workdir, outcome.cell), translation)
     for outcome in outcomes:
-        name = Path(file_name(outcome.cell.pair.name), file_name(outcome.cell.name))
-        if outcome.decoding:
-            make_folder((path := workdir / f"translations/{name}.txt").parent)
-            write_whole(path, outcome.decoding.product.read_bytes())
+        name = _path_of(outcome.cell)
         if outcome.training:
             make_folder((link := workdir / "models" / name).parent)
             link.unlink(missing_ok=True)
             link.symlink_to(Path("../..", outcome.training.folder.relative_to(workdir)))
+
+
+def _path_of(cell: Cell) -> Path:
+    return Path(file_name(cell.pair.name), file_name(cell.name))
+
+
+def _translation_file(workdir: Path, cell: Cell) -> Path:
+    return workdir / f"translations/{_path_of(cell)}.txt"
 
 
 def _merge_signatures(signatures: Sequence[tuple[str, str]]) -> str:
@@ -152,6 +180,7 @@ def _evaluate(experiment: Experiment, outcomes: Sequence[Outcome], rows: list[Ro
     step = experiment.commands.step("evaluate", pair.name, flags | dict(experiment.grid.evaluate))
     evaluation = json.loads(Runner(wait=True).run(step, pair.name).product.read_bytes())
     for row, system in zip(scored, evaluation["systems"], strict=True):
+        row["more"] |= system.pop("more", {})
         row |= {key: value for key, value in system.items() if key != "name"}
     return evaluation
 

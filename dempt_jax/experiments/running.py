@@ -20,6 +20,7 @@ from dempt_jax.files import write_whole
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.corpus import read_documents, read_parallel
 from dempt_jax.models.hub import check_convertible
+from dempt_jax.systems.rules import refuse_unused_context
 from dempt_jax.text.documents import Document, format_documents
 
 #: A source file and a target file.
@@ -106,6 +107,8 @@ class Experiment:
         try:
             for keys in [{}, *({**self.grid.trial, **point} for point in points(self.grid.tune))]:
                 config = self.commands.config({**cell.keys, **keys})
+            if cell.trained:
+                refuse_unused_context(config, self.grid.systems[cell.system])
             if self.grid.tune and cell.trained and not config.data.valid.source:
                 raise DemptError("tune needs validation files.")
         except DemptError as error:

@@ -40,8 +40,8 @@ def open_pair(source: str, target: str | None, side: Side) -> tuple[InputFile, I
     first = InputFile(source, replace(side, role="source"))
     if target is None and first.column is None:
         raise DemptError(f"{first.name} has one language. Name a file with the other one too.")
-    stated = None if target else first.side.stated_encoding
-    second = InputFile(target or first.file, replace(side, role="target", stated_encoding=stated))
+    options = side.options if target else first.side.options  # These have any `#encoding=`.
+    second = InputFile(target or first.file, replace(side, role="target", options=options))
     if first.file == second.file and first.column == second.column is not None:
         raise DemptError(
             f"{first.file} gives the same text as source and as target. Name each one's column "

@@ -1,8 +1,9 @@
-"""Reads TSV and CSV. A table with a header is written back with a `hypothesis` column."""
+"""Reads TSV and CSV. A table is written back whole, with its translations in one column."""
 
-import functools
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common import columns
@@ -10,12 +11,20 @@ from dempt_jax.formats.common.dialect import Dialect, as_cell, from_cell
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
 from dempt_jax.formats.common.table import Table, trimmed
-from dempt_jax.formats.plain import as_line
+from dempt_jax.formats.common.units import Edited, cell_piece
 from dempt_jax.reporting import log
 from dempt_jax.text.documents import BOUNDARY, clean
+from dempt_jax.text.languages import LANGUAGES
 
 #: The values of `blank_lines` with which an empty row ends a document.
 _BREAKING = None, "boundary"
+
+
+class _Output(NamedTuple):
+    """The column that gets the translations. A new one comes after the table's last."""
+
+    column: int
+    name: str
 
 
 def recognise_tsv(head: FileHead) -> bool:
@@ -61,56 +70,92 @@ def read_csv(stream: Stream, side: Side) -> Reader:
 def read_table(table: Table, side: Side, kind: str) -> Reader:
     """Chooses the columns of the text and of the document ids, and returns the table's reader."""
     stream, dialect, names, header = table.stream, table.dialect, table.names, table.has_header
+    # Without a header, these say that the table is a source and a target, in this order.
+    has_languages = all(name in LANGUAGES for name in names)
+    is_bare_corpus = not header and len(names) == 2 and not side.column
+    is_bare_corpus &= has_languages or side.options.format == "tsv"
+    if is_bare_corpus:
+        side = replace(side, guess_column=True)
     text = columns.text_column(names, side, stream.name)
     document = columns.document_column(names, side, stream.name)
     check_languages = columns.language_check(names, side)
     escaped = names[text] in (columns.HYPOTHESIS, columns.OWN_HYPOTHESIS)
-    output = _output_column(table)
-    kept = [i for i, name in enumerate(names) if name != output]
+    output = _output_column(table, text, side) if side.translating else _Output(len(names), "")
 
-    def as_row(cells: list[str], translations: Sequence[str]) -> str:
-        return dialect.line([*(cells[i] for i in kept), as_cell(translations[0])])
+    def with_output(cells: Sequence[str], cell: str) -> str:
+        return dialect.line([*cells[: output.column], cell, *cells[output.column + 1 :]])
+
+    def row_piece(number: int, cells: list[str]) -> Piece:
+        piece = cell_piece(from_cell(cells[text]) if escaped else cells[text], number, side)
+        old = "".join(cells[output.column : output.column + 1])
+        keeps = bool(old.strip()) and output.name != columns.OWN_HYPOTHESIS and not side.retranslate
+
+        def render(translations: Sequence[str]) -> str:
+            stays = keeps and not isinstance(translations[0], Edited)
+            new = old if stays else as_cell(piece.render(translations), cells[text])
+            return with_output(cells, new or old)
+
+        return piece._replace(render=render, kept=[clean(from_cell(old))] * keeps)
 
     def pieces() -> Iterator[Piece]:
         current, started = None, False
+        if has_languages and not header:  # Its output may have a name without the languages.
+            yield Piece.fixed(1, with_output(names, output.name))
         for number, cells in dialect.rows(stream):
             if number <= table.head_end:
-                row = [*(names[i] for i in kept), output] if number == table.head_end else cells
-                yield Piece.fixed(number, dialect.line(row) if header else "")
+                is_header = header and number == table.head_end
+                line = with_output(names, output.name) if is_header else dialect.line(cells)
+                yield Piece.fixed(number, line)
                 continue
             filled = {cell.strip() for cell in cells} - {""}
             if filled <= {BOUNDARY}:
                 ends = bool(filled) or (document is None and side.options.blank_lines in _BREAKING)
                 if ends or document is not None or side.options.blank_lines != "sentence":
                     ends = ends and started
-                    written = dialect.line(cells) if header else f"{BOUNDARY}\n" * ends
-                    yield Piece.fixed(number, written, ends)
+                    yield Piece.fixed(number, dialect.line(cells), ends)
                     started = started and not ends
                     continue
             place = f"{stream.name}, line {number}"
             cells = _padded(cells, len(names), side, place)
             check_languages(cells, place)
             if document is not None and (name := cells[document].strip()) not in ("", current):
-                yield Piece.fixed(number, f"{BOUNDARY}\n" * (started and not header), started)
+                yield Piece.fixed(number, ends=started)
                 current = name
             started = True
-            sentence = clean(from_cell(cells[text]) if escaped else cells[text])
-            render = functools.partial(as_row, cells) if header else as_line
-            yield Piece(number, (sentence,), render)
+            yield row_piece(number, cells)
 
     by = "blank lines" if document is None else f"the column {names[document]}"
-    title = f" (line {table.head_end} is a title, and is left out)" if table.head_end else ""
+    title = f" (line {table.head_end} is a title)" if table.head_end else ""
     layout = "" if header else f" without a header{title}"
-    return Reader(pieces, f"{kind}{layout}, column {names[text]}, documents by {by}", str(text))
+    description = f"{kind}{layout}, column {names[text]}, documents by {by}"
+    return Reader(pieces, description, str(text), is_bare_corpus=is_bare_corpus)
 
 
-def _output_column(table: Table) -> str:
-    """Names the column for the translations, so that no cell of the user's is overwritten."""
-    if columns.HYPOTHESIS not in table.names:
-        return columns.HYPOTHESIS
-    index = table.names.index(columns.HYPOTHESIS)
-    taken = any("".join(cells[index : index + 1]).strip() for _, cells in table.body())
-    return columns.OWN_HYPOTHESIS if taken else columns.HYPOTHESIS
+def _output_column(table: Table, text: int, side: Side) -> _Output:
+    """Chooses the column for the translations, so that no cell of the user's is overwritten.
+
+    The target's own column is filled if it is empty, or has gaps in a table of keys and strings.
+    Otherwise it holds references, and a `hypothesis` column goes beside it.
+    """
+    names = table.names
+
+    def filled_cells(index: int) -> set[bool]:
+        rows = (cells for _, cells in table.body() if _cell(cells, text) not in ("", BOUNDARY))
+        return {bool(_cell(cells, index)) for cells in rows}
+
+    target = columns.target_column(names, side, table.stream.name) if table.has_header else None
+    if target is not None and target != text:
+        has_keys = "key" in map(str.lower, names)
+        if (filled := filled_cells(target)) == {False} or (False in filled and has_keys):
+            return _Output(target, names[target])
+    name = columns.HYPOTHESIS
+    if name in names and any(_cell(cells, names.index(name)) for _, cells in table.body()):
+        name = columns.OWN_HYPOTHESIS
+    return _Output(names.index(name) if name in names else len(names), name)
+
+
+def _cell(cells: Sequence[str], index: int) -> str:
+    return "".join(cells[index : index + 1]).strip()
 
 
 def _padded(cells: list[str], width: int, side: Side, place: str) -> list[str]:

@@ -8,7 +8,18 @@ from dempt_jax.formats.common.stream import Stream, suffix
 from dempt_jax.text.languages import LANGUAGES, bare_language
 
 _SAVE = "Save its text as Markdown or plain text."
-_AS_LINES = "To read it as it is, give --format lines."
+THROUGH_PO = "Convert it to PO with {}, translate that, and convert it back."
+#: The programs of translate-toolkit that turn a resource file into a catalogue, by suffix.
+_RESOURCES = {
+    "yaml yml": "yaml2po",
+    "toml": "toml2po",
+    "ini": "ini2po",
+    "properties": "prop2po",
+    "strings": "prop2po --personality strings",
+    "resx": "resx2po",
+    "arb": "arb2po",
+    "ftl": "fluent2po",
+}
 #: Each kind's name, its suffixes, a pattern for its first bytes, and what to do instead.
 _KINDS = (
     ("a PDF", "pdf", rb"%PDF-", _SAVE),
@@ -18,24 +29,26 @@ _KINDS = (
     ("a compiled catalogue", "mo", None, "Give its .po file."),
     ("a presentation", "pptx ppt odp", None, _SAVE),
     ("a zip archive or an Office file", "zip epub", rb"PK\x03\x04|\xd0\xcf\x11\xe0", _SAVE),
-    (
-        "a resource file",
-        "yaml yml toml ini properties strings xcstrings resx arb ftl",
-        None,
-        _AS_LINES,
+    *(
+        ("a resource file", suffixes, None, THROUGH_PO.format(f"translate-toolkit's `{program}`"))
+        for suffixes, program in _RESOURCES.items()
     ),
+    ("a resource file", "xcstrings stringsdict", None, "Export it from Xcode as XLIFF."),
+    ("reStructuredText", "rst rest", None, THROUGH_PO.format("`sphinx-build -b gettext`")),
+    ("AsciiDoc", "adoc asciidoc", None, THROUGH_PO.format("translate-toolkit's `asciidoc2po`")),
+    ("marked-up text", "org textile wiki mediawiki", None, "Convert it to Markdown with pandoc."),
     (
         "another kind of subtitles",
         "ass ssa sbv ttml",
         rb"\[Script Info\]",
         "Save it as SRT or WebVTT.",
     ),
-    ("LaTeX", "tex", rb"\s*\\documentclass", _AS_LINES),
+    ("LaTeX", "tex", rb"\s*\\documentclass", THROUGH_PO.format("po4a")),
     (
         "source code or a program's data",
         "py ipynb js jsx ts tsx vue css scss lua java kt swift c h cc cpp go rs rb php sh sql",
         rb"#! ?/",
-        _AS_LINES,
+        "Extract its messages with xgettext, and translate that catalogue.",
     ),
 )
 

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+from dempt_jax.errors import DemptError
 from dempt_jax.formats import tbx, workbook
 from dempt_jax.formats.common import columns
 from dempt_jax.formats.common.dialect import Dialect
 from dempt_jax.formats.common.pieces import FileHead, Side
-from dempt_jax.formats.common.stream import Stream, split_encoding, suffix
+from dempt_jax.formats.common.stream import named_stream, suffix
 from dempt_jax.formats.common.table import Table
 from dempt_jax.formats.foreign import refuse_foreign
 from dempt_jax.reporting import log
@@ -17,11 +18,13 @@ _ADVICE = "Name the two columns after their languages, or source and target."
 
 def read_glossary(name: str, side: Side) -> Glossary:
     """Reads the columns that a table's header names, or else the first two with text; or a TBX."""
-    name, stated = split_encoding(name)
-    stream = Stream(name, encoding=side.options.encoding, stated=stated)
-    head = FileHead(stream, side)
+    stream, sheet = named_stream(name), None
+    name, head = stream.name, FileHead(stream, side)
+    if stream.is_blank():
+        raise DemptError(f"The glossary {name} is empty.")
     if workbook.recognise(head):
-        stream, dialect = workbook.as_csv(stream), workbook.DIALECT
+        sheet = workbook.first_sheet(stream, side)
+        stream, dialect = sheet.stream, workbook.DIALECT
     else:
         refuse_foreign(stream, side, "Save the glossary as CSV, TSV, .xlsx or TBX.")
         if head.root in tbx.ROOTS:
@@ -42,5 +45,12 @@ def read_glossary(name: str, side: Side) -> Glossary:
                 f"column {target + 1} as their translations. {_ADVICE}"
             )
     rows = (row for row in table.body() if "".join(row[1]).strip() and row[1][0][:2] != "# ")
+    if sheet:
+        sheet.warn_of_skipped([source, target])
+        skipped = {line for line, column in sheet.skipped if column in (source, target)}
+        rows = (row for row in rows if row[0] not in skipped)
     padded = ((line, cells + [""] * max(source, target)) for line, cells in rows)
-    return Glossary((row[source], row[target], f"{name}, line {line}") for line, row in padded)
+    glossary = Glossary((row[source], row[target], f"{name}, line {line}") for line, row in padded)
+    if not glossary.entries:
+        raise DemptError(f"The glossary {name} has no terms.")
+    return glossary

@@ -2,17 +2,19 @@
 
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path, in_bucket
 from dempt_jax.formats import plain
-from dempt_jax.formats.common.pieces import Piece, Reader, Side, Translated, write_text
-from dempt_jax.formats.common.stream import Stream, split_encoding, suffix
-from dempt_jax.formats.registry import Format, detect, format_by_suffix, format_named
+from dempt_jax.formats.common.inline import OverLimit
+from dempt_jax.formats.common.pieces import Format, Piece, Reader, Side, Translated, write_text
+from dempt_jax.formats.common.stream import STANDARD_INPUT, Stream, split_encoding, suffix
+from dempt_jax.formats.registry import detect, format_by_suffix, format_named
 from dempt_jax.reporting import log
+from dempt_jax.text.annotations import NO_ANNOTATION, Annotation
 from dempt_jax.text.documents import Document
 from dempt_jax.text.languages import bare_language
 
@@ -32,9 +34,16 @@ class InputFile:
     `content` is given, it is read instead.
     """
 
-    def __init__(self, name: str, side: Side, content: bytes | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        side: Side,
+        content: bytes | None = None,
+        detect: Callable[[Stream, Side], Format] = detect,
+    ) -> None:
+        self._detect = detect
         name, encoding = split_encoding(name)
-        side = replace(side, stated_encoding=encoding or side.stated_encoding)
+        side = side.with_encoding(encoding)
         file, column = split_name(name) if content is None else (name, None)
         self.name, self.file, self.side = name, file, replace(side, column=column or side.column)
         #: For a folder, the name of each document.
@@ -62,6 +71,10 @@ class InputFile:
         """Which of the file's several texts is read, or `None` if it has only one."""
         return self._reader.column
 
+    @property
+    def is_bare_corpus(self) -> bool:
+        return self._reader.is_bare_corpus
+
     def resolve_blank_lines(self) -> "InputFile":
         """Decides what blank lines mean in a file that has no other side to compare with."""
         if self.ambiguous and plain.has_inner_blank(self._streams[0]):
@@ -82,7 +95,7 @@ class InputFile:
         """Returns a cache key that covers everything that the sentences depend on."""
         content = [stream.digest() for stream in self._streams]
         side = self.side
-        reading = side.options, side.role, side.lang, side.column, side.stated_encoding
+        reading = asdict(side.options), side.role, side.lang, side.column
         formats = [format.name for format in self._formats]
         return content, formats, self.column, self._reader.depends, reading
 
@@ -92,7 +105,7 @@ class InputFile:
         `limited` refuses overlong documents, for callers that may hold a whole one in memory.
         """
         count = 0
-        for piece in self._reader.pieces():
+        for piece in self._pieces():
             count += len(piece.sentences)
             if limited and count > LONGEST_DOCUMENT:
                 raise DemptError(
@@ -105,7 +118,12 @@ class InputFile:
 
     def sentences(self) -> Iterator[str]:
         """Yields every sentence, however long its document is."""
-        return (sentence for piece in self._reader.pieces() for sentence in piece.sentences)
+        return (sentence for piece in self._pieces() for sentence in piece.sentences)
+
+    def annotations(self) -> Iterator[Annotation]:
+        """Yields what the file says about each of its `sentences`."""
+        for piece in self._pieces():
+            yield from piece.annotations or [NO_ANNOTATION] * len(piece.sentences)
 
     def documents(self) -> list[Document]:
         documents, sentences, lines = [], list[str](), list[int]()
@@ -123,10 +141,17 @@ class InputFile:
         """Yields the bytes of this file with its sentences translated."""
         return self.format.write(self._streams[0], pieces)
 
+    def _pieces(self) -> Iterator[Piece]:
+        try:
+            yield from self._reader.pieces()
+        except OverLimit as error:
+            raise DemptError(f"{self.name}, line {error.line}: {error}") from None
+
     def _open(self, name: str, content: bytes | None = None) -> Reader:
-        stream = Stream(name, content, self.side.options.encoding, self.side.stated_encoding)
+        options = self.side.options
+        stream = Stream(name, content, options.encoding, is_html=options.format == "html")
         self._streams.append(stream)
-        self._formats.append(format := detect(stream, self.side))
+        self._formats.append(format := self._detect(stream, self.side))
         return format.read(stream, self.side)
 
     def _open_folder(self, folder: Path) -> Reader:
@@ -176,6 +201,15 @@ def split_name(name: str) -> tuple[str, str | None]:
     return file, column
 
 
+def paths_read(*names: str | None) -> list[Path]:
+    """Lists the files behind the names of inputs, which may be folders or have a `#`."""
+    paths = []
+    for file, _ in map(split_name, filter(None, names)):
+        path = Path("/dev/stdin") if file == STANDARD_INPUT else as_path(file)
+        paths += files_in(path) if is_folder(file) else [path]
+    return paths
+
+
 def is_folder(name: str) -> bool:
     return not in_bucket(name) and name != "-" and as_path(name).is_dir()
 
@@ -186,12 +220,13 @@ def files_in(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
         files += [Path(parent, name) for name in names if not name.startswith((".", "~$"))]
+    return sorted(filter(Path.is_file, files), key=natural_order)
 
-    def order(path: Path) -> list[object]:
-        parts = re.split(r"([0-9]+)", str(path))
-        return [[int(part) if i % 2 else part for i, part in enumerate(parts)], path]
 
-    return sorted(filter(Path.is_file, files), key=order)
+def natural_order(path: Path) -> list[object]:
+    """A key that sorts `2` before `10`."""
+    parts = re.split(r"([0-9]+)", str(path))
+    return [[int(part) if i % 2 else part for i, part in enumerate(parts)], path]
 
 
 def _stem(name: str, tags: set[str]) -> str:

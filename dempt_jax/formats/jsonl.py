@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 from dempt_jax.errors import DemptError, first_line
 from dempt_jax.formats.common import columns
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
-from dempt_jax.formats.common.stream import Stream
-from dempt_jax.text.documents import clean
+from dempt_jax.formats.common.stream import Stream, suffix
+from dempt_jax.formats.common.units import cell_piece, combine
+from dempt_jax.formats.foreign import THROUGH_PO
 
 #: The most characters in an array, which is read whole.
 LONGEST_ARRAY = 100_000_000
@@ -23,6 +24,7 @@ _ARRAY = re.compile(r'\ufeff?\s*\[\s*(?=\{\s*")')
 _SEPARATOR = re.compile(r"\s*[,:]?\s*")
 _SAMPLE = 20
 _DECODER = json.JSONDecoder()
+_THROUGH_PO = THROUGH_PO.format("translate-toolkit's `json2po`")
 
 
 class _Object(NamedTuple):
@@ -48,13 +50,21 @@ def read(stream: Stream, side: Side) -> Reader:
     is_array = _ARRAY.match(next(stream.blocks(), ""))
     kind, objects = ("A JSON array", _array) if is_array else ("JSON Lines", _lines)
     first: dict[Any, Any] = {}  # Each key of the first objects, with its first value.
-    for found in itertools.islice(objects(stream), _SAMPLE):
+    sample = list(itertools.islice(objects(stream), _SAMPLE))
+    for found in sample:
         first |= {key: value for key, value in _fields(found.record).items() if key not in first}
     if not first:
         return Reader(lambda: iter(()), kind)
     document = columns.document_column(list(first), side, stream.name)
     document_key = None if document is None else list(first)[document]
     names = [key for key, value in first.items() if isinstance(value, str | list | None)] or [""]
+    is_lone = len(sample) == 1 and not is_array and suffix(stream.name) not in ("jsonl", "ndjson")
+    has_named_text = any(columns.is_known(name, side) for name in names if name != document_key)
+    if is_lone and not side.guess_column and not has_named_text:
+        raise DemptError(
+            f"{stream.name} is one JSON object of keys and strings, which is not read. "
+            f"{_THROUGH_PO} Or, to translate one value, name it, as in '{stream.name}#{names[0]}'."
+        )
     key = names[columns.text_column(names, side, stream.name)]
     check_languages = columns.language_check(names, side)
 
@@ -85,7 +95,8 @@ def read(stream: Stream, side: Side) -> Reader:
                 yield Piece.fixed(found.line, ends=started)
             current, started = fields.get(document_key, current), not is_document
             write = functools.partial(render, found, is_document)
-            yield Piece(found.line, [*map(clean, sentences)], write, ends=is_document)
+            texts = [cell_piece(sentence, found.line, side) for sentence in sentences]
+            yield combine(texts, found.line, write)._replace(ends=is_document)
 
     documents = f", documents by the key {document_key}" if document_key else ""
     return Reader(pieces, f"{kind}, key {key}{documents}", key)
@@ -102,7 +113,7 @@ def _lines(stream: Stream) -> Iterator[_Object]:
             raise DemptError(
                 f"{stream.name}, line {number}: this is not JSON Lines, which has one object on "
                 f"each line, or an array of objects ({first_line(error)}). Other JSON, such as a "
-                "file of keys and strings, is not read."
+                f"file of keys and strings, is not read. {_THROUGH_PO}"
             ) from None
         if record:
             yield _Object(number, record, raw)

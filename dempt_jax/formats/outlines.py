@@ -3,7 +3,7 @@
 import array
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -13,6 +13,8 @@ from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.formats.input_file import BLANKS_AS_BOUNDARIES, InputFile
 from dempt_jax.reporting import log
 from dempt_jax.text.documents import Document, align
+
+T = TypeVar("T")
 
 
 class Outline(NamedTuple):
@@ -78,9 +80,14 @@ def align_outlines(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> l
 
 def selected_sentences(text: InputFile, selection: Selection) -> Iterator[str]:
     """Yields the sentences that the selection keeps, without holding them in memory."""
+    return selected(text.sentences(), selection)
+
+
+def selected(items: Iterable[T], selection: Selection) -> Iterator[T]:
+    """Picks from items, one for each sentence of a file, those that the selection keeps."""
     wanted = np.zeros(selection.kept.max(initial=-1) + 1, bool)
     wanted[selection.kept] = True
-    return itertools.compress(text.sentences(), wanted.tolist())
+    return itertools.compress(items, wanted.tolist())
 
 
 def _shared_blanks(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> Iterator[Reading]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from dempt_jax.errors import DemptError
 from dempt_jax.files import in_bucket
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
-from dempt_jax.formats.common.stream import Stream, suffix
+from dempt_jax.formats.common.stream import Stream, named_stream, suffix
 from dempt_jax.text.documents import BOUNDARY, clean
 
 #: The description of a file that marks its documents by nothing, or at most by blank lines.
@@ -26,7 +26,8 @@ def recognise(head: FileHead) -> bool:
     if is_xml and head.root not in (None, "doc"):
         raise DemptError(
             f"{head.stream.name} is XML with the root <{head.root}>, which is not that of WMT, "
-            "IWSLT or TMX. To read it as it is, give --format lines."
+            "IWSLT, TMX or XLIFF. Convert it to PO or XLIFF, as translate-toolkit's android2po "
+            "does for Android's strings."
         )
     return head.root == "doc" or not head.lines or BOUNDARY in head.lines
 
@@ -96,7 +97,7 @@ def _ids_for(stream: Stream, side: Side) -> tuple[Stream, bool] | None:
     for lines, line in enumerate(clean_lines(stream), start=1):
         filled, last = filled + bool(line), lines if line else last
     for name in names:
-        ids = Stream(name, encoding=side.options.encoding)
+        ids = named_stream(name)
         count = sum(map(bool, clean_lines(ids)))
         if last <= count <= lines or count == filled:
             return ids, last <= count

@@ -2,8 +2,11 @@
 
 import copy
 import gettext
+import hashlib
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import polib
 
@@ -16,21 +19,34 @@ from dempt_jax.formats.common.units import (
     all_approved,
     check_language,
     combine,
+    is_marked_copy,
     text_nodes,
     unit_piece,
 )
+from dempt_jax.text.annotations import Annotation
 from dempt_jax.text.languages import bare_language
-from dempt_jax.text.protected import find_items, without_items
+from dempt_jax.text.protected import count_items, find_items, without_items
 
 _START = re.compile(r'(?:\s*#.*\n)*+\s*msg(?:id|ctxt) "')
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
-#: A placeholder that takes a whole number.
-_COUNT = re.compile(r"%(?:\d+\$|\(\w+\))?l*[diu]|\{(?:n|num|count|number|\w*:d)\}")
+#: A placeholder that takes a whole number, and one whose name says that it is the count.
+_INTEGER = re.compile(r"%(?:\d+\$|\(\w+\))?l*[diu]|\{\w*:d\}")
+_NAME = r"(?:\w+_)?(?:n|nb|num|number|count|counter|total)(?:_\w+)?"
+_NAMED_COUNT = re.compile(rf"%\({_NAME}\)[sdi]|\{{{_NAME}(?::[,\w]*)?\}}")
+#: Opens the comment that ties a machine's fuzzy translation to the source that it was made for.
+_SIGNATURE = "dempt: machine translation of source "
 #: polib does not know octal and other rare escapes, so this stands in for their backslash.
 _ESCAPE = "\ufdd0"
 _ESCAPED = re.compile(rf"({_ESCAPE}(?:[0-7]{{1,3}}|x[0-9A-Fa-f]+|.)(?:\[[\d;]*m)?)")
 #: The characters that must be doubled in a message with each flag.
 _DOUBLED = {"c-format": "%", "python-format": "%", "php-format": "%", "python-brace-format": "{}"}
+
+
+class _Form(NamedTuple):
+    """A plural form: a number that takes it, which is 1 only if no larger one does."""
+
+    sample: int
+    has_one: bool
 
 
 def recognise(head: FileHead) -> bool:
@@ -51,7 +67,7 @@ def read(stream: Stream, side: Side) -> Reader:
     column = side.column if side.column in ("msgid", "msgstr") else None
     column = column or ("msgstr" if wants_target else "msgid")
     header = _header(catalogue, side)
-    samples = _plural_samples(header.metadata.get("Plural-Forms", ""), stream.name)
+    forms = _plural_forms(header.metadata.get("Plural-Forms", ""), stream.name)
 
     def pieces() -> Iterator[Piece]:
         yield Piece.fixed(1, str(header).replace(_ESCAPE, "\\"))
@@ -59,12 +75,9 @@ def read(stream: Stream, side: Side) -> Reader:
             if entry.obsolete or not entry.msgid.strip():
                 yield Piece.fixed(entry.linenum, _written(entry))
             elif side.translating:
-                yield _to_translate(entry, samples, side)
+                yield _to_translate(entry, forms, side)
             else:
-                texts = (_nodes(text, False) for text in _texts(entry, column, side))
-                yield combine(
-                    [unit_piece(t, entry.linenum, side) for t in texts], entry.linenum, "".join
-                )
+                yield _as_corpus(entry, column, side)
 
     return Reader(pieces, f"gettext PO, {column}", column)
 
@@ -126,66 +139,114 @@ def _header(catalogue: polib.POFile, side: Side) -> polib.POFile:
     return header
 
 
-def _plural_samples(rule: str, file: str) -> list[int]:
-    """Returns a number for each plural form. It is 1 only if no larger number takes the form."""
+def _plural_forms(rule: str, file: str) -> list[_Form]:
     if not (found := _PLURAL_FORMS.search(rule)):
-        return [1, 2]
+        return [_Form(1, True), _Form(2, False)]
     try:
         form_of = gettext.c2py(found[2].strip())
-        forms = {form_of(n): n for n in (0, 1, *range(200, 1, -1))}
+        samples = {form_of(n): n for n in (0, 1, *range(200, 1, -1))}
     except (ValueError, ArithmeticError, SyntaxError) as error:
         raise DemptError(f"{file}: its Plural-Forms is no valid rule ({error}).") from None
-    return [forms.get(form, 2) for form in range(int(found[1]))]
+    return [_Form(samples.get(form, 2), form == form_of(1)) for form in range(int(found[1]))]
 
 
-def _texts(entry: polib.POEntry, column: str, side: Side) -> list[str]:
+def _as_corpus(entry: polib.POEntry, column: str, side: Side) -> Piece:
     """Returns a message's singular, and any plural, as one side of a corpus."""
     forms = [text for _, text in sorted(entry.msgstr_plural.items())] or [entry.msgstr]
     texts = [entry.msgid, entry.msgid_plural] if column == "msgid" else [forms[0], forms[:2][-1]]
-    unreviewed = column == "msgstr" and entry.fuzzy and side.role != "hypothesis"
-    return ["" if unreviewed else text for text in texts[: 1 + bool(entry.msgid_plural)]]
+    is_missing = entry.fuzzy or is_marked_copy(entry.msgid, entry.msgstr)
+    if column == "msgstr" and is_missing and side.role != "hypothesis":
+        texts = ["", ""]
+    annotation = Annotation(msgctxt=entry.msgctxt or "")
+    pieces = [
+        unit_piece(_nodes(text, side.as_memory), entry.linenum, side, annotation=annotation)
+        for text in texts[: 1 + bool(entry.msgid_plural)]
+    ]
+    return combine(pieces, entry.linenum, "".join)
 
 
-def _to_translate(entry: polib.POEntry, samples: list[int], side: Side) -> Piece:
+def _to_translate(entry: polib.POEntry, forms: Sequence[_Form], side: Side) -> Piece:
     """Returns the piece of a message, with a sentence for each of the target's plural forms."""
     if entry.msgid_plural:
-        sources = [_plural_source(entry, n, spelt=len(samples) > 2) for n in samples]
-        existing = [entry.msgstr_plural.get(form, "") for form in range(len(samples))]
+        existing = [entry.msgstr_plural.get(number, "") for number in range(len(forms))]
     else:
-        sources, existing = [_nodes(entry.msgid, True)], [entry.msgstr]
+        existing = [entry.msgstr]
+    # `msgmerge` fills a new message with the translation of a similar one, and marks it fuzzy.
+    is_stale = entry.fuzzy and _signature(entry) not in entry.tcomment
+    kept = ["" if is_stale or is_marked_copy(entry.msgid, text) else text for text in existing]
 
     def assemble(written: list[str]) -> str:
-        result = copy.deepcopy(entry) if any(written) else entry
-        if any(written):
-            texts = [new or old for new, old in zip(written, existing, strict=True)]
-            if all_approved(written):
-                result.flags = [flag for flag in entry.flags if flag != "fuzzy"]
-            elif not entry.fuzzy:
-                result.flags = ["fuzzy", *entry.flags]
-            if entry.msgid_plural:
-                result.msgstr_plural = dict(enumerate(texts))
-            else:
-                result.msgstr = texts[0]
+        if not any(written):
+            return _written(entry)
+        result = _marked(entry, approved=all_approved(written))
+        texts = [new or old for new, old in zip(written, kept, strict=True)]
+        if entry.msgid_plural:
+            result.msgstr_plural = dict(enumerate(texts))
+        else:
+            result.msgstr = texts[0]
         return _written(result)
 
-    pairs, style = zip(sources, existing, strict=True), _style(entry)
-    pieces = [
-        unit_piece(own, entry.linenum, side, " ".join(old.split()), style) for own, old in pairs
-    ]
+    pieces = []
+    for number, old in enumerate(kept):
+        if entry.msgid_plural:
+            source, translation = _plural_nodes(entry, forms, number, old)
+        else:
+            source, translation = _nodes(entry.msgid, True), _nodes(old, True)
+        annotation = Annotation(entry.msgctxt or "", number if entry.msgid_plural else None)
+        pieces.append(
+            unit_piece(source, entry.linenum, side, translation, _style(entry), annotation)
+        )
     return combine(pieces, entry.linenum, assemble)
 
 
-def _plural_source(entry: polib.POEntry, number: int, spelt: bool) -> list[Node]:
-    """Returns the source of the form that a number takes.
+def _signature(entry: polib.POEntry) -> str:
+    """Returns the comment for a machine's translation. `msgmerge` copies it along."""
+    source = json.dumps([entry.msgctxt, entry.msgid, entry.msgid_plural])
+    return _SIGNATURE + hashlib.sha256(source.encode()).hexdigest()[:8]
 
-    Where there are several plurals, the model is shown that number, so that it can choose the form.
+
+def _marked(entry: polib.POEntry, approved: bool) -> polib.POEntry:
+    """Returns a copy of the entry with the marks of an approved or a machine's translation."""
+    result = copy.deepcopy(entry)
+    comments = [line for line in entry.tcomment.splitlines() if not line.startswith(_SIGNATURE)]
+    result.tcomment = "\n".join(comments if approved else [*comments, _signature(entry)])
+    result.flags = ["fuzzy"] * (not approved) + [flag for flag in entry.flags if flag != "fuzzy"]
+    result.previous_msgctxt = result.previous_msgid = result.previous_msgid_plural = None
+    return result
+
+
+def _plural_nodes(
+    entry: polib.POEntry, forms: Sequence[_Form], number: int, existing: str
+) -> tuple[list[Node], list[Node]]:
+    """Returns the source of one plural form, and its `existing` translation, as they are shown.
+
+    Unless the target has just a singular and a plural, a number that takes the form stands in for
+    the count, so that the model can choose the form.
     """
-    text = entry.msgid if number == 1 else entry.msgid_plural
-    counts = list(_COUNT.finditer(text))
-    if not spelt or len(counts) != 1:
-        return _nodes(text, True)
-    before, after = (_nodes(t, True) for t in (text[: counts[0].start()], text[counts[0].end() :]))
-    return [*before, Atom(counts[0][0], str(number)), *after]
+    form, count = forms[number], _count_in(entry.msgid_plural)
+    placeholders = [
+        count_items(find_items(t), "placeholder") for t in (entry.msgid, entry.msgid_plural)
+    ]
+    # With no count to show, the singular serves the form of 1, though 21 may take that form too.
+    only_singular_tells = not count and len(forms) > 1 and placeholders[0] == placeholders[1]
+    is_singular = form.sample == 1 or (form.has_one and only_singular_tells)
+    text = entry.msgid if is_singular else entry.msgid_plural
+    is_plain = len(forms) == 1 or (len(forms) == 2 and any(other.sample == 1 for other in forms))
+    # A translation may have the count where the source says "One file".
+    if not count or (is_plain and count in text):
+        return _nodes(text, True), _nodes(existing, True)
+    return _with_number(text, count, form.sample), _with_number(existing, count, form.sample)
+
+
+def _count_in(text: str) -> str | None:
+    """Returns the placeholder that takes the count, if only one can be it."""
+    candidates = (pattern.findall(text) for pattern in (_NAMED_COUNT, _INTEGER))
+    return next((found[0] for found in candidates if len(found) == 1), None)
+
+
+def _with_number(text: str, count: str, number: int) -> list[Node]:
+    before, found, after = text.partition(count)
+    return [*_nodes(before, True), *[Atom(count, str(number))] * bool(found), *_nodes(after, True)]
 
 
 def _style(entry: polib.POEntry) -> Style:

@@ -1,8 +1,5 @@
 """The table of formats. A new format needs a module beside this one and an entry here."""
 
-from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
-
 from dempt_jax.errors import DemptError
 from dempt_jax.formats import (
     delimited,
@@ -14,54 +11,42 @@ from dempt_jax.formats import (
     plain,
     po,
     prose,
-    review_store,
     subtitles,
     tmx,
     wmt_xml,
     workbook,
     xliff,
 )
-from dempt_jax.formats.common.pieces import FileHead, Reader, Side, Translated, write_text
-from dempt_jax.formats.common.stream import Stream, suffix
+from dempt_jax.formats.common.pieces import FileHead, Format, Reader, Side, write_text
+from dempt_jax.formats.common.stream import HTML_SUFFIXES, Stream, suffix
 from dempt_jax.formats.foreign import refuse_foreign
 from dempt_jax.formats.markdown import reader as markdown
+from dempt_jax.formats.review import approvals
 from dempt_jax.formats.word import package as word
-
-
-class Format(NamedTuple):
-    """How one kind of file is recognised, read and written."""
-
-    name: str
-    #: `lines` has a sentence on each line, and a `corpus` has more structure around its sentences.
-    #: A `document` is running text, which the reader cuts into sentences.
-    kind: Literal["lines", "corpus", "document"]
-    read: Callable[[Stream, Side], Reader]
-    #: File suffixes that identify this format.
-    suffixes: tuple[str, ...] = ()
-    #: Whether a file has this format, judged by its start. Used if no suffix identifies one.
-    recognise: Callable[[FileHead], bool] = lambda _: False
-    #: Suffixes that its files may have, but that do not identify it. Folder jobs look for these.
-    shared_suffixes: tuple[str, ...] = ()
-    #: Gives the bytes of the translated file. A binary format has a writer of its own.
-    write: Callable[[Stream, Translated], Iterator[bytes]] = write_text
-    binary: bool = False
-    #: Whether its files are work to translate, although they can hold a corpus too.
-    is_work: bool = False
-
 
 #: The formats whose files may be named `.xml`.
 XML = "xliff", "tmx", "wmt-xml", "iwslt-xml", "sgml"
+
+
+def _read_store(stream: Stream, side: Side) -> Reader:
+    return approvals.read(stream, side, detect_upload)
+
 
 #: Recognisers are tried in this order, but those of binary formats first.
 FORMATS = [
     Format("docx", "document", word.read, ("docx",), word.recognise, write=word.write, binary=True),
     Format("xlsx", "corpus", workbook.read, ("xlsx", "xlsm"), workbook.recognise, binary=True),
-    Format("review", "corpus", review_store.read, (), review_store.recognise, binary=True),
+    Format("review", "corpus", _read_store, (), approvals.recognise, binary=True),
     Format(
-        "xliff", "corpus", xliff.read, ("xlf", "xliff", "sdlxliff"), xliff.recognise, is_work=True
+        "xliff",
+        "corpus",
+        xliff.read,
+        ("xlf", "xliff", "sdlxliff", "mqxliff", "mxliff"),
+        xliff.recognise,
+        is_work=True,
     ),
     Format("po", "corpus", po.read, ("po", "pot"), po.recognise, is_work=True),
-    Format("html", "document", html.read, ("html", "htm", "xhtml"), html.recognise),
+    Format("html", "document", html.read, HTML_SUFFIXES, html.recognise),
     Format("tmx", "corpus", tmx.read, ("tmx",), tmx.recognise),
     Format("wmt-xml", "corpus", wmt_xml.read, (), wmt_xml.recognise, ("xml",)),
     Format("iwslt-xml", "corpus", mteval.read_xml, (), mteval.recognise_xml, ("xml",)),
@@ -104,12 +89,22 @@ def detect(stream: Stream, side: Side) -> Format:
             )
         return format_named(given)
     if named:
+        if (named.binary or named.name in (*XML, "po")) and stream.is_blank():
+            raise DemptError(f"{stream.name} is empty.")
         return named
     own_bytes = (format for format in FORMATS if format.binary or format.write is not write_text)
     if binary := next((format for format in own_bytes if format.recognise(head)), None):
         return binary
     refuse_foreign(stream, side)
     return next((format for format in FORMATS if format.recognise(head)), format_named("lines"))
+
+
+def detect_upload(stream: Stream, side: Side) -> Format:
+    """Finds the format of a file that a client sent. A `.txt` without `<d>` lines is prose."""
+    format = detect(stream, side)
+    is_plain = format.name == "lines" and suffix(stream.name) == "txt" and not side.options.format
+    is_prose = is_plain and format.read(stream, side).description == plain.UNMARKED
+    return format_named("text") if is_prose else format
 
 
 def _structured(head: FileHead, named: Format | None) -> Format | None:

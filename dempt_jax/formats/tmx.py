@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common import columns
-from dempt_jax.formats.common.codes import nodes_in, plain_text
+from dempt_jax.formats.common.codes import nodes_in
 from dempt_jax.formats.common.elements import SYSTEM_NAME, Element, parse, tag
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
@@ -17,6 +17,7 @@ from dempt_jax.formats.common.xml_source import (
     walk,
     with_content,
 )
+from dempt_jax.text.annotations import Annotation
 from dempt_jax.text.languages import bare_language, read_alike
 
 #: The elements that hold the original file's markup, and no text.
@@ -25,6 +26,8 @@ _DOCUMENT = ("document", "doc", "docid", "documentid", "file", "filename", "txtd
 _SAMPLE = 100
 #: The author of a translation that was approved on the review page.
 REVIEWER = "dempt-review"
+#: The type of the property that holds gettext's context.
+MSGCTXT = "x-msgctxt"
 
 
 def recognise(head: FileHead) -> bool:
@@ -87,6 +90,12 @@ def _unit(unit: Element, lang: str, side: Side) -> Piece:
         and (authors.get("changeid") or authors.get("creationid")) == SYSTEM_NAME
     ):
         segments = []  # Nobody has reviewed it.
+    contexts = (prop.text() for prop in unit.all("prop") if prop.attributes.get("type") == MSGCTXT)
+    annotation = Annotation(msgctxt=next(contexts, ""))
+    if side.as_memory and len(segments) == 1:
+        source = _variant(unit, side.source_lang or lang)
+        nodes = nodes_in(segments[0], source=source and source.child("seg"), hard_breaks=True)
+        return unit_piece(nodes, unit.line, side, annotation=annotation)
     if not side.translating or not segments:
         text = " ".join(segment.sentence(_CODES) for segment in segments)
         return Piece(unit.line, (text,), lambda _: source_of(unit))
@@ -112,5 +121,6 @@ def _unit(unit: Element, lang: str, side: Side) -> Piece:
         new = f"{opening}<seg>{content}</seg></tuv>"
         return source_of(unit, {id(last): source_of(last) + indentation(last) + new})
 
-    piece = unit_piece(nodes_in(segments[0]), unit.line, side, plain_text(old))
+    existing = nodes_in(old, source=segments[0]) if old else []
+    piece = unit_piece(nodes_in(segments[0]), unit.line, side, existing, None, annotation)
     return combine([piece], unit.line, assemble)

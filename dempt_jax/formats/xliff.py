@@ -1,14 +1,23 @@
 """Reads XLIFF 1.2 and 2.x. A unit without a translation gains one, marked as a machine's."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from dempt_jax.errors import DemptError
+from dempt_jax.formats import cat_tools
 from dempt_jax.formats.common import columns
 from dempt_jax.formats.common.codes import nodes_in, plain_text
 from dempt_jax.formats.common.elements import Element
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
-from dempt_jax.formats.common.units import all_approved, as_xml, check_language, combine, unit_piece
+from dempt_jax.formats.common.units import (
+    all_approved,
+    as_xml,
+    check_language,
+    combine,
+    is_marked_copy,
+    unit_piece,
+)
 from dempt_jax.formats.common.xml_source import (
     content_of,
     indentation,
@@ -17,6 +26,7 @@ from dempt_jax.formats.common.xml_source import (
     with_attributes,
     with_content,
 )
+from dempt_jax.text.annotations import Annotation
 
 _UNITS = "trans-unit", "unit"
 #: The attributes that name the two languages: on `<file>` in 1.2, and on `<xliff>` in 2.x.
@@ -25,7 +35,9 @@ _LANGUAGES = ("source-language", "target-language"), ("srcLang", "trgLang")
 _MACHINE_1 = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
 _MACHINE_2 = {"state": "translated", "subState": "dempt:mt-suggestion"}
 _APPROVED_1, _APPROVED_2 = {"state": "signed-off"}, {"state": "reviewed"}
-_UNTRANSLATED, _SETTLED = ("new", "needs-translation"), ("final", "signed-off", "reviewed")
+_UNTRANSLATED = "new", "needs-translation", "needs-l10n"
+_UNREVIEWED = "translated", "needs-review-translation"
+_SETTLED = "final", "signed-off", "reviewed"
 
 
 def recognise(head: FileHead) -> bool:
@@ -103,32 +115,46 @@ def _segment(
 ) -> Piece:
     """Returns the piece of one segment. `marked` is the element that has its state."""
     attributes = marked.attributes if marked else {}
-    state, existing = attributes.get("state", "initial"), plain_text(target)
-    unit = next(e for e in source.ancestors() if e.local in _UNITS)
-    is_settled = state in _SETTLED or _is_locked(unit, source)
-    # Tools fill a new target with a copy of its source.
-    is_copy = state == "initial" and existing == plain_text(source)
-    if not is_settled and (is_copy or state in _UNTRANSLATED):
-        target, existing = None, ""
-    if is_settled and side.translating and not side.retranslate and not existing:
-        return Piece.fixed(source.line)
+    state, unit = attributes.get("state", "initial"), _unit_of(source)
+    tool = cat_tools.tool_state(unit, source)
+    is_approved = state in _SETTLED or tool.confirmed or unit.attributes.get("approved") == "yes"
+    is_settled = is_approved or tool.locked
+    qualifier = attributes.get("state-qualifier") or attributes.get("substate", "")
+    if target and not is_settled and _is_missing(source, target, state, qualifier):
+        target = None
+    if tool.locked and not side.as_lines:
+        side = replace(side, retranslate=False)
     data = {datum.attributes.get("id", ""): datum.text() for datum in unit.all("data")}
+    existing = nodes_in(target, data, source) if target else []
+    if is_settled and side.translating and not side.retranslate and not plain_text(target):
+        return Piece.fixed(source.line)
     if not reads_target:
-        return unit_piece(nodes_in(source, data), source.line, side, existing)
-    by_machine = any(
-        value.endswith(("mt-suggestion", "fuzzy-match")) for value in attributes.values()
-    )
-    unreviewed = by_machine and state in ("translated", "needs-review-translation")
-    usable = target and not (unreviewed and side.role != "hypothesis")
-    return unit_piece(nodes_in(target, data) if target and usable else [], source.line, side)
+        annotation = Annotation(msgctxt=_msgctxt(unit))
+        return unit_piece(nodes_in(source, data), source.line, side, existing, None, annotation)
+    is_suggestion = qualifier.endswith(("mt-suggestion", "fuzzy-match"))
+    by_machine = tool.by_machine or (is_suggestion and state in _UNREVIEWED)
+    usable = is_approved or not by_machine or side.role == "hypothesis"
+    return unit_piece(existing if usable else [], source.line, side)
 
 
-def _is_locked(unit: Element, source: Element) -> bool:
-    """Whether the unit is approved, or Trados has approved or locked this segment of it."""
-    mid = source.attributes.get("mid")
-    marks = (own.attributes for own in unit.all("sdl:seg") if own.attributes.get("id") == mid)
-    by_trados = any(m.get("locked") == "true" or "Approved" in m.get("conf", "") for m in marks)
-    return by_trados or unit.attributes.get("approved") == "yes"
+def _unit_of(source: Element) -> Element:
+    return next(element for element in source.ancestors() if element.local in _UNITS)
+
+
+def _is_missing(source: Element, target: Element, state: str, qualifier: str) -> bool:
+    """Whether a target holds no translation of this source, whatever text it has."""
+    original, existing = plain_text(source), plain_text(target)
+    # Tools fill a new target with a copy of its source, or with the translation of a similar one.
+    is_copy = state == "initial" and existing == original
+    is_stale = qualifier.endswith("fuzzy-match") and state != "translated"
+    return state in _UNTRANSLATED or is_copy or is_stale or is_marked_copy(original, existing)
+
+
+def _msgctxt(unit: Element) -> str:
+    """Returns the context that a unit has from a gettext catalogue."""
+    kinds = "x-gettext-msgctxt", "x-po-msgctxt"
+    contexts = (c for c in unit.all("context") if c.attributes.get("context-type") in kinds)
+    return next((context.text() for context in contexts), "")
 
 
 def _unit(unit: Element, side: Side, reads_target: bool) -> Piece:
@@ -171,11 +197,14 @@ def _trans_unit(unit: Element, side: Side, reads_target: bool) -> Piece:
                 new = source_of(old) if old and not text else with_content(own, as_xml(text), {})
                 marks |= {id(own): new, id(old): new}
             content = content_of(frame, marks)
-        state = _APPROVED_1 if all_approved(written) else _MACHINE_1
-        inner = content_of(unit, _with_target(cut or source, target, content, state))
-        return with_content(
-            unit, inner, {"approved": "no"} if "approved" in unit.attributes else {}
-        )
+        state = _APPROVED_1 if (approved := all_approved(written)) else _MACHINE_1
+        changed = _with_target(cut or source, target, content, state)
+        for (segment, _), text in zip(pairs, written, strict=True):
+            changed |= (
+                cat_tools.segment_changes(unit, segment, all_approved([text])) if text else {}
+            )
+        attributes = cat_tools.unit_attributes(unit, approved)
+        return with_content(unit, content_of(unit, changed), attributes)
 
     return combine(
         [_segment(s, t, target, side, reads_target) for s, t in pairs], unit.line, assemble

@@ -78,6 +78,12 @@ class Snapshot(Generic[A]):
         _download(self.name, self.revision, patterns, bar=None)
 
 
+def backbone_files(folder: Path) -> list[Path]:
+    """Lists the files that a backbone in a folder is loaded from."""
+    patterns = [*_SMALL_FILES, *(name.replace(".", "*.") for name in _WEIGHT_FILES)]
+    return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
+
+
 def _local_files(folder: Path, name: str) -> list[Path]:
     """Lists the weight file `name` or its shards, or nothing if any of them is missing."""
     index, names = folder / f"{name}.index.json", [name]

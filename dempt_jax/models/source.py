@@ -87,6 +87,11 @@ class ModelSource(abc.ABC):
         """Returns the network with shapes and shardings in place of its weights."""
 
     @staticmethod
+    @abc.abstractmethod
+    def fingerprint(name: str) -> str:
+        """Returns the fingerprint that `load` would give the pretrained weights of this name."""
+
+    @staticmethod
     def max_positions(config: SystemConfig) -> int | None:
         """Returns the length of the longest sequence that the model reads, if it has a limit."""
         return None

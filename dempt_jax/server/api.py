@@ -9,12 +9,12 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from dempt_jax.formats.registry import FORMATS
-from dempt_jax.formats.review_store import as_tmx
+from dempt_jax.formats.review.approvals import as_tmx
+from dempt_jax.formats.review.schema import Sentence
 from dempt_jax.server import web
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.service import Job, Pair
 from dempt_jax.server.settings import MOST_CANDIDATES, MOST_SENTENCES
-from dempt_jax.server.store import Sentence
 from dempt_jax.server.texts import Source
 from dempt_jax.server.web import KEY, ROOM, Parameters, This
 from dempt_jax.text.languages import is_right_to_left, language_name
@@ -178,6 +178,8 @@ def _language(code: str) -> dict[str, str]:
 
 def _shown(row: Sentence) -> dict[str, Any]:
     """Returns a row with its details, and with the `items` that its translation must keep."""
-    own = {name: value for name, value in vars(row).items() if name != "details"}
+    own = {
+        name: value for name, value in vars(row).items() if name not in ("details", "annotation")
+    }
     items = [item.text for item in find_items(row.source) if item.kind != "emoji"]
     return own | row.details | {"items": list(dict.fromkeys(items))}

@@ -1,9 +1,17 @@
 """Reviewers' corrections as a translation memory, which has each one as soon as it is saved."""
 
 from dempt_jax.server.store import Store
-from dempt_jax.text.documents import clean
 from dempt_jax.text.languages import Languages
-from dempt_jax.translation.memory import Matcher, best_match
+from dempt_jax.translation.matching import (
+    Entry,
+    Exact,
+    Matcher,
+    Query,
+    best_match,
+    choose,
+    normalised,
+    text_hash,
+)
 from dempt_jax.translation.records import Match
 
 
@@ -19,30 +27,33 @@ class Corrections:
     ) -> None:
         self._store, self._languages, self._document = store, languages, document
         self._other, self._version = other, -1
-        #: The latest translation by source and the source before it, and by source alone.
-        self._after: dict[tuple[str, str], str] = {}
-        self._latest: dict[str, str] = {}
+        #: The corrections of each source, oldest first.
+        self._entries: dict[str, list[Entry]] = {}
 
-    def exact(self, sentence: str, before: str = "", after: str = "") -> str | None:
+    def exact(self, query: Query) -> Exact | None:
+        return self.correction(query) or (self._other.exact(query) if self._other else None)
+
+    def correction(self, query: Query) -> Exact | None:
+        """Returns the exact match among the corrections alone."""
         self._refresh()
-        source = clean(sentence)
-        own = self._after.get((source, clean(before))) or self._latest.get(source)
-        return own or (self._other.exact(sentence, before, after) if self._other else None)
-
-    def is_from_elsewhere(self, sentence: str, before: str) -> bool:
-        """Whether a sentence has a correction, but none that was made after the same sentence."""
-        source = clean(sentence)
-        return source in self._latest and (source, clean(before)) not in self._after
+        return choose(query, self._entries.get(normalised(query.source), ()))
 
     def closest(self, sentence: str) -> Match | None:
         self._refresh()
-        own = best_match(clean(sentence), list(self._latest.items()))
-        matches = filter(None, (own, self._other.closest(sentence) if self._other else None))
+        latest = [(source, entries[-1].translation) for source, entries in self._entries.items()]
+        correction = best_match(normalised(sentence), latest)
+        matches = filter(None, (correction, self._other.closest(sentence) if self._other else None))
         return max(matches, key=lambda match: match.score, default=None)
 
     def _refresh(self) -> None:
         if (version := self._store.corrections_version) != self._version:
-            found = self._store.corrections(self._languages, self._document)
-            self._after = {(clean(source), clean(before)): text for source, before, text in found}
-            self._latest = {clean(source): text for source, _, text in found}
-            self._version = version
+            entries: dict[str, list[Entry]] = {}
+            for place, text in self._store.corrections(self._languages, self._document):
+                before, after, about = (
+                    text_hash(place.before),
+                    text_hash(place.after),
+                    place.annotation,
+                )
+                entry = Entry(text, before, after, about.msgctxt, about.plural_form)
+                entries.setdefault(normalised(place.source), []).append(entry)
+            self._entries, self._version = entries, version

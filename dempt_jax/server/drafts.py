@@ -9,15 +9,17 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from dempt_jax.errors import DemptError
+from dempt_jax.formats.review.schema import Sentence
 from dempt_jax.reporting import log
 from dempt_jax.server.corrections import Corrections
 from dempt_jax.server.service import Job, Pair, Service
 from dempt_jax.server.sharing import Cancelled
-from dempt_jax.server.store import Sentence, Store
+from dempt_jax.server.store import Store
 from dempt_jax.text.documents import Document, clean
 from dempt_jax.text.glossary import Glossary, occurrences
 from dempt_jax.text.languages import Languages
 from dempt_jax.translation.batching import LEAD
+from dempt_jax.translation.matching import Query
 from dempt_jax.translation.records import Record
 
 #: The rows in a stretch. Documents take turns after each.
@@ -103,8 +105,11 @@ class Drafts:
         memory = Corrections(store, pair.languages, document, pair.memory)
         for d, s, record in job.translator(memory).stream([*map(as_document, parts)]):
             if (row := parts[d][s]).pending:
-                elsewhere = memory.is_from_elsewhere(row.source, store.source_before(document, row))
-                self._save(document, pair, row, record, elsewhere and record.origin == "memory")
+                query = Query(row.source, store.source_before(document, row), "", row.annotation)
+                correction = memory.correction(query) if record.origin == "memory" else None
+                self._save(
+                    document, pair, row, record, bool(correction and not correction.same_context)
+                )
 
     def _save(
         self, document: str, pair: Pair, row: Sentence, record: Record, other_context: bool
@@ -125,7 +130,8 @@ def as_document(rows: Sequence[Sentence]) -> Document:
     """Returns the document in which only the pending rows are translated."""
     kept = [None if row.pending else row.translation or row.source for row in rows]
     lines = [row.line for row in rows]
-    return Document([row.source for row in rows], line=lines[0], lines=lines, kept=kept)
+    sources, annotations = [row.source for row in rows], [row.annotation for row in rows]
+    return Document(sources, line=lines[0], lines=lines, kept=kept, annotations=annotations)
 
 
 def readers_of(store: Store, document: str, pair: Pair, row: Sentence) -> Iterator[Sentence]:

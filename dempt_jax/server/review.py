@@ -2,8 +2,7 @@
 
 import collections
 import difflib
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,19 +11,20 @@ from rapidfuzz import fuzz, process
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Piece, Side
-from dempt_jax.formats.common.units import Approved
+from dempt_jax.formats.common.units import Approved, Edited
+from dempt_jax.formats.review.schema import Sentence, rows_of
 from dempt_jax.server.drafts import Drafts, as_document, details_of, readers_of
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.service import Job, Pair, Service
 from dempt_jax.server.settings import MOST_CANDIDATES
-from dempt_jax.server.store import Sentence, Store
+from dempt_jax.server.store import Store
 from dempt_jax.server.uploads import Upload, heard_warnings, limited
 from dempt_jax.text.documents import Document, as_one_line, clean
 from dempt_jax.text.languages import LETTER
 from dempt_jax.text.protected import Item, count_items, find_items, unnumbered
 from dempt_jax.translation.batching import LEAD
 from dempt_jax.translation.checks import Checks
-from dempt_jax.translation.memory import CLOSE
+from dempt_jax.translation.matching import CLOSE, contradicts
 from dempt_jax.translation.records import Record
 
 _WORD = regex.compile(rf"{LETTER}+|\X")
@@ -45,7 +45,9 @@ class Review:
         """Stores a document, starts its translation, and returns its id."""
         with heard_warnings() as notes:
             file = upload.open(pair.side)
-            rows = list(_rows(limited(file.pieces())))
+            rows = list(rows_of(limited(file.pieces())))
+        checks = Checks(*pair.languages, pair.glossary)
+        rows = [_checked(row, checks) if row.state == "kept" else row for row in rows]
         if not any(row.source.strip() for row in rows):
             raise DemptError(f"{upload.name} has no text to translate.")
         document = self.store.add(upload, pair.languages, notes, rows)
@@ -75,7 +77,7 @@ class Review:
         with self.store.transaction():
             old = self.store.sentence(document, position)
             _check_edit(old, text, revision, force)
-            flags = checks.flags(clean(old.source), text)
+            flags = checks.flags(clean(old.source), text, verbatim=old.annotation.verbatim)
             record = Record(source=old.source, translation=text, flags=flags)
             fresh = details_of(record, checks.glossary)
             details = fresh | old.details | {key: fresh[key] for key in ("flags", "terms")}
@@ -99,6 +101,8 @@ class Review:
         before = store.source_before(document, row)
         for position in repeats if corrected else ():
             repeat = store.sentence(document, position)
+            if contradicts(row.annotation, repeat.annotation):
+                continue
             details = row.details | {"origin": "memory", "confidence": 1.0, "match": None}
             details["other_context"] = store.source_before(document, repeat) != before
             changed[position] = replace(
@@ -151,7 +155,7 @@ class Review:
         glosses = {row.source: row.translation or "" for row in rows if row.state == "phrase"}
         texts = collections.defaultdict[str, collections.deque[str]](collections.deque)
         for row in rows:
-            kind = Approved if row.state == "approved" else str
+            kind = {"approved": Approved, "edited": Edited}.get(row.state, str)
             texts[row.source] += [kind(row.translation or "")] * (row.state != "phrase")
 
         def translations(piece: Piece) -> list[str]:
@@ -169,19 +173,12 @@ class Review:
         return upload.name, b"".join(file.write((p, translations(p)) for p in file.pieces()))
 
 
-def _rows(pieces: Sequence[Piece]) -> Iterator[Sentence]:
-    """Yields a row for each sentence, and then one for each phrase, in a part of its own."""
-    positions, part = itertools.count(), 0
-    for piece in pieces:
-        for source, kept in itertools.zip_longest(piece.sentences, piece.kept):
-            row = Sentence(next(positions), part, piece.line, source)
-            if kept or not source.strip():
-                row = replace(row, translation=kept or "", state="kept", pending=False)
-            yield row
-        part += piece.ends
-    phrases = {phrase: piece.line for piece in pieces for phrase in piece.phrases}
-    for own, (phrase, line) in enumerate(phrases.items(), start=part + 1):
-        yield Sentence(next(positions), own, line, phrase, state="phrase")
+def _checked(row: Sentence, checks: Checks) -> Sentence:
+    """Returns a row that the file had translated, with the checks that it fails."""
+    text = row.translation or ""
+    flags = checks.flags_of_kept(row.source, text)
+    record = Record(source=row.source, translation=text, origin="kept", flags=flags)
+    return replace(row, details=details_of(record, checks.glossary))
 
 
 def _check_edit(row: Sentence, text: str, revision: int | None, force: bool) -> None:

@@ -18,7 +18,7 @@ from dempt_jax.server.sharing import Cancelled, Session, SharedEngine
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.languages import Languages, read_alike, serves
 from dempt_jax.translation.document_translator import DocumentTranslator
-from dempt_jax.translation.memory import Matcher
+from dempt_jax.translation.matching import Matcher
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ class Pair:
     shared: SharedEngine
     glossary: Glossary | None = None
     memory: Matcher | None = None
-    #: Of an uploaded file that is not UTF-8, unless its request names one.
+    #: Of an uploaded file, unless its request names one.
     encoding: str | None = None
 
     @property
@@ -43,7 +43,7 @@ class Pair:
 
     @property
     def side(self) -> Side:
-        return Side("source", *self.languages, translating=True)
+        return Side("source", *self.languages, translating=True, guess_column=False)
 
     @property
     def reads_context(self) -> bool:

@@ -7,42 +7,32 @@ import secrets
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
+
+import filelock
 
 from dempt_jax.errors import DemptError
-from dempt_jax.files import make_folder
-from dempt_jax.formats.review_store import SCHEMA, Run, approved_runs, check_version
+from dempt_jax.files import explain_errors, make_folder, resolved
+from dempt_jax.formats.registry import detect_upload
+from dempt_jax.formats.review.approvals import Run, approved_runs
+from dempt_jax.formats.review.migration import migrate
+from dempt_jax.formats.review.schema import (
+    FORMAT_VERSION,
+    SCHEMA,
+    Sentence,
+    read_rows,
+    stored_version,
+    write_rows,
+)
+from dempt_jax.reporting import log
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.uploads import Reading, Upload
+from dempt_jax.text.annotations import Annotation
 from dempt_jax.text.languages import Languages
+from dempt_jax.translation.matching import Query
 
-#: Only a `machine` sentence is ever translated again. A `kept` one had its translation in the file.
-#: A `phrase` is the text of a link or the like, which is translated to place its markup.
-State = Literal["machine", "edited", "approved", "kept", "phrase"]
-
-
-@dataclass(frozen=True)
-class Sentence:
-    """A row of a document."""
-
-    position: int
-    #: Which of the file's documents it is in. Context does not reach from one into another.
-    part: int
-    line: int
-    source: str
-    translation: str | None = None
-    state: State = "machine"
-    #: Whether it waits to be translated, perhaps again.
-    pending: bool = True
-    #: What the page shows beside it: its origin, confidence, flags, terms and match.
-    details: dict[str, Any] = field(default_factory=dict)
-    #: Rises with every change in the store.
-    revision: int = 0
-
-
-_COLUMNS = ", ".join(column.name for column in fields(Sentence))
 _SUMMARIES = """
 SELECT id, name, source_lang, target_lang, created, notes,
     (SELECT count(*) FROM sentences WHERE document = id AND pending) AS pending,
@@ -52,9 +42,13 @@ SELECT id, name, source_lang, target_lang, created, notes,
 FROM documents WHERE :id IS NULL OR id = :id ORDER BY rowid DESC
 """
 _CORRECTIONS = """
-SELECT own.source, coalesce(earlier.source, ''), own.translation
-FROM sentences own JOIN documents ON id = own.document LEFT JOIN sentences earlier
+SELECT own.source, coalesce(earlier.source, ''), coalesce(later.source, ''), own.annotation,
+    own.translation
+FROM sentences own JOIN documents ON id = own.document
+LEFT JOIN sentences earlier
     ON (earlier.document, earlier.position, earlier.part) = (id, own.position - 1, own.part)
+LEFT JOIN sentences later
+    ON (later.document, later.position, later.part) = (id, own.position + 1, own.part)
 WHERE source_lang = ? AND target_lang = ?
     AND (own.state = 'approved' OR own.state = 'edited' AND own.document = ?)
 ORDER BY own.revision
@@ -62,28 +56,41 @@ ORDER BY own.revision
 
 
 class Store:
-    """The open file, which threads may share. Calls within one `transaction` are atomic."""
+    """The open file, which threads may share. Calls within one `transaction` are atomic.
+
+    Only one may be open on a file, as the server keeps its approvals in memory too.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path, self._lock = path, threading.RLock()
         #: Changes whenever the result of `corrections` may have.
         self.corrections_version = 0
         make_folder(path.parent)
-        try:
-            # With no write-ahead log, the file alone has every change, and can be copied.
-            self._database = sqlite3.connect(
-                path, 30, isolation_level=None, check_same_thread=False
-            )
-            self._database.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = EXTRA;")
-            if not self._database.execute("PRAGMA page_count").fetchone()[0]:
-                self._database.executescript(f"BEGIN; {SCHEMA} COMMIT;")
-            check_version(self._database, path)
-        except sqlite3.Error as error:
-            raise DemptError(f"Cannot use {path} as the store: {error}.") from error
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(_locked(path))
+            try:
+                # With no write-ahead log, the file alone has every change, and can be copied.
+                self._database = sqlite3.connect(
+                    path, 30, isolation_level=None, check_same_thread=False
+                )
+                stack.callback(self._database.close)
+                self._prepare()
+            except sqlite3.Error as error:
+                raise DemptError(f"Cannot use {path} as the store: {error}.") from error
+            self._resources = stack.pop_all()
+
+    def _prepare(self) -> None:
+        """Lays out a new file, or migrates one of an earlier format."""
+        self._database.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = EXTRA;")
+        if not self._database.execute("PRAGMA page_count").fetchone()[0]:
+            self._database.executescript(f"BEGIN; {SCHEMA} COMMIT;")
+        if stored_version(self._database, self.path) < FORMAT_VERSION:
+            migrate(self._database, detect_upload)
+            log.info(f"{self.path} now has format version {FORMAT_VERSION}.")
 
     def close(self) -> None:
         with self._lock:
-            self._database.close()
+            self._resources.close()
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -177,33 +184,41 @@ class Store:
         with self.transaction() as database:
             (latest,) = database.execute("SELECT max(revision) FROM sentences").fetchone()
             rows = [replace(row, revision=(latest or 0) + 1) for row in rows]
-            database.executemany(
-                f"REPLACE INTO sentences (document, {_COLUMNS}) VALUES (?{', ?' * 9})",
-                (
-                    (document, *(vars(r) | {"details": json.dumps(r.details)}).values())
-                    for r in rows
-                ),
-            )
+            write_rows(database, document, rows)
             self.corrections_version += any(row.state in ("edited", "approved") for row in rows)
         return rows
 
-    def corrections(self, languages: Languages, document: str | None) -> list[tuple[str, str, str]]:
-        """Lists all approvals and this document's edits, oldest first.
-
-        Each is a source, the source before it, and the translation.
-        """
+    def corrections(self, languages: Languages, document: str | None) -> list[tuple[Query, str]]:
+        """Lists all approvals and this document's edits, oldest first, with their translations."""
         with self.transaction() as database:
-            return database.execute(_CORRECTIONS, (*languages, document)).fetchall()
+            found = database.execute(_CORRECTIONS, (*languages, document)).fetchall()
+        return [
+            (Query(source, before, after, Annotation.from_json(annotation)), translation)
+            for source, before, after, annotation, translation in found
+        ]
 
     def approved(self) -> list[Run]:
         with self.transaction() as database:
             return approved_runs(database)
 
     def _rows(self, document: str, condition: str, *values: int) -> list[Sentence]:
-        query = f"SELECT {_COLUMNS} FROM sentences WHERE document = ? AND {condition}"
         with self.transaction() as database:
-            found = database.execute(query, (document, *values)).fetchall()
-        rows = (Sentence(*row) for row in sorted(found))
-        return [
-            replace(r, pending=bool(r.pending), details=json.loads(str(r.details))) for r in rows
-        ]
+            return read_rows(database, document, condition, *values)
+
+
+@contextlib.contextmanager
+def _locked(store: Path) -> Iterator[None]:
+    """Holds the lock beside a store. The system frees it if the process is killed."""
+    path = resolved(store).with_name(f".{resolved(store).name}.lock")
+    lock = filelock.FileLock(path, blocking=False, thread_local=False)
+    with explain_errors("lock", store):
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise DemptError(
+                f"Another server is using {store}. Stop it, or give this one another --store."
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -10,8 +10,9 @@ from logging.handlers import BufferingHandler
 
 from dempt_jax.config.schema import FileOptions
 from dempt_jax.formats.common.pieces import Piece, Side
-from dempt_jax.formats.common.stream import Stream, suffix
+from dempt_jax.formats.common.stream import Stream
 from dempt_jax.formats.input_file import InputFile
+from dempt_jax.formats.registry import detect_upload
 from dempt_jax.reporting import log
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.settings import MOST_SENTENCES
@@ -52,10 +53,7 @@ class Upload:
         """Opens the file as `decode` would, except that a `.txt` without `<d>` lines is prose."""
         options = FileOptions(format=self.reading.format, encoding=self.reading.encoding)
         side = replace(side, options=options, retranslate=self.reading.retranslate)
-        file = InputFile(self.name, side, self.content)
-        if file.ambiguous and suffix(self.name) == "txt":
-            return replace(self, reading=replace(self.reading, format="text")).open(side)
-        return file.resolve_blank_lines()
+        return InputFile(self.name, side, self.content, detect_upload).resolve_blank_lines()
 
 
 def limited(pieces: Iterable[Piece]) -> list[Piece]:

@@ -80,7 +80,7 @@ class FileParameters(Parameters):
 
     file: File
     format: str | None = pydantic.Field(None, description="A `--format`, if it is not detected")
-    encoding: str | None = pydantic.Field(None, description="Of a file that is not UTF-8")
+    encoding: str | None = pydantic.Field(None, description="Of the file (default: UTF-8)")
 
     def reading(self, pair: Pair, retranslate: bool = False) -> Reading:
         return Reading(self.format or None, self.encoding or pair.encoding, retranslate)

@@ -1,5 +1,6 @@
 """Fills in a system's defaults, and refuses config keys that do not suit it or each other."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
@@ -78,6 +79,19 @@ def resolve_for_training(config: C) -> C:
         empty = "context.tokens" if config.context.tokens == 0 else "context.sentences"
         raise DemptError(f"{keys[0]}={chosen[keys[0]]} makes no sense with {empty}=0.")
     return resolved
+
+
+def refuse_unused_context(config: SystemConfig, chosen: Mapping[str, Any]) -> None:
+    """Refuses a size of context among the `chosen` keys, if the system reads no context."""
+    fixed = SYSTEMS[config.system].fixed_context
+    if fixed.get("tokens") != 0 and fixed.get("origin") != "sentence":
+        return
+    for key in ("context.tokens", "context.sentences"):
+        if str(chosen.get(key)).lower() not in ("0", "none", ""):
+            raise DemptError(
+                f"{key}={chosen[key]} makes no sense with system={config.system}, which reads no "
+                "earlier sentences. Leave it out, or choose a system such as dempt or cmt_pt."
+            )
 
 
 def _non_default(config: SystemConfig) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from dempt_jax.errors import DemptError
+from dempt_jax.text.annotations import NO_ANNOTATION, Annotation
 
 BOUNDARY = "<d>"
 
@@ -23,18 +24,23 @@ class Document:
     """
 
     sentences: Sequence[str]
-    line: int | None = field(default=None, compare=False, repr=False, kw_only=True)
-    lines: Sequence[int] = field(default=(), compare=False, repr=False, kw_only=True)
-    file: str | None = field(default=None, compare=False, repr=False, kw_only=True)
-    closed: bool = field(default=True, compare=False, repr=False, kw_only=True)
+    line: int | None = field(default=None, compare=False, kw_only=True)
+    lines: Sequence[int] = field(default=(), compare=False, kw_only=True)
+    file: str | None = field(default=None, compare=False, kw_only=True)
+    closed: bool = field(default=True, compare=False, kw_only=True)
     #: Empty, or for each sentence the translation that it has already and keeps, if any.
-    kept: Sequence[str | None] = field(default=(), compare=False, repr=False, kw_only=True)
+    kept: Sequence[str | None] = field(default=(), compare=False, kw_only=True)
+    #: Empty, or what the file says about each sentence.
+    annotations: Sequence[Annotation] = field(default=(), compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
         sentences = tuple(self.sentences)
         if isinstance(self.sentences, str) or not all(isinstance(s, str) for s in sentences):
             raise TypeError("A document is a list of sentences, each a string.")
         object.__setattr__(self, "sentences", sentences)
+
+    def __repr__(self) -> str:
+        return f"Document(sentences={self.sentences!r})"
 
     def __len__(self) -> int:
         return len(self.sentences)
@@ -80,6 +86,10 @@ def as_one_line(translation: str) -> str:
 def kept_for(document: Document, sentence: int) -> str | None:
     """Returns the translation that a sentence has already, if it has one."""
     return document.kept[sentence] if document.kept else None
+
+
+def annotation_for(document: Document, sentence: int) -> Annotation:
+    return document.annotations[sentence] if document.annotations else NO_ANNOTATION
 
 
 def line_of(document: Document, sentence: int) -> int | None:

@@ -1,6 +1,6 @@
 """The cues: fixed tokens that a model sees around the context, the source and the target."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from dempt_jax.text.tokenizer import Tokenizer, Tokens
 
@@ -26,17 +26,17 @@ class Framing:
     #: Replaces a dropped word in training.
     mask: int | None = None
 
-    # The rest is for chat templates. Journals are keyed by the `repr`, which therefore omits it.
+    # The rest is for chat templates.
     #: The start of the conversation, up to where C or the first S goes.
-    opening: tuple[int, ...] = field(default=(), repr=False)
+    opening: tuple[int, ...] = ()
     #: In an earlier turn: the cue between a sentence and its translation, and the one after both.
-    pair_between: tuple[int, ...] = field(default=(), repr=False)
-    pair_after: tuple[int, ...] = field(default=(), repr=False)
+    pair_between: tuple[int, ...] = ()
+    pair_after: tuple[int, ...] = ()
     #: Opens each sentence of C.
-    context_joint: tuple[int, ...] = field(default=(), repr=False)
+    context_joint: tuple[int, ...] = ()
     #: Whether a sentence follows its cue without a space.
-    bare_source: bool = field(default=False, repr=False)
-    bare_target: bool = field(default=False, repr=False)
+    bare_source: bool = False
+    bare_target: bool = False
 
     def tokenizers(self, tokenizer: Tokenizer) -> tuple[Tokenizer, Tokenizer]:
         """Returns the tokeniser as it must encode source sentences, and as it must targets."""

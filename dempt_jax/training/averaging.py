@@ -7,8 +7,9 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
 
-from dempt_jax.artifacts.folder import read_tensors, write_tensors
+from dempt_jax.artifacts.folder import read_tensors, tensor_bytes
 from dempt_jax.artifacts.model import Model
+from dempt_jax.files import write_whole
 from dempt_jax.models.source import Tree
 from dempt_jax.parallel import hosts
 from dempt_jax.parallel.transfer import fetch
@@ -26,7 +27,7 @@ class ValidatedModels:
         with hosts.failing_together():
             if hosts.is_leader():
                 self._folder.mkdir(exist_ok=True)
-                write_tensors(self._path(step), flatten_dict(adapter, sep="."))
+                write_whole(self._path(step), tensor_bytes(flatten_dict(adapter, sep=".")))
                 # Files of later steps are from before an interruption, and will be needed again.
                 earlier = [s for s in self._steps() if s <= step]
                 for old in {*earlier[: -self._count]} - {*self.around(best)}:

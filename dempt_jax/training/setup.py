@@ -134,7 +134,7 @@ def _load(config: Config, workdir: Path) -> tuple[Run, Start, dict[str, str]]:
     with layout.explain_out_of_memory():
         network, identity = source.load(config.backbone.dtype, layout.mesh)
     if identity.fingerprint:
-        digests["backbone.name"] = f"weights {identity.fingerprint[:12]}"
+        digests["backbone.name"] = workdirs.weights_digest(identity.fingerprint)
     else:
         digests["backbone.name"] = f"none, with vocabulary {tokenizer.digest[:12]}"
     workdirs.check(workdir, recorded, digests)

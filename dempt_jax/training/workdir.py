@@ -16,7 +16,8 @@ from dempt_jax.config.parsing import flatten
 from dempt_jax.config.schema import Config
 from dempt_jax.config.templates import PLAIN_V1
 from dempt_jax.errors import DemptError
-from dempt_jax.files import check_output, explain_errors, in_bucket, write_json
+from dempt_jax.files import explain_errors, in_bucket, write_json
+from dempt_jax.outputs import check_writable
 from dempt_jax.parallel import hosts
 from dempt_jax.systems.rules import resolve_system
 
@@ -51,7 +52,7 @@ def lock(workdir: Path) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         with hosts.failing_together(), explain_errors("use the work folder", workdir):
             if in_bucket(workdir):
-                check_output(workdir / "run.json", [])
+                check_writable(workdir / "run.json")
             elif hosts.is_leader():
                 workdir.mkdir(parents=True, exist_ok=True)
                 try:
@@ -71,7 +72,7 @@ def with_recorded_prompt(workdir: Path, config: Config) -> Config:
     prompt = config.prompt
     with contextlib.suppress(OSError, KeyError, TypeError, ValueError):  # `check` reports these.
         recorded = {_TEMPLATE: PLAIN_V1} | json.loads((workdir / "run.json").read_bytes())["config"]
-        if not _has_results(workdir):
+        if not has_results(workdir):
             return config
         if (recorded[_TEMPLATE], prompt.template) == (PLAIN_V1, "plain"):
             prompt = dataclasses.replace(prompt, template=PLAIN_V1)
@@ -82,7 +83,7 @@ def with_recorded_prompt(workdir: Path, config: Config) -> Config:
 
 def check(workdir: Path, config: Config, digests: Mapping[str, str]) -> None:
     """Refuses a folder with another run's results. `digests` stand in for the keys they name."""
-    if not _has_results(workdir):  # Such a run may be started again with a mended config.
+    if not has_results(workdir):  # Such a run may be started again with a mended config.
         return
     try:
         saved = json.loads((workdir / "run.json").read_bytes())
@@ -114,6 +115,11 @@ def start_digest(saved: SavedModel) -> str:
     return f"adapter {digest_of(jax.tree.leaves(saved.adapter))[:12]}"
 
 
+def weights_digest(fingerprint: str) -> str:
+    """Identifies the backbone by the fingerprint of its weights."""
+    return f"weights {fingerprint[:12]}"
+
+
 def recorded_digest(workdir: Path, key: str) -> str | None:
     """Returns the digest that a folder's run recorded for a key, if there is one."""
     with contextlib.suppress(OSError, KeyError, TypeError, ValueError):
@@ -121,7 +127,7 @@ def recorded_digest(workdir: Path, key: str) -> str | None:
     return None
 
 
-def _has_results(workdir: Path) -> bool:
+def has_results(workdir: Path) -> bool:
     """Whether the folder holds more than the untrained model of a run that has not finished."""
     if any(path.name.isdigit() for path in workdir.glob("checkpoints/*")):
         return True

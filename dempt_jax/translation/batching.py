@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from dempt_jax.formats.common.pieces import Piece
+from dempt_jax.text.annotations import NO_ANNOTATION, Annotation
 from dempt_jax.text.documents import Document
 
 #: A batch ends at the first end of a document or a part after this many sentences.
@@ -61,6 +62,7 @@ def translate_pieces(
     sentences: list[str] = []
     lines: list[int] = []
     kept: list[str | None] = []
+    annotations: list[Annotation] = []
     in_part = 0
     for item, following in itertools.pairwise(itertools.chain(items, [None])):
         assert item is not None
@@ -68,18 +70,27 @@ def translate_pieces(
         sentences += item.piece.sentences
         lines += [item.piece.line] * len(item.piece.sentences)
         kept += item.piece.kept or [None] * len(item.piece.sentences)
+        annotations += item.piece.annotations or [NO_ANNOTATION] * len(item.piece.sentences)
         in_part += len(item.piece.sentences)
         ends = item.piece.ends or following is None or following.number != item.number
         if not ends and in_part < PART:
             continue
         if in_part:
-            document = Document(sentences, line=lines[0], lines=lines, file=item.file, kept=kept)
+            document = Document(
+                sentences,
+                line=lines[0],
+                lines=lines,
+                file=item.file,
+                kept=kept,
+                annotations=annotations,
+            )
             batch.documents.append(document)
             batch.leads.append(lead)
         batch.size, in_part = batch.size + (in_part or 1), 0
         lead = 0 if ends else min(LEAD, len(sentences))
         first = len(sentences) - lead
         sentences, lines, kept = sentences[first:], lines[first:], kept[first:]
+        annotations = annotations[first:]
         if following is None or batch.size >= size:
             yield from batch.translated(translate)
             batch = _Batch()

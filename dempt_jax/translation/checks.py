@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import regex
 
+from dempt_jax.text.annotations import without_line_breaks
+from dempt_jax.text.documents import clean
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.languages import LETTER, UNSPACED, bare_language
 from dempt_jax.text.numbers import changed_numbers
@@ -37,8 +39,13 @@ class Checks:
     target_lang: str
     glossary: Glossary | None = None
 
-    def flags(self, source: str, translation: str, cut: bool = False) -> list[Flag]:
-        """Returns the checks that fail. `cut` says that the length limit ended the translation."""
+    def flags(
+        self, source: str, translation: str, cut: bool = False, verbatim: Sequence[str] = ()
+    ) -> list[Flag]:
+        """Returns the checks that fail.
+
+        `cut` says that the length limit ended the translation, and `verbatim` is the source's code.
+        """
         if not translation.strip():
             return ["empty"] if source.strip() else []
         wanted, found = find_items(source), find_items(translation)
@@ -47,7 +54,7 @@ class Checks:
         same_language = bare_language(self.source_lang) == bare_language(self.target_lang)
         failed: dict[Flag, object] = {
             "number": any(changed_numbers(before, after, self.source_lang, self.target_lang)),
-            "placeholder": _placeholders_differ(wanted, found),
+            "placeholder": _items_differ(wanted, found) or lacks_verbatim(translation, verbatim),
             "address": count_items(wanted, "address") != count_items(found, "address"),
             "term": self.glossary and self.glossary.missing(source, translation),
             "loop": _loops(words[1]) and not _loops(words[0]),
@@ -55,6 +62,10 @@ class Checks:
             "untranslated": not same_language and _is_copy(before, *words),
         }
         return [flag for flag, fails in failed.items() if fails]
+
+    def flags_of_kept(self, source: str, translation: str) -> list[Flag]:
+        """Checks a translation that is already in place, and may break its lines otherwise."""
+        return self.flags(without_line_breaks(clean(source)), without_line_breaks(translation))
 
     def lacking(self, source: str, translation: str) -> collections.Counter[str]:
         """Counts the source's placeholders and addresses, if the translation lacks any of them."""
@@ -97,7 +108,16 @@ def _is_copy(source: str, source_words: list[str], words: list[str]) -> bool:
     return len(common) >= _FEWEST_COPIED - 1 and copied >= max(0.9 * len(words), _FEWEST_COPIED)
 
 
-def _placeholders_differ(wanted: Sequence[Item], found: Sequence[Item]) -> bool:
+def placeholders_differ(source: str, translation: str) -> bool:
+    return _items_differ(find_items(source), find_items(translation))
+
+
+def lacks_verbatim(translation: str, verbatim: Sequence[str]) -> bool:
+    """Whether a translation lacks some code of its source, whose place must then be guessed."""
+    return any(code.casefold() not in translation.casefold() for code in verbatim)
+
+
+def _items_differ(wanted: Sequence[Item], found: Sequence[Item]) -> bool:
     """Whether placeholders or tags are lost or added, or unnumbered ones have changed places."""
     orders = [[item.text for item in unnumbered(items)] for items in (wanted, found)]
     counts = [count_items(items, "placeholder", "tag") for items in (wanted, found)]

@@ -18,8 +18,8 @@ from dempt_jax.text.glossary import capitalised
 from dempt_jax.text.languages import is_spaced
 from dempt_jax.text.shots import encode_shots
 from dempt_jax.translation.checks import Checks
+from dempt_jax.translation.matching import Matcher
 from dempt_jax.translation.mbr import expected_chrf
-from dempt_jax.translation.memory import Matcher
 
 
 class Output(NamedTuple):

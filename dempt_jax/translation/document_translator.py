@@ -12,18 +12,34 @@ from dempt_jax.decoding.multihost import HostShare
 from dempt_jax.errors import DemptError
 from dempt_jax.parallel import hosts
 from dempt_jax.reporting import Advance, ignore, log
-from dempt_jax.text.documents import Document, as_one_line, clean, kept_for, line_of, locate
+from dempt_jax.text.documents import (
+    Document,
+    annotation_for,
+    as_one_line,
+    clean,
+    kept_for,
+    line_of,
+    locate,
+)
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.languages import is_spaced
 from dempt_jax.text.splitting import split_sentence
 from dempt_jax.text.tokenizer import Tokens
-from dempt_jax.translation.checks import Checks
+from dempt_jax.translation.checks import Checks, lacks_verbatim
 from dempt_jax.translation.clients import Output, make_client
 from dempt_jax.translation.journal import Journal
-from dempt_jax.translation.memory import Matcher
+from dempt_jax.translation.matching import Matcher
 from dempt_jax.translation.protection import protected_records
 from dempt_jax.translation.recall import with_memory
-from dempt_jax.translation.records import Candidate, Placed, Record, Result, in_order, translated
+from dempt_jax.translation.records import (
+    Candidate,
+    Placed,
+    Record,
+    Result,
+    in_order,
+    translated,
+    with_flags,
+)
 
 #: The most separate warnings of one kind.
 _WARNINGS = 10
@@ -77,7 +93,11 @@ class DocumentTranslator:
 
         # The memory may have a whole segment, or some of its sentences.
         translate = search if self._engine.config.raw else with_memory(self._memory, protected)
-        return translate(documents, self._progress)
+        for d, s, record in translate(documents, self._progress):
+            verbatim = annotation_for(documents[d], s).verbatim
+            if not kept_for(documents[d], s) and lacks_verbatim(record.translation, verbatim):
+                record = with_flags(record, "placeholder")
+            yield d, s, record
 
     def report(self) -> None:
         """Logs how well the glossary held, if there is one."""
@@ -98,14 +118,14 @@ class DocumentTranslator:
             progress(sum(map(len, known)))
         for d, found in enumerate(lines):
             for s, result in enumerate(found or ()):
-                yield d, s, self._record(documents[d], s, Result.from_json(result))
+                yield d, s, self._record(documents[d], s, Result(*result))
         share = HostShare(
             self._model.mesh, documents, [d for d, x in enumerate(lines) if x is None]
         )
         own = self._translate_share(documents, share, keys, share.scaled(progress))
         from_others: dict[int, dict[int, Result]] = collections.defaultdict(dict)
         for d, s, sent in share.gather(own):
-            result = Result.from_json(sent)
+            result = Result(*sent)
             if d not in share.own:
                 from_others[d][s] = result
             yield d, s, self._record(documents[d], s, result)
@@ -176,6 +196,7 @@ class DocumentTranslator:
                 translation=kept,
                 origin="kept",
                 confidence=1.0,
+                flags=tuple(self._checks.flags_of_kept(source, kept)),
             )
         return Record(
             file=document.file,
@@ -193,8 +214,6 @@ class DocumentTranslator:
     ) -> None:
         for d, records in enumerate(results):
             for s, record in enumerate(records):
-                if record.origin in ("kept", "memory"):
-                    continue
                 missing = glossary.missing(clean(record.source), record.translation)
                 if missing and self._terms_missing < _WARNINGS:
                     place = locate(sources, d, s)

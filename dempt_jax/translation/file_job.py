@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os
 import shutil
 import sys
 import zlib
@@ -11,14 +10,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dempt_jax.errors import DemptError
-from dempt_jax.files import as_path, check_output, explain_errors, in_bucket, whole_file
+from dempt_jax.files import as_path, explain_errors, in_bucket, is_real_folder
 from dempt_jax.formats.common.pieces import Piece, Side
 from dempt_jax.formats.common.stream import split_encoding, suffix
-from dempt_jax.formats.input_file import InputFile, is_folder, split_name
+from dempt_jax.formats.input_file import InputFile, is_folder, paths_read, split_name
 from dempt_jax.formats.registry import XML, format_by_suffix, format_named, suffixes_of
+from dempt_jax.outputs import Outputs
 from dempt_jax.reporting import log
+from dempt_jax.staging import Stage
 from dempt_jax.translation.batching import FilePiece
-from dempt_jax.translation.folder import copy_entry, describe_copies, sort_folder
+from dempt_jax.translation.folder import (
+    Contents,
+    copy_file,
+    describe_copies,
+    describe_left_behind,
+    sort_folder,
+)
 from dempt_jax.translation.records import Record
 
 
@@ -26,17 +33,17 @@ from dempt_jax.translation.records import Record
 class FileJob:
     """The files to translate, and where their translations go."""
 
-    texts: Sequence[InputFile]
+    contents: Contents
+    #: The input, if it is a folder.
+    folder: Path | None
     #: `None` is standard output.
     output: Path | None
-    #: The input, if it is a folder, and those of its entries that are only copied.
-    folder: Path | None
-    copied: Sequence[Path]
-    sentences: int
     #: The file that gets a JSON line for each sentence.
-    report_file: Path | None = None
+    report_file: Path | None
+    outputs: Outputs
+    sentences: int
     #: How many sentences keep the translation that they have.
-    kept: int = 0
+    kept: int
 
     @classmethod
     def plan(
@@ -44,41 +51,49 @@ class FileJob:
         name: str,
         output: Path | None,
         side: Side,
-        others: Sequence[str] = (),
+        others: Sequence[Path] = (),
         report_file: Path | None = None,
+        overwrite: bool = False,
+        include: Sequence[str] = (),
     ) -> "FileJob":
         """Reads the whole input once, so that bad input is refused before any model loads.
 
-        `others` names further inputs, such as a glossary, which the output must not overwrite.
+        `others` are further inputs, such as a glossary, which no output may replace.
         """
         (file, ending), side = split_name(name), replace(side, translating=True)
-        folder, copied = as_path(file) if is_folder(file) else None, list[Path]()
-        names = [
-            file,
-            *(split_name(other)[0] for other in others),
-            *filter(None, [side.document_ids]),
-        ]
-        inputs = [Path("/dev/stdin") if n == "-" else as_path(n) for n in names]
-        if report_file:
-            check_output(report_file, inputs)
-            if output and os.path.realpath(report_file) == os.path.realpath(output):
-                raise DemptError(f"{output} is named for the report and for the translation.")
+        folder = as_path(file) if is_folder(file) else None
+        inputs = [*paths_read(name, side.document_ids), *others]
         if folder:
-            _check_folders(folder, output)
-            side = replace(side, stated_encoding=split_encoding(name)[1])
-            texts, copied = sort_folder(folder, ending, side)
+            target = _checked_output_folder(folder, output)
+            side = replace(side.with_encoding(split_encoding(name)[1]), guess_column=False)
+            contents = sort_folder(folder, ending, side, include)
+            copies = {_counterpart(path, folder, target): path for path in contents.copied}
+            originals = {place: path for place, path in copies.items() if not is_real_folder(path)}
+            translated = [_counterpart(Path(t.file), folder, target) for t in contents.documents]
+            outputs = Outputs(
+                files=[report_file] if report_file else [],
+                folder=target,
+                members=[*translated, *originals],
+                subfolders=[place for place in copies if place not in originals],
+                originals=originals,
+                inputs=inputs,
+                overwrite=overwrite,
+            )
+        elif include:
+            raise DemptError(f"--include is for a folder, and {file} is none.")
         else:
-            texts = [InputFile(name, side).resolve_blank_lines()]
-            if _as_plain_lines(texts[0], output):  # They are to be scored, as a test set's are.
-                texts = [InputFile(name, replace(side, retranslate=True))]
-            if output:
-                check_output(output, inputs)
-                _check_output_kind(texts[0], output)
+            files = [*filter(None, (output, report_file))]
+            outputs = Outputs(files=files, inputs=inputs, overwrite=overwrite)
+            contents = Contents([_open_file(name, output, side)], [], [])
         count = kept = 0
-        for piece in (piece for text in texts for piece in text.pieces()):
+        for piece in (piece for text in contents.documents for piece in text.pieces()):
             count += len(piece.sentences) + len(piece.phrases)
             kept += sum(map(bool, piece.kept))
-        return cls(texts, output, folder, copied, count, report_file, kept)
+        return cls(contents, folder, output, report_file, outputs, count, kept)
+
+    @property
+    def texts(self) -> Sequence[InputFile]:
+        return self.contents.documents
 
     def report(self) -> None:
         """Logs what was detected."""
@@ -89,8 +104,16 @@ class FileJob:
             return
         formats = ", ".join(sorted({text.format.name for text in self.texts}))
         log.info(f"{self.folder}: {len(self.texts)} file(s) to translate ({formats}).")
-        if kinds := describe_copies(self.copied):
+        if kinds := describe_copies(self.contents.copied):
             log.info(f"Copied as they are: {kinds}.")
+        if self.contents.left_behind:
+            log.warning(describe_left_behind(self.folder, self.contents.left_behind))
+
+    def pieces(self) -> Iterator[FilePiece]:
+        for number, text in enumerate(self.texts):
+            pieces = itertools.chain([Piece.fixed(1)], text.pieces())  # Even an empty file has one.
+            name = text.name if self.folder else None
+            yield from (FilePiece(number, piece, name) for piece in pieces)
 
     def write_reported(self, results: Iterable[tuple[FilePiece, list[Record]]]) -> None:
         """Writes the translations as `write` does, and their records if the job has a report."""
@@ -105,71 +128,66 @@ class FileJob:
                     report(lines.encode(errors="backslashreplace"))
                 yield item, [record.translation for record in records]
 
-        path = self.report_file
-        with whole_file(path) if path else contextlib.nullcontext() as report:
-            self.write(translations(report))
+        with (
+            self.outputs.writing() as stage,
+            stage.open(self.report_file)
+            if self.report_file
+            else contextlib.nullcontext() as report,
+        ):
+            self._write_on(stage, translations(report))
 
     def write(self, results: Iterable[tuple[FilePiece, list[str]]]) -> None:
         """Writes the translations of `pieces` as they come. The output appears when it is whole."""
-        with self._output_paths() as paths:
-            for number, own in itertools.groupby(results, lambda result: result[0].number):
-                path, text = paths[number], self.texts[number]
-                pieces = ((item.piece, translations) for item, translations in own)
-                if _as_plain_lines(text, path):
-                    _write(path, (piece.as_lines(texts).encode() for piece, texts in pieces))
-                else:
-                    _write(path, text.write(pieces))
+        with self.outputs.writing() as stage:
+            self._write_on(stage, results)
 
-    def pieces(self) -> Iterator[FilePiece]:
-        for number, text in enumerate(self.texts):
-            pieces = itertools.chain([Piece.fixed(1)], text.pieces())  # Even an empty file has one.
-            name = text.name if self.folder else None
-            yield from (FilePiece(number, piece, name) for piece in pieces)
+    def _write_on(self, stage: Stage, results: Iterable[tuple[FilePiece, list[str]]]) -> None:
+        for place, original in self.outputs.originals.items():
+            assert self.folder
+            with explain_errors("copy", original):
+                copy_file(original, self.folder, stage.path(place))
+        for number, group in itertools.groupby(results, lambda result: result[0].number):
+            text, path = self.texts[number], self.output
+            if self.folder and path:
+                path = _counterpart(Path(text.file), self.folder, path)
+            pieces = ((item.piece, translations) for item, translations in group)
+            if text.side.as_lines:
+                _write(stage, path, (piece.as_lines(texts).encode() for piece, texts in pieces))
+            else:
+                _write(stage, path, text.write(pieces))
+            if self.folder and path:
+                shutil.copymode(text.file, stage.path(path))
 
-    @contextlib.contextmanager
-    def _output_paths(self) -> Iterator[list[Path | None]]:
-        """Gives each file's output path. A folder has a hidden name until it is whole."""
-        if not self.folder or not self.output:
-            yield [self.output]
-            return
-        output = self.output.resolve()
-        stage = output.with_name(f".{output.name}.partial")
-        documents = [Path(text.file) for text in self.texts]
-        staged = {
-            path: stage / path.relative_to(self.folder) for path in (*documents, *self.copied)
-        }
-        try:
-            with explain_errors("write", output):
-                shutil.rmtree(stage, ignore_errors=True)
-                stage.mkdir(parents=True)
-                for path in self.copied:  # A folder comes before its contents.
-                    copy_entry(path, self.folder, staged[path])
-                yield [staged[path] for path in documents]
-                for path in documents:
-                    shutil.copymode(path, staged[path])
-                _move_in(stage, output)
-        finally:
-            shutil.rmtree(stage, ignore_errors=True)
+
+def _open_file(name: str, output: Path | None, side: Side) -> InputFile:
+    """Opens a single input, for writing in the form that the output's name asks for."""
+    text = InputFile(name, side).resolve_blank_lines()
+    if output:
+        _check_output_kind(text, output)
+    if text.format.kind != "corpus":
+        return text
+    as_lines = _as_plain_lines(text, output)  # They are to be scored, as a test set's are.
+    retranslate = side.retranslate or as_lines
+    side = replace(side, as_lines=as_lines, retranslate=retranslate, guess_column=as_lines)
+    return InputFile(name, side)
 
 
 def _as_plain_lines(text: InputFile, output: Path | None) -> bool:
-    """Whether the output's name asks for a corpus as plain lines, rather than in its own form."""
+    """Whether a corpus is to be written as plain lines, rather than in its own form."""
+    ending = suffix(output.name) if output else None
     if text.format.is_work:
-        return output is not None and suffix(output.name) in ("txt", text.side.target_lang)
-    own = *suffixes_of("corpus"), suffix(text.file)
-    return text.format.kind == "corpus" and output is not None and suffix(output.name) not in own
+        return ending in ("txt", text.side.target_lang)
+    if text.is_bare_corpus:
+        return ending not in suffixes_of("corpus")
+    return ending not in (None, *suffixes_of("corpus"), suffix(text.file))
 
 
-def _move_in(source: Path, target: Path) -> None:
-    """Moves a file or folder to its place. A folder that is there keeps its other files."""
-    if source.is_dir() and not source.is_symlink() and target.is_dir():
-        for entry in list(source.iterdir()):
-            _move_in(entry, target / entry.name)
-    else:
-        source.replace(target)
+def _counterpart(path: Path, folder: Path, output: Path) -> Path:
+    """Returns the place in the output folder of an entry of the input folder."""
+    return output / path.relative_to(folder)
 
 
-def _check_folders(folder: Path, output: Path | None) -> None:
+def _checked_output_folder(folder: Path, output: Path | None) -> Path:
     if output is None or in_bucket(output) or (output.exists() and not output.is_dir()):
         raise DemptError(f"{folder} is a folder, so --output must name a local folder too.")
     a, b = folder.resolve(), output.resolve()
@@ -177,7 +195,7 @@ def _check_folders(folder: Path, output: Path | None) -> None:
         raise DemptError(
             f"{output} overlaps {folder}, so it is also an input. Name another folder."
         )
-    check_output(b.with_name(f".{b.name}.resume"), [])
+    return output
 
 
 def _check_output_kind(text: InputFile, output: Path) -> None:
@@ -195,14 +213,14 @@ def _check_output_kind(text: InputFile, output: Path) -> None:
         )
 
 
-def _write(path: Path | None, blocks: Iterable[bytes]) -> None:
+def _write(stage: Stage, path: Path | None, blocks: Iterable[bytes]) -> None:
     """Writes to a file, gzipped if its name says so, or to standard output."""
     if path is None:
         sys.stdout.buffer.writelines(blocks)
         sys.stdout.buffer.flush()
         return
     packer = zlib.compressobj(wbits=31) if path.name.endswith(".gz") else None
-    with whole_file(path) as write:
+    with stage.open(path) as write:
         for block in blocks:
             write(packer.compress(block) if packer else block)
         write(packer.flush() if packer else b"")

@@ -1,4 +1,4 @@
-"""Sorts a folder's contents into the documents to translate, and all else, which is copied."""
+"""Sorts a folder's contents into documents to translate, entries to copy, and private ones."""
 
 import collections
 import os
@@ -6,34 +6,51 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from dempt_jax.errors import DemptError
+from dempt_jax.files import is_real_folder
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.common.stream import suffix
 from dempt_jax.formats.common.units import OtherLanguages
-from dempt_jax.formats.input_file import InputFile, files_in, open_member
+from dempt_jax.formats.input_file import InputFile, natural_order, open_member
 from dempt_jax.formats.registry import FORMATS, format_by_suffix, format_named, suffixes_of
+from dempt_jax.outputs import MANIFEST
 from dempt_jax.reporting import log
 from dempt_jax.text.languages import LANGUAGES, bare_language
+from dempt_jax.translation.privacy import Privacy
 
-#: A copy of these would make the output a second checkout.
-_VERSION_CONTROL = (".git", ".hg", ".svn")
+#: A copy of these would make the output a second checkout, or take the place of its manifest.
+_NEVER_COPIED = ".git", ".hg", ".svn", MANIFEST
 #: The paths of text files that are for programs, or are part of other people's packages.
 _FOR_PROGRAMS = re.compile(
     r"(?:^|/)(?:robots|ads|app-ads|security|CMakeLists|runtime|constraints|VERSION)\.txt$"
     r"|requirements[^/]*(?:/[^/]*)?\.txt$|\.LICENSE\.txt$|(?:^|/)node_modules/"
 )
-_KINDS_NAMED = 12
+_KINDS_NAMED, _ENTRIES_NAMED = 12, 50
 
 
-def sort_folder(folder: Path, chosen: str | None, side: Side) -> tuple[list[InputFile], list[Path]]:
-    """Returns the documents, and every other entry. `chosen` is the ending that follows `#`."""
+class Contents(NamedTuple):
+    """A folder's entries, by what becomes of them. A subfolder comes before what it holds."""
+
+    documents: list[InputFile]
+    copied: list[Path]
+    left_behind: list[Path]
+
+
+def sort_folder(folder: Path, chosen: str | None, side: Side, include: Sequence[str]) -> Contents:
+    """Sorts the entries. `chosen` is the ending that follows `#`, and `include` is `--include`."""
+    wanted, left_behind = list[Path](), list[Path]()
+    for path, is_wanted in _entries(folder, Path(), Privacy(folder, include)):
+        (wanted if is_wanted else left_behind).append(folder / path)
     endings = [chosen.lower().lstrip(".")] if chosen else [*suffixes_of("lines", "document")]
     endings += [bare_language(side.lang)] if side.lang and not chosen else []
     endings += [s for own in FORMATS if own.is_work and not chosen for s in own.suffixes]
     if side.options.format and format_named(side.options.format).kind == "corpus":
         endings += suffixes_of("corpus")
-    files = [path for path in files_in(folder) if not _links_within(path, folder)]
+    files = [path for path in wanted if path.is_file() and not _links_within(path, folder)]
+    files = [path for path in files if not _is_hidden(path.relative_to(folder))]
+    files.sort(key=natural_order)
     # Beside files with suffixes, one without is a script, a Makefile or the like.
     if any(suffix(path.name) for path in files):
         files = [path for path in files if suffix(path.name) or path.name.upper() == "README"]
@@ -41,13 +58,23 @@ def sort_folder(folder: Path, chosen: str | None, side: Side) -> tuple[list[Inpu
         f for f in files if suffix(f.name) in endings and _is_source(f.relative_to(folder), side)
     ]
     if not files:
-        raise DemptError(
+        message = (
             f"{folder} has no file that ends in .{', .'.join(filter(None, endings))}. Name the "
             f"ending to translate, as in '{folder}#tmx'."
         )
+        raise DemptError(f"{message} {describe_left_behind(folder, left_behind)}".strip())
     texts = list(filter(None, (_open(path, side) for path in files)))
     documents = {Path(text.file) for text in texts}
-    return texts, [path for path in _entries(folder) if path not in documents]
+    return Contents(texts, [path for path in wanted if path not in documents], left_behind)
+
+
+def describe_left_behind(folder: Path, entries: Sequence[Path]) -> str:
+    """Names the private entries, or returns nothing if there are none."""
+    names = [f"{path.relative_to(folder)}{'/' * is_real_folder(path)}" for path in entries]
+    more = len(names) - _ENTRIES_NAMED
+    listed = ", ".join(names[:_ENTRIES_NAMED]) + f" and {more:,} more" * (more > 0)
+    reason = "hidden, git-ignored, or linked to such a file or from outside the project"
+    return f"Left behind, as {reason}: {listed}. --include PATTERN takes any." * bool(names)
 
 
 def describe_copies(entries: Sequence[Path]) -> str:
@@ -58,12 +85,10 @@ def describe_copies(entries: Sequence[Path]) -> str:
     return ", ".join(named) + " and others" * (len(kinds) > _KINDS_NAMED)
 
 
-def copy_entry(path: Path, folder: Path, target: Path) -> None:
-    """Copies an entry with its mode. A link stays one, unless it leads to a file elsewhere."""
+def copy_file(path: Path, folder: Path, target: Path) -> None:
+    """Copies a file with its mode. A link stays one, unless it leads to a file elsewhere."""
     if path.is_symlink() and (_links_within(path, folder) or not path.is_file()):
         target.symlink_to(path.readlink())
-    elif path.is_dir():
-        target.mkdir(exist_ok=True)
     else:
         shutil.copy2(path, target)
 
@@ -91,12 +116,29 @@ def _open(path: Path, side: Side) -> InputFile | None:
         return None
 
 
-def _entries(folder: Path) -> Iterator[Path]:
-    """Yields the files, links and folders at any depth, hidden ones too."""
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if name not in _VERSION_CONTROL)
-        paths = (Path(parent, name) for name in (*folders, *sorted(names)))
-        yield from (path for path in paths if path.is_symlink() or path.is_file() or path.is_dir())
+def _entries(
+    folder: Path, parent: Path, privacy: Privacy, in_private: bool = False
+) -> Iterator[tuple[Path, bool]]:
+    """Yields the files, links and subfolders below `parent`, and whether each is wanted.
+
+    Their paths are relative to the folder. A private subfolder with nothing wanted is one entry.
+    """
+    for name in sorted(set(os.listdir(folder / parent)) - {*_NEVER_COPIED}):
+        relative, path = parent / name, folder / parent / name
+        is_private = (in_private or privacy.is_private(relative)) and not privacy.is_included(
+            relative
+        )
+        if not is_real_folder(path):
+            yield from [(relative, not is_private)] if path.is_symlink() or path.is_file() else []
+            continue
+        may_hold_wanted = not is_private or privacy.has_exceptions
+        inner = list(_entries(folder, relative, privacy, is_private)) if may_hold_wanted else []
+        is_wanted = not is_private or any(wanted for _, wanted in inner)
+        yield from [(relative, is_wanted), *(inner if is_wanted else ())]
+
+
+def _is_hidden(relative: Path) -> bool:
+    return any(part.startswith((".", "~$")) for part in relative.parts)
 
 
 def _links_within(path: Path, folder: Path) -> bool:

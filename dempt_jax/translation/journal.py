@@ -8,9 +8,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from dempt_jax.errors import DemptError
-from dempt_jax.files import cache_folder, in_bucket, is_device
-from dempt_jax.text.documents import Document
+from dempt_jax.files import cache_folder, in_bucket, is_device, make_folder
+from dempt_jax.text.documents import Document, kept_for
 from dempt_jax.translation.records import Result
+
+#: Part of every key. Raise it when what is stored, or how it is computed, changes.
+_VERSION = 2
 
 
 class Journal:
@@ -22,15 +25,21 @@ class Journal:
 
     def keys(self, documents: Sequence[Document], interdependent: bool) -> list[str]:
         """Makes each document's key. Random context makes them `interdependent`."""
-        others = key_of(documents) if interdependent else None
+        others = key_of(documents=[d.sentences for d in documents]) if interdependent else None
         return [
-            key_of(self._job_key, others and (others, i), d, *[d.kept] * any(d.kept))
-            for i, d in enumerate(documents)
+            key_of(
+                job=self._job_key,
+                sentences=document.sentences,
+                kept=[kept_for(document, s) for s in range(len(document))],
+                others=others,
+                place=number if interdependent else None,
+            )
+            for number, document in enumerate(documents)
         ]
 
     def get(self, key: str) -> list[Result] | None:
         found = self._execute("SELECT text FROM documents WHERE key = ?", key)
-        return [*map(Result.from_json, json.loads(found[0]))] if found else None
+        return [Result(*result) for result in json.loads(found[0])] if found else None
 
     def put(self, key: str, translation: Sequence[Result]) -> None:
         self._execute("REPLACE INTO documents VALUES (?, ?)", key, json.dumps(list(translation)))
@@ -52,8 +61,10 @@ class Journal:
             ) from error
 
 
-def key_of(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
+def key_of(**parts: object) -> str:
+    """Hashes named values, which must be JSON's."""
+    text = json.dumps({"version": _VERSION, **parts}, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 @contextlib.contextmanager
@@ -64,9 +75,10 @@ def journal_for(output: Path | None, job_key: str = "") -> Iterator[Journal]:
     """
     path = None
     if output and in_bucket(output):
-        path = folder / key_of(str(output)) if (folder := cache_folder("jobs")) else None
+        path = folder / key_of(output=str(output)) if (folder := cache_folder("jobs")) else None
     elif output and not is_device(output):
         path = output.resolve().with_name(f".{output.resolve().name}.resume")
+        make_folder(path.parent)
     journal, whole = Journal(path, job_key), False
     try:
         yield journal

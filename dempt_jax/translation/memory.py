@@ -3,36 +3,39 @@
 import collections
 import contextlib
 import functools
-import hashlib
 import itertools
-import os
 import sqlite3
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
 
+import filelock
 import regex
-from rapidfuzz import fuzz, process
 
-from dempt_jax.config.schema import FileOptions
 from dempt_jax.errors import DemptError
-from dempt_jax.files import cache_folder
+from dempt_jax.files import as_path, cache_folder
 from dempt_jax.formats.common.pieces import Side
+from dempt_jax.formats.common.stream import Stream
 from dempt_jax.formats.corpus import open_pair
-from dempt_jax.formats.input_file import InputFile
-from dempt_jax.formats.outlines import Outline, align_outlines, selected_sentences
+from dempt_jax.formats.input_file import InputFile, split_name
+from dempt_jax.formats.outlines import Outline, align_outlines, selected, selected_sentences
 from dempt_jax.reporting import log
-from dempt_jax.text.documents import as_one_line, clean
+from dempt_jax.text.documents import as_one_line
 from dempt_jax.text.languages import LETTER, UNSPACED
 from dempt_jax.translation.journal import key_of
+from dempt_jax.translation.matching import (
+    Entry,
+    Exact,
+    Query,
+    best_match,
+    choose,
+    normalised,
+    text_hash,
+)
 from dempt_jax.translation.records import Match
 
-#: The least likeness of a close match, from 0 to 1.
-CLOSE = 0.6
-
-_VERSION = 1  # Of the index, which is only a cache.
+_VERSION = 2  # Of the index, which is only a cache.
 #: Without spaces, each two neighbouring characters serve as a word.
 _WORD = regex.compile(rf"({LETTER}+)|(?=([{UNSPACED}]{{2}}))")
 #: How many entries of the rarest words are read, and how many units are then compared in full.
@@ -40,27 +43,23 @@ _ENTRIES, _COMPARED = 4000, 100
 _LONGEST = 2000  # Characters. A longer sentence has only exact matches.
 
 _SCHEMA = """
-CREATE TABLE units (source TEXT, target TEXT, own INTEGER, before INTEGER, after INTEGER);
+CREATE TABLE units (
+    source TEXT, hash INTEGER, target TEXT, before INTEGER, after INTEGER,
+    msgctxt TEXT, form INTEGER
+);
 CREATE VIRTUAL TABLE words USING fts5(text, content='', detail=none, columnsize=0, tokenize=ascii);
 """
 _INDEXES = """
-CREATE INDEX by_before ON units (own, before);
-CREATE INDEX by_after ON units (own, after);
+CREATE INDEX by_hash ON units (hash);
 INSERT INTO words (words) VALUES ('optimize');
 CREATE VIRTUAL TABLE temp.vocabulary USING fts5vocab(main, words, row);
 CREATE TABLE counts (word TEXT PRIMARY KEY, units INTEGER) WITHOUT ROWID;
 INSERT INTO counts SELECT term, doc FROM vocabulary;
 """
-#: An exact match with both of a sentence's neighbours is best, then one with either.
-_EXACT = "before = :before AND after = :after", "before = :before", "after = :after", "1"
-
-
-class Matcher(Protocol):
-    """What translation asks of a memory."""
-
-    def exact(self, sentence: str, before: str = "", after: str = "") -> str | None: ...
-
-    def closest(self, sentence: str) -> Match | None: ...
+_ENTRIES_OF_SOURCE = """
+SELECT target, before, after, msgctxt, form FROM units WHERE hash = ? AND source = ?
+GROUP BY target, before, after, msgctxt, form ORDER BY max(rowid)
+"""
 
 
 class Memory:
@@ -77,53 +76,49 @@ class Memory:
             check_same_thread=False,
         )
         self._lock, self._cached = threading.Lock(), functools.lru_cache(1 << 14)(self._closest)
+        self._entries = functools.lru_cache(1 << 10)(self._read_entries)
 
     @classmethod
     def open(cls, files: Sequence[str], side: Side) -> "Memory":
         """Opens a source and a target, or one file with both. It is indexed if it is new."""
         if not 1 <= len(files) <= 2:
             raise DemptError("A memory is a source and a target, or one file with both.")
-        # Of the flags for reading files, only the encoding applies to it.
-        own = Side(
-            "source",
-            side.source_lang,
-            side.target_lang,
-            FileOptions(encoding=side.options.encoding),
-        )
-        texts = open_pair(files[0], files[1] if len(files) > 1 else None, own)
-        digest = key_of(_VERSION, *(text.identity() for text in texts))
+        # The flags for reading files describe the input, not the memory.
+        side = Side("source", side.source_lang, side.target_lang, as_memory=True)
+        for file, _ in map(split_name, files):
+            if as_path(file).is_file() and Stream(file).is_blank():
+                raise DemptError(f"The memory {file} is empty.")
+        texts = open_pair(files[0], files[1] if len(files) > 1 else None, side)
+        digest = key_of(index=_VERSION, files=[text.identity() for text in texts])
         with contextlib.ExitStack() as stack:
             folder = cache_folder("memories") or Path(
                 stack.enter_context(tempfile.TemporaryDirectory())
             )
-            if not (index := folder.absolute() / f"{digest}.sqlite").exists():
-                log.info(f"Indexing {texts[0].name}, once.")
-                _build(index, _units(texts))
-            return cls(index, digest)
+            _index_once(index := folder.absolute() / f"{digest}.sqlite", texts)
+            memory = cls(index, digest)
+        if not memory._database.execute("SELECT 1 FROM units LIMIT 1").fetchone():
+            if texts[0].format.name != "review":
+                raise DemptError(f"The memory {texts[0].name} has no translated sentences.")
+            log.warning(f"The memory {texts[0].name} has no approved sentences yet.")
+        return memory
 
-    def exact(self, sentence: str, before: str = "", after: str = "") -> str | None:
-        """Returns the translation of this very sentence: the latest with the same neighbours."""
-        texts = {"own": sentence, "before": before, "after": after}
-        values = {name: _hash(text) for name, text in texts.items()} | {"source": _normal(sentence)}
-        for condition in _EXACT:
-            query = (
-                f"SELECT target FROM units WHERE own = :own AND source = :source AND {condition}"
-            )
-            with self._lock:
-                found = self._database.execute(
-                    f"{query} ORDER BY rowid DESC LIMIT 1", values
-                ).fetchone()
-            if found:
-                return str(found[0])
-        return None
+    def exact(self, query: Query) -> Exact | None:
+        """Returns the translation of this very sentence, as `matching.choose` picks it."""
+        with self._lock:
+            entries = self._entries(normalised(query.source))
+        return choose(query, entries) if entries else None
 
     def closest(self, sentence: str) -> Match | None:
         """Returns the unit whose source is most like the sentence, if it is `CLOSE`."""
         with self._lock:
             return self._cached(sentence)
 
+    def _read_entries(self, source: str) -> list[Entry]:
+        rows = self._database.execute(_ENTRIES_OF_SOURCE, [text_hash(source), source])
+        return [Entry(*row) for row in rows]
+
     def _closest(self, sentence: str) -> Match | None:
-        sentence = _normal(sentence)
+        sentence = normalised(sentence)
         numbers = self._candidates(sentence) if len(sentence) <= _LONGEST else []
         query = f"SELECT source, target FROM units WHERE rowid IN ({', '.join('?' * len(numbers))})"
         units = self._database.execute(f"{query} ORDER BY rowid DESC", numbers).fetchall()
@@ -146,38 +141,52 @@ class Memory:
         return [number for number, _ in votes.most_common(_COMPARED)]
 
 
-def best_match(sentence: str, units: Sequence[tuple[str, str]]) -> Match | None:
-    """Returns the first of the pairs whose source is most like the sentence, if it is `CLOSE`."""
-    sources = [source for source, _ in units]
-    best = process.extractOne(sentence, sources, scorer=fuzz.ratio, score_cutoff=100 * CLOSE)
-    return Match(best[0], units[best[2]][1], round(best[1] / 100, 3)) if best else None
-
-
-def _units(texts: Sequence[InputFile]) -> Iterator[tuple[str, str, int, int, int]]:
-    """Yields each pair with both sides, and the hashes of its source and of the neighbours."""
+def _units(texts: Sequence[InputFile]) -> Iterator[tuple[str, Entry]]:
+    """Yields each source that has a translation, with its entry."""
     selections = align_outlines(texts, [Outline.of(text.pieces(limited=False)) for text in texts])
-    pairs = zip(*map(selected_sentences, texts, selections), strict=True)
-    hashed = ((_normal(source), as_one_line(target), _hash(source)) for source, target in pairs)
-    ends, nothing = set(selections[0].ends.tolist()), _hash("")
-    before, padded = nothing, itertools.chain(hashed, [("", "", nothing)])
-    for number, ((source, target, own), (*_, after)) in enumerate(itertools.pairwise(padded), 1):
+    sources, targets = map(selected_sentences, texts, selections)
+    annotations = selected(texts[0].annotations(), selections[0])
+    hashed = ((normalised(source), text_hash(source)) for source in sources)
+    ends, nothing = set(selections[0].ends.tolist()), text_hash("")
+    before, neighbours = nothing, itertools.pairwise(itertools.chain(hashed, [("", nothing)]))
+    rows = zip(neighbours, targets, annotations, strict=True)
+    for number, (((source, source_hash), (_, after)), target, about) in enumerate(rows, start=1):
         if source and target:
-            yield source, target, own, before, nothing if number in ends else after
-        before = nothing if number in ends else own
+            after = nothing if number in ends else after
+            yield (
+                source,
+                Entry(as_one_line(target), before, after, about.msgctxt, about.plural_form),
+            )
+        before = nothing if number in ends else source_hash
 
 
-def _build(index: Path, units: Iterable[tuple[str, str, int, int, int]]) -> None:
+def _index_once(index: Path, texts: Sequence[InputFile]) -> None:
+    """Builds the index if it is missing, and removes what killed processes left unfinished.
+
+    One process builds at a time, so any unfinished index is abandoned once the lock is held.
+    """
+    lock = filelock.FileLock(index.with_name("lock"), blocking=not index.exists())
+    with contextlib.suppress(filelock.Timeout), lock:
+        for abandoned in index.parent.glob("*.partial"):
+            abandoned.unlink()
+        if not index.exists():
+            log.info(f"Indexing {texts[0].name}, once.")
+            _build(index, _units(texts))
+
+
+def _build(index: Path, units: Iterable[tuple[str, Entry]]) -> None:
     """Writes the index under another name first, so that only a whole one is ever found."""
-    partial = index.with_suffix(f".{os.getpid()}.partial")
+    partial = index.with_suffix(".partial")
     try:
         with contextlib.closing(sqlite3.connect(partial)) as database:
             database.create_function("words_of", 1, lambda text: " ".join(_words(text[:_LONGEST])))
             database.executescript(f"PRAGMA journal_mode = OFF; {_SCHEMA}")
-            database.executemany("INSERT INTO units VALUES (?, ?, ?, ?, ?)", units)
+            rows = ((source, text_hash(source), *entry) for source, entry in units)
+            database.executemany("INSERT INTO units VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
             # A source that comes again is indexed once, with its latest translation.
             database.execute(
                 "INSERT INTO words (rowid, text) SELECT rowid, words_of(source) FROM units "
-                "WHERE rowid IN (SELECT max(rowid) FROM units GROUP BY own)"
+                "WHERE rowid IN (SELECT max(rowid) FROM units GROUP BY hash)"
             )
             database.executescript(_INDEXES)
         partial.replace(index)
@@ -185,14 +194,6 @@ def _build(index: Path, units: Iterable[tuple[str, str, int, int, int]]) -> None
         raise DemptError(f"Cannot index the memory in {index.parent}: {error}.") from error
     finally:
         partial.unlink(missing_ok=True)
-
-
-def _normal(text: str) -> str:
-    return " ".join(clean(text).split())
-
-
-def _hash(text: str) -> int:
-    return int.from_bytes(hashlib.blake2b(_normal(text).encode(), digest_size=7).digest())
 
 
 def _words(text: str) -> set[str]:

@@ -3,7 +3,7 @@
 import collections
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import jax
 
@@ -37,7 +37,7 @@ def translate_job(
     # Random context comes from the whole input, which is therefore one batch.
     whole = model.settings.context.origin == "random"
     size, leader = math.inf if whole else BATCH * jax.process_count(), hosts.is_leader()
-    key = _job_key(model, config, glossary) + (memory.digest if memory else "")
+    key = _job_key(model, config, glossary, memory)
     with journal_for(job.output if leader else None, key) as journal:
         translator = DocumentTranslator(model, config, glossary, progress, journal, memory)
         summary = FlagSummary()
@@ -58,7 +58,8 @@ def translate_string(
 
     It also returns the record of each sentence.
     """
-    file = InputFile("the text", replace(side, translating=True), text.replace("\0", "").encode())
+    side = replace(side.with_encoding("utf-8"), translating=True, guess_column=False)
+    file = InputFile("the text", side, text.replace("\0", "").encode())
     pieces = (FilePiece(0, piece) for piece in file.pieces())
     results = [(i.piece, own) for i, own in translate_pieces(pieces, translator.records, math.inf)]
     blocks = file.write((piece, [r.translation for r in own]) for piece, own in results)
@@ -75,11 +76,17 @@ def _counted(
         yield item, records
 
 
-def _job_key(model: Model, config: DecodeConfig, glossary: Glossary | None) -> str:
+def _job_key(
+    model: Model, config: DecodeConfig, glossary: Glossary | None, memory: Memory | None
+) -> str:
     """Hashes everything but the text that a translation depends on."""
-    terms = sorted(glossary.entries.items()) if glossary else None
-    dtypes = sorted({str(leaf.dtype) for leaf in jax.tree.leaves(model.network)})
-    search = replace(config, batch_size=None)
-    parts = model.digest(), model.settings, model.network.dtype, dtypes, search, terms
-    paragraphs = [True] * (model.example_builder.grouping == "paragraphs")
-    return key_of(*parts, *config.extras.items(), *paragraphs)
+    return key_of(
+        adapter=model.digest(),
+        settings=asdict(model.settings),
+        prompted=model.prompted,
+        compute_dtype=str(model.network.dtype),
+        weight_dtypes=sorted({str(leaf.dtype) for leaf in jax.tree.leaves(model.network)}),
+        search=asdict(replace(config, batch_size=None)),  # No translation depends on its batch.
+        glossary=sorted(glossary.entries.items()) if glossary else None,
+        memory=memory.digest if memory else None,
+    )

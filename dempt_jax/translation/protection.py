@@ -10,11 +10,11 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from dempt_jax.formats.common.inline import BLOCK_TAG, Atom, Gap, Node, address, paired, parse_items
+from dempt_jax.formats.common.inline import BLOCK_TAG, Atom, Gap, Node, paired, parse_items
 from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.reporting import Advance, scaled
-from dempt_jax.text.documents import Document, as_one_line, kept_for, line_of
+from dempt_jax.text.documents import Document, annotation_for, as_one_line, kept_for, line_of
 from dempt_jax.text.protected import Item, conform, find_items, in_source_order
 from dempt_jax.translation.checks import Checks
 from dempt_jax.translation.records import FLAGS, Candidate, Placed, Record
@@ -22,6 +22,7 @@ from dempt_jax.translation.records import FLAGS, Candidate, Placed, Record
 #: Yields the record of each of the documents' sentences once, in any order.
 TranslateSentences = Callable[[Sequence[Document], Advance], Iterator[Placed]]
 _Place = tuple[int, int]
+_ADDRESS_SHOWN = 40  # The model sees this much of an address. More would only cost tokens.
 
 
 def protected_records(
@@ -130,8 +131,16 @@ def _node(item: Item) -> Node:
     if item.kind == "syntax" or BLOCK_TAG.match(item.text):
         return Gap(item.text, "stop")
     if item.kind == "address":
-        return address(item.text)
+        return _address(item.text)
     return Atom(item.text, item.text if item.kind == "placeholder" else "")
+
+
+def _address(raw: str) -> Atom:
+    """Returns an atom for a web or mail address, of which the model sees at most the start."""
+    if len(raw) <= _ADDRESS_SHOWN:
+        return Atom(raw, raw)
+    start = raw[:_ADDRESS_SHOWN].rpartition("/")[0]
+    return Atom(raw, start if "." in start else raw[:100])
 
 
 def _sentences(document: Document, segments: Sequence[_Segment]) -> Document:
@@ -139,4 +148,6 @@ def _sentences(document: Document, segments: Sequence[_Segment]) -> Document:
     owned = [(s, text) for s, segment in enumerate(segments) for text in segment.piece.sentences]
     lines = [line for s, _ in owned if (line := line_of(document, s)) is not None]
     kept = [kept_for(document, s) for s, _ in owned]
-    return replace(document, sentences=[text for _, text in owned], lines=lines, kept=kept)
+    annotations = [annotation_for(document, s) for s, _ in owned]
+    sentences = [text for _, text in owned]
+    return replace(document, sentences=sentences, lines=lines, kept=kept, annotations=annotations)

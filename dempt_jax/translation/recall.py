@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from dempt_jax.reporting import Advance
-from dempt_jax.text.documents import Document, kept_for
-from dempt_jax.translation.memory import Matcher
+from dempt_jax.text.documents import Document, annotation_for, kept_for
+from dempt_jax.translation.checks import placeholders_differ
+from dempt_jax.translation.matching import Exact, Matcher, Query
 from dempt_jax.translation.protection import TranslateSentences
-from dempt_jax.translation.records import Match, Placed, Record
+from dempt_jax.translation.records import Match, Placed, Record, with_flags
 
 
 def with_memory(memory: Matcher | None, translate: TranslateSentences) -> TranslateSentences:
@@ -16,20 +17,32 @@ def with_memory(memory: Matcher | None, translate: TranslateSentences) -> Transl
         return translate
 
     def recalled(documents: Sequence[Document], progress: Advance) -> Iterator[Placed]:
-        filled = [replace(d, kept=list(_known(d, memory))) for d in documents]
-        for d, s, record in translate(filled, progress):
-            yield d, s, record if kept_for(documents[d], s) else _matched(record, memory)
+        matches = [list(_exact_matches(document, memory)) for document in documents]
+        for d, s, record in translate([*map(_filled, documents, matches)], progress):
+            if exact := matches[d][s]:
+                yield d, s, _from_memory(record, exact)
+            elif record.origin in ("kept", "memory"):
+                yield d, s, record
+            else:
+                yield d, s, replace(record, match=memory.closest(record.source))
 
     return recalled
 
 
-def _known(document: Document, memory: Matcher) -> Iterator[str | None]:
+def _exact_matches(document: Document, memory: Matcher) -> Iterator[Exact | None]:
+    """Yields each sentence's match. One that would break a program gives way to the model."""
     padded = ["", *document, ""]
     for s, sentence in enumerate(document):
-        yield kept_for(document, s) or memory.exact(sentence, padded[s], padded[s + 2])
+        query = Query(sentence, padded[s], padded[s + 2], annotation_for(document, s))
+        exact = None if kept_for(document, s) else memory.exact(query)
+        yield None if exact and placeholders_differ(sentence, exact.translation) else exact
 
 
-def _matched(record: Record, memory: Matcher) -> Record:
-    if record.origin in ("kept", "memory"):
-        return replace(record, origin="memory", match=Match(record.source, record.translation, 1.0))
-    return replace(record, match=memory.closest(record.source))
+def _filled(document: Document, matches: Sequence[Exact | None]) -> Document:
+    kept = [m.translation if m else kept_for(document, s) for s, m in enumerate(matches)]
+    return replace(document, kept=kept)
+
+
+def _from_memory(record: Record, exact: Exact) -> Record:
+    record = replace(record, origin="memory", match=Match(record.source, record.translation, 1.0))
+    return with_flags(record, "ambiguous") if exact.ambiguous else record

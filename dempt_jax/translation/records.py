@@ -4,13 +4,21 @@ import collections
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 from dempt_jax.reporting import log
 from dempt_jax.text.documents import Document
 
 Flag = Literal[
-    "number", "placeholder", "address", "term", "loop", "length", "empty", "untranslated"
+    "number",
+    "placeholder",
+    "address",
+    "term",
+    "loop",
+    "length",
+    "empty",
+    "untranslated",
+    "ambiguous",
 ]
 FLAGS: tuple[Flag, ...] = get_args(Flag)
 
@@ -56,6 +64,11 @@ class Record:
         """Returns the report's line. It escapes whatever any reader might take for a line break."""
         line = json.dumps(asdict(self), ensure_ascii=False)
         return line.translate({c: f"\\u{c:04x}" for c in (0x85, 0x2028, 0x2029)}) + "\n"
+
+
+def with_flags(record: Record, *flags: Flag) -> Record:
+    """Returns the record with these flags too, in the usual order."""
+    return replace(record, flags=tuple(flag for flag in FLAGS if flag in (*record.flags, *flags)))
 
 
 #: A record after the numbers of its document and of its sentence.
@@ -108,8 +121,3 @@ class Result(NamedTuple):
     cut: bool = False
     #: Each candidate's text and log-probability.
     candidates: Sequence[tuple[str, float]] = ()
-
-    @classmethod
-    def from_json(cls, stored: Any) -> "Result":
-        """Reads a result that went through JSON. An older journal has only the text."""
-        return cls(stored) if isinstance(stored, str) else cls(*stored)

@@ -121,7 +121,7 @@ def test_chinese_sentences_are_joined_without_a_space(dempt):
     [
         ("--links=a.en", ["also an input"]),
         ("--source=out/corpus.fr", ["also an input"]),
-        ("--links=out/../out/corpus.fr", ["a file of the corpus"]),
+        ("--links=out/../out/corpus.fr", ["two outputs"]),
         ("--target=a.fr", ["both the source and the target"]),
         ("--target=out", ["two files or two folders"]),
         ("--target=empty.en", ["empty.en has no text"]),

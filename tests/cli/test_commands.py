@@ -83,8 +83,8 @@ def test_decode_fast_sets_the_approximations_that_no_flag_does(dempt, model_fold
         for extra in [], ["--fast", "--prune=9", "--context-policy=disjoint"]:
             assert dempt("decode", "--model", model_folder, "--input", corpus[0], *extra)[0] == 0
     (_, _, exact, *_), (_, model, fast, *_) = (call.args for call in job.call_args_list)
-    assert exact.extras == {"raw": True}  # From the model folder.
-    assert fast.extras == exact.extras | FAST_SEARCH | {"prune": 9}
+    assert (exact.raw, exact.prune, exact.shortlist) == (True, None, None)  # From the model folder.
+    assert vars(fast) == vars(exact) | FAST_SEARCH | {"prune": 9}
     assert model.settings.context.policy == "disjoint"
 
 

@@ -127,7 +127,7 @@ def test_refusals_and_warnings(evaluate, tmp_path, monkeypatch):
         (["--names", "a", "b"], "one name for each"),
     ]:
         assert_refused(evaluate(sides[:1], sides[1:], *flags), words)
-    assert "--target-lang" in evaluate(sides[:1], sides[1:])[2]
+    assert_refused(evaluate(sides[:1], sides[1:]), "--target-lang")
 
 
 @pytest.mark.parametrize("by_glossary", [False, True])
@@ -178,3 +178,22 @@ def test_thai_bleu_counts_characters(evaluate):
     truth, system = documents("แมวนอนอยู่บนโต๊ะ"), documents("แมวนอนอยู่ใต้โต๊ะ")
     found = json.loads(evaluate([truth], [system], "--json", "--target-lang", "th")[1])
     assert found["systems"][0]["scores"]["bleu"] > 50 and "tok:char" in found["signatures"]["bleu"]
+
+
+def test_degenerate_output_is_not_consistent(evaluate):
+    source, truth = (read_documents(SAMPLE / f"train.{lang}") for lang in ("fr", "en"))
+
+    def each(function):
+        return [Document([*map(function, document)]) for document in truth]
+
+    degenerate = [
+        source,
+        each(lambda s: "house " * len(s.split())),
+        each(lambda _: "the"),
+        each(lambda _: "The committee will publish its annual findings before the end of March."),
+    ]
+    flags = "--metrics=ltcr", "--json", "--resamples=0", "--source", SAMPLE / "train.fr"
+    reference, *others = json.loads(evaluate([truth], [truth, *degenerate], *flags)[1])["systems"]
+    assert all(other["scores"]["ltcr"] < reference["scores"]["ltcr"] for other in others)
+    coverage = [system["more"]["LTCR coverage, %"] for system in (reference, *others)]
+    assert coverage[0] == 100 and max(coverage[1:]) < 5

@@ -100,7 +100,7 @@ def test_a_grid_is_tuned_run_once_and_goes_on_after_a_failure(dempt, write_grid,
     assert all(report["pairs"][0]["rows"][1]["tokens"])
 
     started.clear()
-    (tmp_path / "terms").write_text("")
+    (tmp_path / "terms").write_text("absent\tmissing\n")
     assert dempt(*arguments, "--report-only")[0] == 0 and not started
     assert dempt(*arguments)[0] == 0
     assert [step[0] for step in started if step[0] != "analyze"] == ["decode", "decode", "evaluate"]
@@ -262,3 +262,32 @@ def test_a_run_is_redone_if_its_start_was_trained_again(write_grid, model_folder
     tensors = load_file(start / "model.safetensors")
     save_file({name: x + 1 for name, x in tensors.items()}, start / "model.safetensors")
     assert folder() != first
+
+
+@pytest.mark.parametrize("recorded", [True, False], ids=["now", "before there was a record"])
+def test_a_backbone_that_changes_runs_again(dempt, started, tmp_path, monkeypatch, recorded):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/released/v2", tmp_path / "copy"))
+    arguments = "experiment", "--config=grid.py", "--workdir=experiment"
+    if recorded:
+        assert dempt(*arguments)[0] == 0 and not started
+    weights = load_file("backbone/model.safetensors")
+    weights["model.norm.weight"] = -weights["model.norm.weight"]
+    save_file(weights, "backbone/model.safetensors")
+    assert dempt(*arguments)[0] == 0
+    assert [step[0] for step in started] == ["decode", "train", "decode", "evaluate"]
+    assert dempt(*arguments)[0] == 0 and len(started) == 4
+
+
+def test_an_edited_table_is_kept(dempt, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/released/v2", tmp_path / "copy"))
+    arguments = "experiment", "--config=grid.py", "--workdir=experiment"
+    (table := tmp_path / "copy/experiment/results.tex").write_text("As an earlier release left it.")
+    assert dempt(*arguments)[0] == 0
+    table.write_text("Polished.")
+    assert_refused(dempt(*arguments), "results.tex", "--overwrite")
+    assert table.read_text() == "Polished." and dempt(*arguments, "--overwrite")[0] == 0
+
+
+def test_a_systems_own_size_of_context_must_suit_it(dempt, write_grid):
+    arguments = write_grid(systems={"mt_lora": {"context.tokens": 64}})
+    assert_refused(dempt(*arguments, "--check"), "context.tokens=64", "mt_lora")

@@ -94,12 +94,14 @@ def test_quotation_marks_in_a_published_tsv_join_no_rows():
 
 
 @pytest.mark.parametrize("declared", ["UTF-8", "ISO-8859-2"])
-def test_an_encoding_may_be_named_for_xml_that_is_not_as_it_declares(tmp_path, declared):
+def test_xml_is_as_it_declares_unless_an_encoding_is_named(tmp_path, declared):
     word, written = ("Été", "cp1252") if declared == "UTF-8" else ("Čaj", declared)
     (path := tmp_path / "a.xml").write_text(
         f'<?xml version="1.0" encoding="{declared}"?>{_DOC.format(word)}', written
     )
-    assert read_documents(path, encoding="cp1252") == [Document([word])]
+    assert read_documents(path, encoding="cp1252" if declared == "UTF-8" else None) == [
+        Document([word])
+    ]
 
 
 def test_equal_totals_in_unequal_documents_are_refused(tmp_path):

@@ -59,7 +59,7 @@ def test_a_page_states_its_encoding(tmp_path):
     page = '<html lang="en"><meta charset="windows-1252"><p>Été'
     (tmp_path / "a").write_text(page, "cp1252")
     assert list(read_documents(tmp_path / "a")[0]) == ["Été"]
-    assert rewritten(page, "html") == page.replace("windows-1252", "utf-8")
+    assert rewritten(page.encode("cp1252"), "html") == page.replace("windows-1252", "utf-8")
 
 
 @given(st.lists(st.sampled_from(["<script>", "</p>", '"', "'", "&lt", " ", "<!--", "a", "=", ">"])))

@@ -1,7 +1,7 @@
 """What a release wrote must keep opening, and what it offered must keep working.
 
-`make.py` wrote each `v*` folder with that release's code. Never remake one. Its `systems/` has a
-work folder for each system, stopped after step 2 of 4. Beside each, `expected.json` has what the
+`make.py` wrote each `v*` folder with that release's code. Never remake one. Their `systems/` have
+a work folder for each system, stopped after step 2 of 4. Beside each, `expected.json` has what the
 release scored and translated with that model, and the losses of an unbroken run. `v1/work` is a
 DeMPT folder from before most config keys existed.
 """
@@ -51,12 +51,15 @@ def test_the_model_scores_and_translates_as_it_did(run):
     logprobs = [score.logprob for score in translator.score(sources, read_documents("a.en"))]
     assert logprobs == pytest.approx(expected["logprobs"], abs=1e-3)
     if "translations" in expected:
-        assert [*map(list, translator.translate(sources, raw=True))] == expected["translations"]
+        raw = Path.cwd().name == "v1"  # That release had no second search.
+        assert [*map(list, translator.translate(sources, raw=raw))] == expected["translations"]
 
 
 def test_the_run_goes_on_as_it_did(dempt, run):
     work, expected = run
-    status, _, messages = dempt("train", *flags(expected["keys"]), f"--workdir={work}")
+    status, _, messages = dempt(
+        "train", *flags(expected["keys"], exactly=True), f"--workdir={work}"
+    )
     assert status == 0 and "Resuming after step 2 " in messages
     losses = [line["loss"] for line in json_lines((work / "metrics.jsonl").read_text())]
     assert losses == pytest.approx(expected["losses"], abs=1e-4)

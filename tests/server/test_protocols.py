@@ -220,8 +220,9 @@ def test_a_request_or_the_server_names_a_files_encoding(start):
     server = start()
     assert "the option encoding cp1252" in translated(server, "cp1252")
     assert translated(server, "cp1252", encoding="cp1252") == "ÉTÉ."
+    start.stop_all()
     server = start(encoding="cp1252")
-    assert translated(server, "cp1252") == translated(server, "utf-8") == "ÉTÉ."
+    assert translated(server, "cp1252") == translated(server, "utf-8", encoding="utf-8") == "ÉTÉ."
 
 
 @pytest.mark.parametrize(("wanted", "status"), [("HTM", 200), ("html", 200), ("docx", 400)])

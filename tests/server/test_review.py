@@ -12,6 +12,7 @@ from dempt_jax import DemptError, Translator, read_documents
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.corpus import read_parallel
 from dempt_jax.server import drafts
+from dempt_jax.translation.matching import Query
 from dempt_jax.translation.memory import Memory
 from tests.support.commands import assert_refused, flags
 from tests.support.server import until
@@ -241,20 +242,21 @@ def test_the_store_is_a_corpus_and_a_memory(approvals, model):
         ["It is <faim> & dry."],
     ]
     assert Translator(model).translate(["Il rêve."], memory=approvals) == ["It dreams."]
-    assert (
-        Memory.open([str(approvals)], Side("source", "en", "fr")).exact("It dreams.") == "Il rêve."
-    )
+    backwards = Memory.open([str(approvals)], Side("source", "en", "fr"))
+    assert backwards.exact(Query("It dreams.")).translation == "Il rêve."
     with pytest.raises(DemptError, match="no approvals in de and en, only fr to en"):
         Memory.open([str(approvals)], Side("source", "de", "en"))
 
 
 def test_a_memory_follows_the_store_from_its_empty_start(server):
     def found():
-        return Memory.open([str(server.store.path)], Side("source", "fr", "en")).exact("Oui.")
+        return Memory.open([str(server.store.path)], Side("source", "fr", "en")).exact(
+            Query("Oui.")
+        )
 
     assert found() is None
     server.save(server.add("Oui."), 0, "Yes.", approved=True)
-    assert found() == "Yes."
+    assert found().translation == "Yes."
 
 
 def test_train_reads_the_store(approvals, dempt, keys, tmp_path):
@@ -277,6 +279,6 @@ def test_the_store_exports_as_tmx(approvals, server, dempt, tmp_path):
 def test_a_later_format_is_refused(approvals, dempt, model_folder, tmp_path):
     later = tmp_path / "later.sqlite"
     later.write_bytes(approvals.read_bytes())
-    sqlite3.connect(later).execute("PRAGMA user_version = 2").connection.close()
-    assert_refused(dempt("export", "--store", later, "--output", tmp_path / "a.tmx"), "version 2")
+    sqlite3.connect(later).execute("PRAGMA user_version = 3").connection.close()
+    assert_refused(dempt("export", "--store", later, "--output", tmp_path / "a.tmx"), "version 3")
     assert_refused(dempt("serve", "--model", model_folder, "--port=0", "--store", later), "Upgrade")

@@ -35,7 +35,10 @@ def in_subprocess(name, *arguments, stdin="", prelude="", **environment):
     )
 
 
-def flags(keys):
+def flags(keys, exactly=False):
+    """Unless `exactly`, a system that reads no context is spared the tests' usual size of it."""
+    if not exactly and keys.get("system") in ("mt_lora", "mt_pt", "msp", "transformer"):
+        keys = {key: value for key, value in keys.items() if key != "context.tokens"}
     return ["--config=base", *(f"--config.{key}={value}" for key, value in keys.items())]
 
 

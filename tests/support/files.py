@@ -39,7 +39,8 @@ def by_sentence(function):
 
 def rewritten(text, format, function=str, **changes):
     own = replace(side(format=format), **{"translating": True} | changes)
-    items = (FilePiece(0, p) for p in InputFile("x", own, text.encode()).pieces())
+    content = text if isinstance(text, bytes) else text.encode()
+    items = (FilePiece(0, p) for p in InputFile("x", own, content).pieces())
     results = translate_pieces(items, by_sentence(function))
     return "".join(item.piece.render(own) for item, own in results)
 

@@ -5,12 +5,13 @@ import pytest
 
 from dempt_jax import DemptError
 from dempt_jax.artifacts.options import apply_options
+from dempt_jax.config.loading import keys_set_with_system, run_file
 from dempt_jax.config.parsing import build
 from dempt_jax.config.schema import Options
 from dempt_jax.systems import SYSTEMS
-from dempt_jax.systems.rules import resolve_for_training
+from dempt_jax.systems.rules import refuse_unused_context, resolve_for_training
 from dempt_jax.training.config import load_config
-from tests.support.commands import flags
+from tests.support.commands import ROOT, assert_refused, flags
 
 MANY = {"system": "cmt_pt", "context.many_to_many": True}
 
@@ -75,3 +76,32 @@ def test_options_that_do_not_suit_the_model(model, keys, options, words):
     sections = {name: getattr(config, name) for name in ("system", "context", "heads")}
     with pytest.raises(DemptError, match=re.escape(words)):
         apply_options(replace(model.settings, **sections), build(Options, options))
+
+
+@pytest.mark.parametrize("key", ["context.tokens", "context.sentences"])
+@pytest.mark.parametrize("system", ["mt_lora", "mt_pt", "msp", "transformer"])
+def test_a_size_of_context_is_refused_where_none_is_read(dempt, tmp_path, system, key):
+    program = f"c = dempt_jax.preset('dempt'); c.system = {system!r}; c.{key} = 128; return c"
+    (tmp_path / "a.py").write_text(f"import dempt_jax\ndef get_config(): {program}")
+    for config in (
+        flags({"system": system, key: 256}, exactly=True),
+        ["--config", tmp_path / "a.py"],
+    ):
+        assert_refused(dempt("train", *config, "--workdir", tmp_path / "work"), key, system)
+    assert not (tmp_path / "work").exists()
+
+
+def test_a_size_that_came_before_the_system_is_not_the_users(tmp_path):
+    program = "c = dempt_jax.preset('dempt'); c.system = 'mt_lora'; return c"
+    (tmp_path / "a.py").write_text(f"import dempt_jax\ndef get_config(): {program}")
+    assert keys_set_with_system(str(tmp_path / "a.py"), {}) == {"system": "mt_lora"}
+    (tmp_path / "b.py").write_text("def get_config(): return {'context.tokens': 32}")
+    for name in ("dempt", str(tmp_path / "b.py")):
+        assert keys_set_with_system(name, {"system": "mt_pt"}) == {"system": "mt_pt"}
+
+
+def test_no_bundled_config_sets_a_size_that_it_cannot_use():
+    files = [*ROOT.glob("configs/small/*.py"), *ROOT.glob("configs/encoder_decoder/*.py")]
+    for file in [*files, *ROOT.glob("configs/paper/*.py")]:
+        for name in [str(file), *(f"{file}:{variant}" for variant in run_file(str(file))[1])]:
+            refuse_unused_context(load_config(name), keys_set_with_system(name, {}))

@@ -92,7 +92,7 @@ def test_the_report_has_a_line_for_each_sentence(dempt, model_folder, tmp_path):
         (["--temperature=0.5"], "is for sampling"),
         (["--samples=2", "--temperature=0"], "temperature"),
         (["--samples=1000"], "128"),
-        (["--report={folder}/out", "--output={folder}/out"], "for the report and for the"),
+        (["--report={folder}/out", "--output={folder}/out"], "named for two outputs"),
         (["--report={input}"], "also an input"),
     ],
 )

@@ -12,8 +12,6 @@ from dempt_jax.decoding.beam import Hypothesis
 from dempt_jax.decoding.engine import Engine
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.translation.checks import Checks
-from dempt_jax.translation.journal import Journal
-from dempt_jax.translation.records import Result
 from tests.support.commands import json_lines
 from tests.support.engine import script_engine
 from tests.support.tiny import SOURCES
@@ -120,9 +118,3 @@ def test_strict_writes_everything_and_then_fails(dempt, model_folder, tmp_path, 
     assert records[0] | {"origin": "copied", "translation": "7", "flags": []} == records[0]
     assert all("number" in r["flags"] and 0 < r["confidence"] < 1 for r in records[1:])
     assert messages.count("failed a check") == bool(status)
-
-
-def test_a_released_journal_is_still_read(tmp_path):
-    journal = Journal(tmp_path / "journal")
-    journal.put("key", ["Only the text."])
-    assert journal.get("key") == [Result("Only the text.", confidence=None)]

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -13,6 +14,7 @@ from dempt_jax.translation import batching
 from dempt_jax.translation.clients import Client
 from dempt_jax.translation.file_job import FileJob
 from dempt_jax.translation.journal import journal_for
+from dempt_jax.translation.pipeline import _job_key
 from tests.support.commands import assert_refused
 from tests.support.files import by_sentence, run_job, side
 from tests.support.tiny import SOURCES
@@ -123,3 +125,19 @@ def test_a_closed_pipe_and_ctrl_c_end_quietly(model_folder, corpus, interrupt):
     process.send_signal(signal.SIGINT) if interrupt else process.stdout.close()
     assert all(line.startswith(("warning: ", "Translating")) for line in process.stderr)
     assert process.wait() == (130 if interrupt else 141)
+
+
+def test_every_setting_is_part_of_a_journals_key(model):
+    def key(settings=model.settings, **search):
+        config = replace(model.settings.decode, **search)
+        return _job_key(replace(model, settings=settings), config, None, None)
+
+    settings, framing = model.settings, model.settings.text.framing
+    keys = [
+        key(),
+        key(prune=0.5),
+        key(raw=False),
+        key(replace(settings, prompt=replace(settings.prompt, template="chat"))),
+        key(replace(settings, text=replace(settings.text, framing=replace(framing, opening=(1,))))),
+    ]
+    assert len({*keys}) == len(keys) and key(batch_size=3) == keys[0]

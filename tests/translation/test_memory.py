@@ -8,6 +8,7 @@ from rapidfuzz import fuzz
 
 from dempt_jax import Translator
 from dempt_jax.translation import memory as memories
+from dempt_jax.translation.matching import CLOSE, Query
 from dempt_jax.translation.memory import Memory
 from tests.support.commands import json_lines
 from tests.support.files import side
@@ -35,10 +36,12 @@ def test_an_exact_match_prefers_the_same_neighbours_and_then_the_latest(write):
         [write(*rows, ("Non.", ""), (), ("Sa clé.", "Its key."), ("Fin.", "End."))], side()
     )
     found = [
-        memory.exact("Sa  clé.", *around) for around in (("Paul.", "x"), ("x", "Non."), ("x", "y"))
+        memory.exact(Query("Sa  clé.", *around))
+        for around in (("Paul.", "x"), ("x", "Non."), ("x", "y"))
     ]
-    assert found == ["His key.", "Her key.", "Its key."]
-    assert memory.exact("sa clé.") is None and memory.exact("Non.") is None
+    assert [exact.translation for exact in found] == ["His key.", "Her key.", "Its key."]
+    assert [exact.ambiguous for exact in found] == [False, False, True]
+    assert memory.exact(Query("sa clé.")) is None and memory.exact(Query("Non.")) is None
 
 
 def test_the_closest_match_is_that_of_a_full_comparison(write):
@@ -49,14 +52,15 @@ def test_the_closest_match_is_that_of_a_full_comparison(write):
     for source in sources[:40]:
         query = " ".join(rng.choice(words) if rng.random() < 0.2 else w for w in source.split())
         best = max(fuzz.ratio(query, other) for other in sources) / 100
-        assert best < memories.CLOSE or memory.closest(query).score == pytest.approx(best, abs=1e-3)
+        assert best < CLOSE or memory.closest(query).score == pytest.approx(best, abs=1e-3)
     assert memory.closest("Tout autre chose.") is None and memory.closest("") is None
 
 
 def test_it_is_indexed_once_and_again_when_it_changes(write):
     with mock.patch.object(memories, "_build", wraps=memories._build) as build:
         found = [
-            Memory.open([write(("Une fois.", text))], side()).exact("Une fois.") for text in "aab"
+            Memory.open([write(("Une fois.", text))], side()).exact(Query("Une fois.")).translation
+            for text in "aab"
         ]
     assert found == ["a", "a", "b"] and build.call_count == 2
 

@@ -86,8 +86,8 @@ def _open_folders(
             f"No file in {names[0]} has a translation in {names[1]}. Give both the same name, or "
             f"names such as guide.{languages[0]}.md and guide.{languages[1]}.md."
         )
-    source = replace(side, role="source", stated_encoding=split_encoding(names[0])[1])
-    target = replace(side, role="target", stated_encoding=split_encoding(names[1])[1])
+    source = replace(side, role="source").with_encoding(split_encoding(names[0])[1])
+    target = replace(side, role="target").with_encoding(split_encoding(names[1])[1])
     for first, second in pairs:
         yield [open_member(first, source), open_member(second, target)]
 

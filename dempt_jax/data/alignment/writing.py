@@ -15,8 +15,8 @@ from dempt_jax.data.alignment.aligner import Link, align_sentences
 from dempt_jax.data.alignment.evidence import Embed
 from dempt_jax.data.alignment.reading import Text
 from dempt_jax.errors import DemptError
-from dempt_jax.files import whole_file
 from dempt_jax.reporting import Advance, log, progress_bar
+from dempt_jax.staging import Stage
 from dempt_jax.text.documents import BOUNDARY, as_one_line
 
 #: Chinese and Japanese put no space after a sentence.
@@ -40,6 +40,7 @@ class Summary:
 
 def write_aligned(
     documents: Sequence[tuple[Text, Text]],
+    stage: Stage,
     corpus: Sequence[Path],
     links_file: Path | None,
     embed: Embed | None,
@@ -53,8 +54,8 @@ def write_aligned(
     total = sum(map(_size, documents))
     with contextlib.ExitStack() as stack:
         advance = stack.enter_context(progress_bar("Aligning", total))
-        writers = [stack.enter_context(whole_file(path)) for path in corpus]
-        write_link = stack.enter_context(whole_file(links_file)) if links_file else None
+        writers = [stack.enter_context(stage.open(path)) for path in corpus]
+        write_link = stack.enter_context(stage.open(links_file)) if links_file else None
         embed = embed and _with_progress(embed, advance)
         for number, (source, target) in enumerate(documents):
             links = align_sentences(source.sentences, target.sentences, embed)

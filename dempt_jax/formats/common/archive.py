@@ -12,13 +12,17 @@ from dempt_jax.formats.common.stream import Stream
 LARGEST, LARGEST_XML, MOST_FILES = 1 << 30, 200 << 20, 10_000
 
 
-def holds(stream: Stream, member: str) -> bool:
-    """Whether the file is an archive with this member."""
+def is_archive(stream: Stream) -> bool:
     if not stream.head().startswith(b"PK\x03\x04"):
         return False
     with stream.open() as file:
-        if not zipfile.is_zipfile(file):
-            return False
+        return zipfile.is_zipfile(file)
+
+
+def holds(stream: Stream, member: str) -> bool:
+    """Whether the file is an archive with this member."""
+    if not is_archive(stream):
+        return False
     with open_archive(stream, "a zip archive") as archive:
         return member in archive.namelist()
 

@@ -1,8 +1,7 @@
 """The inline codes of TMX and XLIFF, which share most of their names."""
 
-import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 
 from dempt_jax.formats.common.elements import Element
 from dempt_jax.formats.common.inline import Atom, Node, Span, sentence_of
@@ -25,9 +24,34 @@ _ANGULAR = re.compile(r"(START|CLOSE)_(\w+?)(?:_\d+)?")
 _MEANINGS = ("equiv-text", "disp", "equiv", "ctype", "subtype")
 
 
-def nodes_in(text: Element, data: Mapping[str, str] | None = None) -> list[Node]:
-    """Parses a source or a target. `data` has the original of each code, by its `dataRef`."""
-    return _nodes(text, data or {}, itertools.count(1), text.inherited("xml:space") == "preserve")
+def nodes_in(
+    text: Element,
+    data: Mapping[str, str] | None = None,
+    source: Element | None = None,
+    hard_breaks: bool = False,
+) -> list[Node]:
+    """Parses a source, or the target of a `source`, whose placeholders keep the source's numbers.
+
+    `data` has the original of each code, by its `dataRef`. Line breaks only wrap the file, unless
+    it says otherwise or they are `hard_breaks`.
+    """
+    #: The id of each placeholder that has a number. It is `None` once the text has used it.
+    numbered: list[str | None] = []
+
+    def list_placeholder(element: Element) -> int:
+        numbered.append(_identity(element))
+        return len(numbered)
+
+    def number_of(element: Element) -> int:
+        if (identity := _identity(element)) not in numbered:
+            numbered.append(identity)
+        numbered[index := numbered.index(identity)] = None
+        return index + 1
+
+    if source:
+        _nodes(source, {}, list_placeholder, False)
+    hard_breaks |= text.inherited("xml:space") == "preserve"
+    return _nodes(text, data or {}, number_of if source else list_placeholder, hard_breaks)
 
 
 def plain_text(text: Element | None) -> str:
@@ -36,7 +60,7 @@ def plain_text(text: Element | None) -> str:
 
 
 def _nodes(
-    parent: Element, data: Mapping[str, str], numbers: Iterator[int], hard_breaks: bool
+    parent: Element, data: Mapping[str, str], number_of: Callable[[Element], int], hard_breaks: bool
 ) -> list[Node]:
     marked: list[tuple[Node, str | None, str | None]] = []
     for child in parent.children:
@@ -47,7 +71,7 @@ def _nodes(
         if attributes.get("translate") == "no" or attributes.get("mtype") == "protected":
             marked.append((Atom(code(markup), child.sentence()), None, None))
         elif child.local in _SPANS and child.children:
-            inner = _nodes(child, data, numbers, hard_breaks)
+            inner = _nodes(child, data, number_of, hard_breaks)
             marked.append((Span(code(child.opening), inner, code(child.closing)), None, None))
         elif named := _ANGULAR.fullmatch(attributes.get("equiv") or attributes.get("id", "")):
             opens, closes = (named[2], None) if named[1] == "START" else (None, named[2])
@@ -58,12 +82,17 @@ def _nodes(
                 data.get(attributes.get("dataref", "")),
                 *map(attributes.get, _MEANINGS),
             )
-            atom = placeholder(markup, next(filter(None, meanings), ""), next(numbers))
+            atom = placeholder(markup, next(filter(None, meanings), ""), number_of(child))
             marked.append((atom, None, None))
         else:
             opens, closes = (_link(child, links) for links in (_OPENING, _CLOSING))
             marked.append((Atom(code(markup)), opens, closes))
     return pair_codes(marked)
+
+
+def _identity(placeholder: Element) -> str:
+    """Returns what a placeholder has in common with its copy in the other language."""
+    return placeholder.attributes.get("id") or placeholder.attributes.get("x") or placeholder.text()
 
 
 def _link(element: Element, links: Mapping[str, tuple[str, ...]]) -> str | None:

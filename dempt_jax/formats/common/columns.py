@@ -90,7 +90,7 @@ def text_column(names: Sequence[str], side: Side, file: str, advice: str | None 
             and keys[rest[0]] not in _ROLES["target" if role == "source" else "source"]
         ):
             return rest[0]
-        if len(texts) == 2:
+        if len(texts) == 2 and side.guess_column:
             return texts[role == "target"]
     wanted = f"{role} ({lang})" if lang else role
     example = f"{file}#{names[texts[0] if texts else 0] or 1}"
@@ -98,6 +98,14 @@ def text_column(names: Sequence[str], side: Side, file: str, advice: str | None 
         f"{file}: cannot tell which column is the {wanted}. It has: {', '.join(names)}. "
         + (advice or f"Name one after the file, as in '{example}'.")
     )
+
+
+def target_column(names: Sequence[str], side: Side, file: str) -> int | None:
+    """Returns the column that is named for the target language or for translations, if any."""
+    languages = [_language(name, side) for name in names]
+    by_language = _in_language(names, languages, side.target_lang, file) if side.target_lang else []
+    by_role = [i for i, name in enumerate(names) if _key(name) in ("target", "translation")]
+    return next(iter(by_language or by_role), None)
 
 
 def document_column(names: Sequence[str], side: Side, file: str) -> int | None:

@@ -21,9 +21,13 @@ _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 SAMPLE = 20
 
 
-def as_cell(text: str) -> str:
-    """Escapes text that a spreadsheet would run as a formula. `from_cell` undoes this."""
-    return f"'{text}" if _FORMULA.match(text) else text
+def as_cell(text: str, source: str = "") -> str:
+    """Escapes text that a spreadsheet would run as a formula. `from_cell` undoes this.
+
+    A translation that starts with the same sign as its `source`, as `+ Add` does, is left alone.
+    """
+    starts_alike = text[:1] in ("=", "+", "-", "@") and source.lstrip().startswith(text[0])
+    return f"'{text}" if _FORMULA.match(text) and not starts_alike else text
 
 
 def from_cell(cell: str) -> str:

@@ -15,6 +15,8 @@ DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
 #: The name that WMT's and IWSLT's submissions give for the system that translated them.
 SYSTEM_NAME = "dempt"
 DEEPEST = 100
+#: The most characters in an element that is only copied, such as a file that a tool embeds.
+LONGEST_EMBEDDED = 200_000_000
 _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -109,6 +111,8 @@ class Parser:
         self._ready: list[Element | str] = []
         #: The depth of the open wanted element (0 if none), and the characters since the last tag.
         self._wanted_depth, self._since_tag = 0, 0
+        #: The characters of text since the last tag.
+        self._text_length = 0
         self._expat = parser = expat.ParserCreate("utf-8")
         parser.buffer_text = True
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
@@ -146,7 +150,7 @@ class Parser:
         lowered = {key.lower(): value for key, value in attributes.items()}
         element = Element(name.lower(), lowered, self._expat.CurrentLineNumber, parent)
         self._open.append(element)
-        self._since_tag = 0
+        self._since_tag = self._text_length = 0
         if parent and self._wanted_depth:
             parent.children.append(element)
         elif self._is_wanted(element):
@@ -157,11 +161,23 @@ class Parser:
             self._ready.append(self._open[-1])
             self._wanted_depth = 0
         self._open.pop()
-        self._since_tag = 0
+        self._since_tag = self._text_length = 0
 
     def _text(self, text: str) -> None:
-        if self._wanted_depth:
-            self._open[-1].children.append(text)
+        self._text_length += len(text)
+        if not self._wanted_depth:
+            self._since_tag = 0
+            if self._text_length > LONGEST_EMBEDDED:
+                raise self._refusal(
+                    f"an element has over {LONGEST_EMBEDDED:,} characters, the limit."
+                )
+        elif self._text_length > LONGEST_LINE:
+            raise too_long(self._stream.name, self._open[-1].line, "element")
+        else:
+            self._keep_text(text)
+
+    def _keep_text(self, text: str) -> None:
+        self._open[-1].children.append(text)
 
     def _entity(self, name: str, *_: object) -> None:
         raise self._refusal(

@@ -9,6 +9,8 @@ from typing import Literal
 import regex
 import sentencex
 
+from dempt_jax.errors import DemptError
+from dempt_jax.formats.common.stream import LONGEST_LINE
 from dempt_jax.text.documents import clean
 from dempt_jax.text.languages import LETTER, bare_language
 from dempt_jax.text.protected import Item, find_items
@@ -63,15 +65,27 @@ BLOCK_TAG = re.compile(
 #: An opening tag whose contents are not translated.
 _VERBATIM = re.compile(r"""<(?:code|kbd|samp|var|tt)[\s>]|.*\stranslate=["']?no\b""", re.I | re.S)
 _DEEPEST = 10
-_ADDRESS_SHOWN = 40  # The model sees this much of an address. More would only cost tokens.
+MOST_SPANS = 2000
 
 
-def address(raw: str) -> Atom:
-    """Returns an atom for a web or mail address, of which the model sees at most the start."""
-    if len(raw) <= _ADDRESS_SHOWN:
-        return Atom(raw, raw)
-    start = raw[:_ADDRESS_SHOWN].rpartition("/")[0]
-    return Atom(raw, start if "." in start else raw[:100])
+class OverLimit(DemptError):
+    """The text at a `line` is over a limit. Whoever knows its file adds that to the message."""
+
+    def __init__(self, line: int, excess: str) -> None:
+        super().__init__(f"The text has over {excess}, which is the limit. Break it up.")
+        self.line = line
+
+
+def check_length(nodes: Nodes, line: int) -> None:
+    """Refuses a paragraph or a unit that is too long, however markup divides it."""
+    if len(visible(nodes)) > LONGEST_LINE:
+        raise OverLimit(line, f"{LONGEST_LINE:,} characters")
+
+
+def check_spans(sentence: Nodes, line: int) -> None:
+    """Refuses a sentence with too many spans, as each is placed among all of its words."""
+    if sum(isinstance(node, Span) for node in sentence) > MOST_SPANS:
+        raise OverLimit(line, f"{MOST_SPANS:,} links or other spans in one sentence")
 
 
 def parse_items(text: str, node_of: Callable[[Item], Node]) -> list[Node]:
@@ -88,7 +102,7 @@ def with_items(nodes: Nodes) -> Iterator[Node]:
     """Makes an atom of each protected item in the nodes' text, so that no markup cuts it."""
 
     def atom(item: Item) -> Atom:
-        return address(item.text) if item.kind == "address" else Atom(item.text, item.text)
+        return Atom(item.text, item.text)
 
     for before, node in itertools.pairwise(["", *filter(None, nodes)]):
         if _touch(before, node):
@@ -114,6 +128,21 @@ def visible(nodes: Nodes) -> str:
 def raw(nodes: Nodes) -> str:
     """Returns the text as the file has it, with all its markup."""
     return _flatten(nodes, lambda node: node.raw, markup=True)
+
+
+def required_atoms(nodes: Nodes) -> Iterator[Atom]:
+    """Yields the atoms, at any depth, that a translation must have."""
+    for node in nodes:
+        if isinstance(node, Span):
+            yield from required_atoms(node.children)
+        elif isinstance(node, Atom) and not node.optional:
+            yield node
+
+
+def verbatim_in(nodes: Nodes) -> tuple[str, ...]:
+    """Returns the code and the like that the model sees, and that is no protected item."""
+    texts = (sentence_of([atom]) for atom in required_atoms(nodes) if atom.text.strip())
+    return tuple(text for text in texts if not find_items(text))
 
 
 def has_words(nodes: Nodes) -> bool:

@@ -3,11 +3,12 @@
 import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from dempt_jax.config.schema import FileOptions
 from dempt_jax.formats.common.stream import Stream
+from dempt_jax.text.annotations import Annotation
 from dempt_jax.text.documents import BOUNDARY
 
 _ROOT = re.compile(
@@ -29,6 +30,8 @@ class Piece(NamedTuple):
     phrases: Sequence[str] = ()
     #: Empty, or for each sentence the translation that it has already and keeps, if any.
     kept: Sequence[str | None] = ()
+    #: Empty, or what the file says about each sentence.
+    annotations: Sequence[Annotation] = ()
 
     @classmethod
     def fixed(cls, line: int, text: str = "", ends: bool = False) -> "Piece":
@@ -62,8 +65,16 @@ class Side:
     translating: bool = False
     #: Whether a unit that has a translation gets a new one.
     retranslate: bool = False
-    #: The encoding that follows `#encoding=` in the file's name.
-    stated_encoding: str | None = None
+    #: Whether the translations are written as plain lines, and not back into the file's layout.
+    as_lines: bool = False
+    #: Whether a table's text may be told by its place, if no name says which column has it.
+    guess_column: bool = True
+    #: Whether it is read as a memory, whose sentences must look as they would in translating.
+    as_memory: bool = False
+
+    def with_encoding(self, encoding: str | None) -> "Side":
+        """Returns the side for a file whose name states this encoding, if it states one."""
+        return replace(self, options=replace(self.options, encoding=encoding)) if encoding else self
 
     @property
     def lang(self) -> str | None:
@@ -79,6 +90,8 @@ class Reader(NamedTuple):
     column: str | None = None
     #: Identifies anything else that the pieces depend on, such as a file of ids, for cache keys.
     depends: str = ""
+    #: Whether it is a table of only a source and a target, laid out as corpora are published.
+    is_bare_corpus: bool = False
 
 
 #: Each piece of a file, with the translations that its `render` takes.
@@ -111,3 +124,24 @@ class FileHead:
     def root(self) -> str | None:
         """The name of the opening XML or SGML tag, in lower case."""
         return match[1].lower() if (match := _ROOT.match(self.text)) else None
+
+
+class Format(NamedTuple):
+    """How one kind of file is recognised, read and written."""
+
+    name: str
+    #: `lines` has a sentence on each line, and a `corpus` has more structure around its sentences.
+    #: A `document` is running text, which the reader cuts into sentences.
+    kind: Literal["lines", "corpus", "document"]
+    read: Callable[[Stream, Side], Reader]
+    #: File suffixes that identify this format.
+    suffixes: tuple[str, ...] = ()
+    #: Whether a file has this format, judged by its start. Used if no suffix identifies one.
+    recognise: Callable[[FileHead], bool] = lambda _: False
+    #: Suffixes that its files may have, but that do not identify it. Folder jobs look for these.
+    shared_suffixes: tuple[str, ...] = ()
+    #: Gives the bytes of the translated file. A binary format has a writer of its own.
+    write: Callable[[Stream, Translated], Iterator[bytes]] = write_text
+    binary: bool = False
+    #: Whether its files are work to translate, although they can hold a corpus too.
+    is_work: bool = False

@@ -136,7 +136,9 @@ def _likeness(
     first, last = source.at(span.start), source.at(span.end)
     own, gloss = source.folded[first:last], Tokens(span.gloss).folded
     around = source.folded[max(first - _REACH, 0) : first] + source.folded[last : last + _REACH]
-    words = target.folded[: j.max(initial=0)]
+    # Only the words within reach are compared, so that a span's cost does not grow with the text.
+    skipped = max(i.min(initial=len(target.folded)) - 1, 0)
+    words, i, j = target.folded[skipped : j.max(initial=0)], i - skipped, j - skipped
     by_own, by_gloss, by_around = (_similarities(words, _ends(x)) for x in (own, gloss, around))
     inside = np.maximum(by_own.max(1, initial=0), by_gloss.max(1, initial=0))
     outside = np.maximum(by_around.max(1, initial=0) - inside, 0)

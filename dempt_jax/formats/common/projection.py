@@ -17,15 +17,20 @@ from dempt_jax.formats.common.inline import (
     Node,
     Nodes,
     Span,
+    check_length,
+    check_spans,
     has_words,
     raw,
+    required_atoms,
     sentence_of,
     split,
+    verbatim_in,
     visible,
     with_items,
 )
 from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.formats.common.placing import Wanted
+from dempt_jax.text.annotations import Annotation
 from dempt_jax.text.languages import UNSPACED
 
 #: Where a break reads well: in a script with spaces, and in one without.
@@ -59,8 +64,11 @@ def piece_of(nodes: Nodes, line: int, lang: str | None, style: Style) -> Piece:
 
     A sentence whose translation is empty or unchanged stays as it was written.
     """
+    check_length(nodes, line)
     parts = [part for part in split(list(with_items(nodes)), lang) if part != ""]
     lists = [part for part in parts if isinstance(part, list)]
+    for sentence in lists:
+        check_spans(sentence, line)
     sentences = [*map(sentence_of, lists)]
     phrases = list(dict.fromkeys(phrase for sentence in lists for phrase in phrases_in(sentence)))
 
@@ -82,7 +90,8 @@ def piece_of(nodes: Nodes, line: int, lang: str | None, style: Style) -> Piece:
                 )
         return "".join(written)
 
-    return Piece(line, sentences, render, phrases=phrases)
+    annotations = [Annotation(verbatim=verbatim_in(sentence)) for sentence in lists]
+    return Piece(line, sentences, render, phrases=phrases, annotations=annotations)
 
 
 def phrases_in(nodes: Nodes) -> Iterator[str]:
@@ -174,7 +183,8 @@ def _claim_atoms(
     """
     held, unmatched = collections.defaultdict[Range, list[Range]](list), []
     atoms = [(mark, mark.node) for mark in marks if isinstance(mark.node, Atom)]
-    atoms += [(m, atom) for m in marks if isinstance(m.node, Span) for atom in _atoms(m.node)]
+    spans = (mark for mark in marks if isinstance(mark.node, Span))
+    atoms += [(mark, atom) for mark in spans for atom in required_atoms([mark.node])]
     for mark, atom in sorted(atoms, key=lambda pair: -len(pair[1].text)):
         is_own = atom is mark.node
         found = (
@@ -197,15 +207,6 @@ def _rejoined(written: str, spans: Sequence[_Mark]) -> str:
             ends = one.node.closing, other.node.opening
             written = written.replace(" ".join(ends), "".join(ends), 1)
     return written
-
-
-def _atoms(span: Span) -> Iterator[Atom]:
-    """Yields the atoms in a span that its translation must have."""
-    for node in span.children:
-        if isinstance(node, Span):
-            yield from _atoms(node)
-        elif isinstance(node, Atom) and not node.optional:
-            yield node
 
 
 def _at_a_pause(text: str, place: int, gap: Gap) -> int:

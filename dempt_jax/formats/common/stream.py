@@ -6,9 +6,7 @@ import functools
 import gzip
 import hashlib
 import io
-import itertools
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -20,6 +18,7 @@ from typing import IO, Any
 from dempt_jax.config.schema import FileOptions
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path, explain_errors, in_bucket
+from dempt_jax.formats.common.encodings import declared_encoding, marked_encoding
 
 #: The most characters in a line, and in a paragraph or a segment, which may span lines.
 LONGEST_LINE = 1_000_000
@@ -29,14 +28,7 @@ STANDARD_INPUT = "-"
 
 _BLOCK = 1 << 18
 _GZIP = b"\x1f\x8b"
-#: How XML, HTML and gettext declare an encoding.
-_DECLARED = re.compile(
-    rb"""(?is)(?:\s*<\?xml[^>]*encoding=["']|\s*<.{0,2048}?<meta[^>]*charset=["']?"""
-    rb"""|.{0,8192}?\nmsgstr ".{0,2048}?Content-Type: text/plain; charset=)([\w.-]+)"""
-)
-#: The encodings that a byte order mark states. That of UTF-32 starts with that of UTF-16.
-_MARKED = "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8"
-_SEVEN_BIT = "iso2022", "hz", "utf-7"
+HTML_SUFFIXES = "html", "htm", "xhtml"
 #: The copies of pipes, by name. A pipe can be read only once, but may be named for both sides.
 _copies: weakref.WeakValueDictionary[str, IO[bytes]] = weakref.WeakValueDictionary()
 
@@ -44,8 +36,8 @@ _copies: weakref.WeakValueDictionary[str, IO[bytes]] = weakref.WeakValueDictiona
 class Stream:
     """A file that can be read any number of times, as bytes or as text.
 
-    `content` stands in for a file of that name. `encoding` is the value of `--encoding`, and
-    `stated` is an encoding that was given for this file alone.
+    `content` stands in for a file of that name. `encoding` is the one that the user gave, and
+    `is_html` says that the file is a page whatever its name.
     """
 
     def __init__(
@@ -53,11 +45,11 @@ class Stream:
         name: str,
         content: bytes | None = None,
         encoding: str | None = None,
-        stated: str | None = None,
+        is_html: bool = False,
     ) -> None:
         self.name = "standard input" if name == STANDARD_INPUT else name
-        self._content, self._copy = content, None
-        self._given_encoding, self._stated_encoding = encoding, stated
+        self._content, self._copy, self._given_encoding = content, None, encoding
+        self._is_html = is_html or suffix(name) in HTML_SUFFIXES
         if content is None and not in_bucket(name) and not _is_file(name):
             self._copy = _copies[name] = _copies.get(name) or _copy_of(name)
 
@@ -68,20 +60,10 @@ class Stream:
 
     @functools.cached_property
     def encoding(self) -> str:
-        """The stated encoding, else UTF-8.
-
-        `--encoding` serves all the files of a command, and XML declarations outlive conversions,
-        so neither applies to a file that is valid UTF-8. The exception is an encoding such as
-        ISO-2022-JP, all of whose files are.
-        """
-        if self._stated_encoding:
-            return self._stated_encoding
-        head, given = self.head(), self._given_encoding
-        marked = (name for name in _MARKED if head.startswith("\ufeff".encode(name)))
-        *earlier, last = filter(None, ("utf-8", _declared(head), given))
-        if given and codecs.lookup(given).name.startswith(_SEVEN_BIT):
-            earlier.insert(0, given)
-        return next(itertools.chain(marked, filter(self._decodes_as, earlier)), last)
+        """That of the byte order mark, else the given one, else the declared one, else UTF-8."""
+        head = self.head()
+        stated = marked_encoding(head) or self._given_encoding
+        return stated or declared_encoding(head, self._is_html) or "utf-8"
 
     def digest(self) -> str:
         with self.open() as file:
@@ -91,9 +73,9 @@ class Stream:
         """Returns the first block of bytes, decompressed."""
         return next(self.unpacked(), b"")
 
-    def blocks(self, encoding: str | None = None) -> Iterator[str]:
+    def blocks(self) -> Iterator[str]:
         """Yields the text in blocks, with its byte order mark and line ends unchanged."""
-        encoding, line = encoding or self.encoding, 1
+        encoding, line = self.encoding, 1
         try:
             for text in codecs.iterdecode(self.unpacked(), encoding):
                 line += text.partition("\0")[0].count("\n")
@@ -105,10 +87,9 @@ class Stream:
                 yield text
         except UnicodeDecodeError as error:
             line += error.object.count(b"\n", 0, error.start)
-            raise DemptError(
-                f"{self.name}, line {line}: the text is not {encoding.upper()}. If it is in an "
-                "older encoding, name that, as in --encoding cp1252."
-            ) from None
+            raise self._not_in(encoding, line) from None
+        except UnicodeError:  # Before Python 3.13, a missing byte order mark raises only this.
+            raise self._not_in(encoding, line) from None
 
     def whole(self, kind: str, longest: int = LONGEST_FILE) -> str:
         """Returns the text without a byte order mark. `kind` names its format, for an error."""
@@ -141,10 +122,23 @@ class Stream:
         if rest:
             yield rest
 
-    def _decodes_as(self, encoding: str) -> bool:
-        with contextlib.suppress(DemptError):
-            return all(self.blocks(encoding))
-        return False
+    def _not_in(self, encoding: str, line: int) -> DemptError:
+        """Returns the error for bytes that the encoding does not allow."""
+        if (name := codecs.lookup(encoding).name) in ("utf-16", "utf-32"):
+            return DemptError(
+                f"{self.name} has no byte order mark, which {name.upper()} needs. Name the order "
+                f"too, as in --encoding {name}-le."
+            )
+        alone = f", or for this file alone '{self.name}#encoding=cp1252'" * self.is_file
+        return DemptError(
+            f"{self.name}, line {line}: the text is not {encoding.upper()}. Name its encoding, as "
+            f"in --encoding cp1252 for the input{alone}."
+        )
+
+    def is_blank(self) -> bool:
+        """Whether the file has nothing but white space and perhaps a byte order mark."""
+        blocks = (block.removeprefix(codecs.BOM_UTF8) for block in self.unpacked())
+        return not any(block.strip() for block in blocks)
 
     def unpacked(self) -> Iterator[bytes]:
         """Yields the bytes in blocks, decompressing them if they are gzip."""
@@ -179,16 +173,6 @@ def too_long(name: str, line: int, what: str) -> DemptError:
     )
 
 
-def _declared(head: bytes) -> str | None:
-    """Returns the encoding that a file declares, if it is ASCII-compatible and not UTF-8."""
-    match = _DECLARED.match(head)
-    try:
-        name = codecs.lookup(match[1].decode()).name if match else "utf-8"
-        return name if name != "utf-8" and "a".encode(name) == b"a" else None
-    except LookupError:
-        return None
-
-
 def _is_file(name: str) -> bool:
     return name != STANDARD_INPUT and os.path.isfile(as_path(name))
 
@@ -214,6 +198,12 @@ def split_encoding(name: str) -> tuple[str, str | None]:
     if not (separator and file) or as_path(name).exists():
         return name, None
     return file, FileOptions(encoding=encoding).encoding  # This refuses an unknown one.
+
+
+def named_stream(name: str) -> Stream:
+    """Opens a file beside the input, such as a glossary, whose name may end in `#encoding=`."""
+    file, encoding = split_encoding(name)
+    return Stream(file, encoding=encoding)
 
 
 def suffix(name: str) -> str:

@@ -1,8 +1,10 @@
 """The units of bilingual files: a source with inline codes, and perhaps its translation."""
 
 import html
+import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.elements import escape
@@ -11,18 +13,22 @@ from dempt_jax.formats.common.inline import (
     Node,
     Nodes,
     Span,
+    check_length,
+    check_spans,
     raw,
+    required_atoms,
     sentence_of,
     stripped,
+    verbatim_in,
     with_items,
 )
 from dempt_jax.formats.common.pieces import Piece, Side
 from dempt_jax.formats.common.projection import Style, phrases_in, project
+from dempt_jax.text.annotations import LINE_BREAK, NO_ANNOTATION, Annotation, StandIn
+from dempt_jax.text.documents import clean
 from dempt_jax.text.languages import read_alike
 from dempt_jax.text.protected import find_items
 
-#: Stands for a line break in a unit's sentence. It is protected, and ends a sentence.
-_BREAK = "<br/>"
 _LINE_BREAK = re.compile(r"([^\S\n]*\n\s*)")
 
 
@@ -30,13 +36,22 @@ class OtherLanguages(DemptError):
     """A bilingual file is for another pair of languages."""
 
 
-class Approved(str):
+class Edited(str):
+    """A translation that a reviewer has saved. It replaces even one that the file would keep."""
+
+
+class Approved(Edited):
     """A translation that a reviewer has approved. A unit is then not marked as a machine's."""
 
 
 def all_approved(written: Iterable[str]) -> bool:
     """Whether each of a unit's new translations is approved. Empty ones change nothing."""
     return all(isinstance(text, Approved) for text in written if text)
+
+
+def is_marked_copy(source: str, translation: str) -> bool:
+    """Whether a translation is Symfony's mark for a missing one: `__` and then the source."""
+    return translation == f"__{source}"
 
 
 def check_language(file: str, stated: str | None, wanted: str | None, what: str) -> None:
@@ -60,7 +75,7 @@ def text_nodes(text: str, hard_breaks: bool) -> list[Node]:
     parts = _LINE_BREAK.split(text)
     if not hard_breaks:
         return [" ".join(parts[::2])]
-    return [Atom(part, _BREAK) if n % 2 else part for n, part in enumerate(parts)]
+    return [Atom(part, LINE_BREAK) if n % 2 else part for n, part in enumerate(parts)]
 
 
 def placeholder(markup: str, stands_for: str, number: int) -> Atom:
@@ -72,11 +87,12 @@ def placeholder(markup: str, stands_for: str, number: int) -> Atom:
     items = [(item.kind, item.text) for item in find_items(stands_for)]
     if items == [("placeholder", stands_for)]:
         return Atom(code(markup), stands_for)
-    if re.fullmatch(r"(?i)(?:xlf:|x-)?lb|<br\s*/?>", stands_for):
-        return Atom(code(markup), _BREAK)
+    if re.fullmatch(r"""(?i)(?:xlf:|x-)?lb|<br\s*/?>|<x\s.*ctype=["']lb["'].*""", stands_for):
+        return Atom(code(markup), LINE_BREAK)
     if stands_for and html.unescape(stands_for).isspace():
         return Atom(code(markup), " ")
     is_formatting = stands_for.startswith(("<", "{\\", "\\")) or stands_for.endswith("image")
+    is_formatting &= not re.match(r"<(?:x|ph)[\s/>]", stands_for)  # TMX may hold XLIFF's codes.
     return Atom(code(markup), "" if is_formatting else f"{{{number}}}")
 
 
@@ -100,34 +116,57 @@ def pair_codes(marked: Sequence[tuple[Node, str | None, str | None]]) -> list[No
 
 
 def unit_piece(
-    nodes: Nodes, line: int, side: Side, existing: str = "", style: Style | None = None
+    nodes: Nodes,
+    line: int,
+    side: Side,
+    existing: Nodes = (),
+    style: Style | None = None,
+    annotation: Annotation = NO_ANNOTATION,
 ) -> Piece:
-    """Returns the piece of one source, which is one sentence however many it has.
+    """Wraps one XLIFF, PO or TMX unit without splitting it into sentences.
 
-    It renders the translation with the source's codes, or nothing if the `existing` one stays or
-    the model wrote nothing.
+    The piece renders the translation with the source's codes, or nothing if the `existing` one
+    stays or the model wrote nothing.
     """
-    if not side.translating:
-        return Piece(line, [sentence_of([_unbroken(node) for node in nodes])], lambda _: "")
+    check_length(nodes, line)
+    if side.as_lines or not (side.translating or side.as_memory):
+        return Piece(line, [_one_line(nodes)], lambda _: "")
+    check_spans(nodes, line)
     if any(isinstance(node, Span) for node in nodes):  # Else a sentence's own protection suffices.
         nodes = list(with_items(nodes))
-    if existing and not side.retranslate:
-        return Piece(line, [sentence_of(nodes)], lambda _: "", kept=[existing.replace(_BREAK, " ")])
     # The sentence has no breaks at its ends, as those are written back as they are.
-    before, inner, after = stripped(nodes, lambda node: sentence_of([_unbroken(node)]))
+    before, inner, after = stripped(nodes, lambda node: _one_line([node]))
     sentence, whole = sentence_of(inner), raw(nodes)
-    phrases = list(dict.fromkeys(phrases_in(inner)))
+    kept = "" if side.retranslate else _one_line(existing)
+    phrases = [] if kept else list(dict.fromkeys(phrases_in(inner)))
 
     def render(translations: Sequence[str]) -> str:
         text, *glosses = translations
-        if text == sentence or not text:
-            written = whole if text == sentence else ""
-        else:
-            known = dict(zip(phrases, glosses, strict=True))
-            written = before + project(inner, text, known, style or Style()) + after
+        if not text or (kept and not isinstance(text, Edited)):
+            return ""
+        known = dict(zip(phrases, glosses, strict=True))
+        is_copy = text == sentence
+        written = (
+            whole if is_copy else before + project(inner, text, known, style or Style()) + after
+        )
         return Approved(written) if isinstance(text, Approved) else written
 
-    return Piece(line, [sentence], render, phrases=phrases)
+    annotation = replace(annotation, verbatim=verbatim_in(inner), stand_ins=_stand_ins(inner))
+    return Piece(
+        line,
+        [sentence],
+        render,
+        phrases=phrases,
+        kept=[kept] * bool(kept),
+        annotations=[annotation],
+    )
+
+
+def cell_piece(text: str, line: int, side: Side) -> Piece:
+    """Wraps a table's cell or a JSON string. Its line breaks come back in the translation."""
+    if "\n" in text.strip() and (side.translating or side.as_memory):
+        return unit_piece(text_nodes(text.strip(), hard_breaks=True), line, side)
+    return Piece(line, (clean(text),), operator.itemgetter(0))
 
 
 def combine(pieces: Sequence[Piece], line: int, assemble: Callable[[list[str]], str]) -> Piece:
@@ -147,7 +186,13 @@ def combine(pieces: Sequence[Piece], line: int, assemble: Callable[[list[str]], 
         )
 
     phrases = [phrase for piece in pieces for phrase in piece.phrases]
-    return Piece(line, sentences, render, phrases=phrases, kept=kept if any(kept) else ())
+    annotations = [
+        annotation
+        for piece in pieces
+        for annotation in piece.annotations or [NO_ANNOTATION] * len(piece.sentences)
+    ]
+    kept = kept if any(kept) else []
+    return Piece(line, sentences, render, phrases=phrases, kept=kept, annotations=annotations)
 
 
 def hole(number: int) -> str:
@@ -164,7 +209,21 @@ def with_holes(outer: Piece, inner: Sequence[Piece]) -> Piece:
     return combine([outer, *inner], outer.line, fill) if inner else outer
 
 
+def _stand_ins(nodes: Nodes) -> tuple[StandIn, ...]:
+    """Lists the line breaks, codes and counts that a unit's sentence shows as something else."""
+    return tuple(
+        StandIn(atom.text, atom.raw.strip("\0"), is_markup=atom.raw.startswith("\0"))
+        for atom in required_atoms(nodes)
+        if atom.text != atom.raw and re.fullmatch(rf"{LINE_BREAK}|\{{\d+\}}|\d+", atom.text)
+    )
+
+
+def _one_line(nodes: Nodes) -> str:
+    """Returns the text of a unit with a space for each line break."""
+    return sentence_of([*map(_unbroken, nodes)])
+
+
 def _unbroken(node: Node) -> Node:
     if isinstance(node, Span):
         return Span(node.opening, [*map(_unbroken, node.children)], node.closing)
-    return " " if isinstance(node, Atom) and node.text == _BREAK else node
+    return " " if isinstance(node, Atom) and node.text == LINE_BREAK else node

@@ -75,10 +75,11 @@ class _SourceParser(Parser):
 
     def __init__(self, stream: Stream, names: Collection[str]) -> None:
         super().__init__(stream, names)
-        self._bytes, self._first, self._done, self._decoded = b"", 0, 0, list[str]()
+        self._bytes, self._first, self._done, self._decoded = bytearray(), 0, 0, list[str]()
 
     def _feed(self, text: str, last: bool = False) -> None:
-        self._bytes = self._bytes[self._done - self._first :] + text.encode()
+        del self._bytes[: self._done - self._first]
+        self._bytes += text.encode()
         self._first = self._done
         super()._feed(text, last)
         if last:
@@ -103,7 +104,7 @@ class _SourceParser(Parser):
             self._ready.append(closing)
         super()._end(name)
 
-    def _text(self, text: str) -> None:
+    def _keep_text(self, text: str) -> None:
         self._decoded.append(text)
 
     def _next_tag(self) -> str:

@@ -11,6 +11,11 @@ from dempt_jax.formats.common.pieces import Piece, Reader, Side
 from dempt_jax.formats.common.projection import piece_of
 from dempt_jax.formats.common.stream import LONGEST_FILE, LONGEST_LINE, Stream, too_long
 from dempt_jax.formats.markdown.parser import DEEPEST_BLOCK, SCRIPT, as_commonmark, parser
+from dempt_jax.formats.markdown.regions import (
+    open_admonitions,
+    unread_directives,
+    untranslated_ranges,
+)
 from dempt_jax.formats.markdown.text import BlockText
 from dempt_jax.formats.markdown.writing import HTML, checked_piece
 from dempt_jax.reporting import log
@@ -22,6 +27,8 @@ _FRONT_MATTER = re.compile(
     .*?[\r\n](\1|\.\.\.)[ \t]*(?=[\r\n]|$)""",
     re.DOTALL | re.VERBOSE,
 )
+#: Each level of MyST's nested admonitions costs one more parse.
+_DEEPEST_DIRECTIVE = 5
 
 
 def read(stream: Stream, side: Side, mdx: bool = False) -> Reader:
@@ -55,6 +62,13 @@ def _pieces(
         t.level == 1 and t.type == "inline" and SCRIPT.match(t.content) for t in tokens
     ):
         mdx, tokens = True, parser(mdx=True).parse(source, env)  # As Docusaurus reads .md files.
+    for _ in range(_DEEPEST_DIRECTIVE):
+        if not open_admonitions(shown, tokens):
+            break
+        tokens = parser(mdx).parse("".join(line for line, _ in shown), env)
+    for line, name in unread_directives(tokens) if side.translating else ():
+        warn(line, f"the directive {{{name}}} is read as code")
+    untranslated = list(untranslated_ranges(text, offsets, tokens))
     for token in tokens:
         in_cell, parent = parent in ("td", "th"), token.tag
         if token.map and token.level == DEEPEST_BLOCK - 1 and token.nesting == 1:
@@ -74,7 +88,10 @@ def _pieces(
         if -1 in starts:
             warn(line, "its place in the file is unclear")
             continue
-        block, end = BlockText(text, rows, starts), starts[-1] + len(rows[-1])
+        end = starts[-1] + len(rows[-1])
+        block = BlockText(
+            text, rows, starts, [r for r in untranslated if r[0] < end and r[1] > done]
+        )
         if token.type == "inline":
             piece = checked_piece(block.as_markdown(env, mdx), line, side.lang, env)
         else:

@@ -10,7 +10,7 @@ import regex
 from markdown_it.common.html_re import HTML_TAG_RE
 from markdown_it.token import Token
 
-from dempt_jax.formats.common.inline import BLOCK_TAG, Atom, Gap, Node, Span, address, paired
+from dempt_jax.formats.common.inline import BLOCK_TAG, Atom, Gap, Node, Span, paired
 from dempt_jax.formats.markdown.parser import parser
 from dempt_jax.text.protected import ADDRESS
 
@@ -54,12 +54,20 @@ class _Attributes(Atom):
 class BlockText:
     """The text of a paragraph, heading, cell or HTML block.
 
-    Its `rows` start at `starts` in the file's `text`.
+    Its `rows` start at `starts` in the file's `text`, whose `untranslated` ranges stay as they are.
     """
 
-    def __init__(self, text: str, rows: Sequence[str], starts: Sequence[int]) -> None:
+    def __init__(
+        self,
+        text: str,
+        rows: Sequence[str],
+        starts: Sequence[int],
+        untranslated: Sequence[tuple[int, int]],
+    ) -> None:
         self._text, self._starts, self._source = text, starts, "\n".join(rows)
         self._offsets = list(itertools.accumulate((len(row) + 1 for row in rows), initial=0))
+        ranges = ((self._offset(start), self._offset(end)) for start, end in untranslated)
+        self._untranslated = [(a, b, Gap(self._raw(a, b), "stop")) for a, b in ranges if a < b]
 
     def as_markdown(self, env: dict[str, Any], mdx: bool) -> list[Node]:
         """Parses it as inline Markdown. `env` has the file's link references."""
@@ -100,6 +108,7 @@ class BlockText:
         """Builds the nodes. Of marks that overlap, the first and longest counts."""
         stack: list[tuple[str, list[Node]]] = [("", [])]
         done = ignored = 0
+        marks = [*self._untranslated, *marks]
         for start, end, mark in sorted(marks, key=lambda mark: (mark[0], -mark[1])):
             if start < done:
                 continue
@@ -139,7 +148,7 @@ class BlockText:
             yield start, end, self._tag(start, end)
         else:
             raw = self._raw(start, end)
-            yield start, end, address(raw) if groups["address"] else Atom(raw, groups["seen"] or "")
+            yield start, end, Atom(raw, raw if groups["address"] else groups["seen"] or "")
 
     def _tag(self, start: int, end: int) -> Node:
         """Returns a tag's node. A block's tag, or a component alone on a line, ends a sentence."""
@@ -165,7 +174,7 @@ class BlockText:
         elif rule in ("escape", "entity"):
             yield start, end, Atom(raw, result[0].content if result else raw, optional=True)
         elif rule == "autolink":
-            yield start, end, Atom(raw, address(raw[1:-1]).text)
+            yield start, end, Atom(raw, raw[1:-1])
         elif rule == "backticks" and result:
             yield start, end, Atom(raw, result[0].content.strip()[:100])
         elif rule == "html_inline":
@@ -179,6 +188,12 @@ class BlockText:
                 yield Gap(raw, "stop" if raw.startswith("  ") else "wrap")
             yield part
             start += len(part) + 1
+
+    def _offset(self, place: int) -> int:
+        """Returns the offset in the parsed source that is nearest to a place in the file."""
+        row = max(bisect.bisect_right(self._starts, place) - 1, 0)
+        within = max(place - self._starts[row], 0)
+        return min(self._offsets[row] + within, self._offsets[row + 1] - 1)
 
     def _raw(self, start: int, end: int) -> str:
         """Returns the file's own text for a range of the parsed source."""

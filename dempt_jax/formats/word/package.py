@@ -1,40 +1,43 @@
 """The parts of a Word file that have text. All other parts are copied as they are."""
 
 import io
-import re
 import shutil
 import zipfile
 from collections.abc import Iterator
 
 from dempt_jax.errors import DemptError
-from dempt_jax.formats.common.archive import holds, member_stream, open_archive
+from dempt_jax.formats.common.archive import is_archive, member_stream, open_archive
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side, Translated
 from dempt_jax.formats.common.stream import Stream
 from dempt_jax.formats.common.xml_source import walk
 from dempt_jax.formats.word.paragraphs import paragraph_piece, with_language
+from dempt_jax.formats.word.parts import describe_untranslated, find_parts, rewritten_parts
+from dempt_jax.reporting import log
 
-#: The parts that are rewritten, in the order of reading. The styles hold the language for proofing.
-_PARTS = "document", "footnotes", "endnotes", "header", "footer", "styles"
-_PART = re.compile(rf"word/({'|'.join(_PARTS)})(\d*)\.xml")
 _KIND = "a Word file"
 
 
 def recognise(head: FileHead) -> bool:
-    return holds(head.stream, "word/document.xml")
+    if not is_archive(head.stream):
+        return False
+    with open_archive(head.stream, "a zip archive") as archive:
+        return bool(find_parts(head.stream, archive))
 
 
 def read(stream: Stream, side: Side) -> Reader:
     """Reads the body, the notes, the headers and the footers as one document."""
+    with open_archive(stream, _KIND) as archive:
+        if not (parts := find_parts(stream, archive)):
+            raise DemptError(f"{stream.name} has no main document, so it is not {_KIND}.")
+        if side.translating and (left := describe_untranslated(stream, archive, parts)):
+            log.warning(f"{stream.name}: this text stays in the source language: {left}.")
 
     def pieces() -> Iterator[Piece]:
         with open_archive(stream, _KIND) as archive:
-            parts = sorted(filter(None, map(_PART.fullmatch, archive.namelist())), key=_order)
-            if not parts or parts[0][1] != "document":
-                raise DemptError(f"{stream.name} has no word/document.xml, so it is not {_KIND}.")
             number = 0  # A paragraph's number serves as its line.
-            for part in parts:
-                yield Piece.fixed(number, f"\0{part[0]}\0")
-                for node in walk(member_stream(stream, archive, part[0]), "w:p"):
+            for part in rewritten_parts(parts):
+                yield Piece.fixed(number, f"\0{part.name}\0")
+                for node in walk(member_stream(stream, archive, part.name), "w:p"):
                     if isinstance(node, str):
                         yield Piece.fixed(number, node)
                     elif node.name == "w:p":
@@ -62,7 +65,3 @@ def write(stream: Stream, pieces: Translated) -> Iterator[bytes]:
                 text = rewritten.get(member.filename)
                 shutil.copyfileobj(old if text is None else io.BytesIO(text.encode()), file)
     yield buffer.getvalue()
-
-
-def _order(part: re.Match[str]) -> tuple[int, int]:
-    return _PARTS.index(part[1]), int(part[2] or 0)

@@ -101,7 +101,6 @@ def load_backbone(
             kernel=choose_kernel(snapshot.architecture, decoder.alibi, decoder.dtype, device)
         )
     stored = _locate(snapshot, abstract)
-    fingerprint = hashlib.sha256(b"".join(t.sample() for ts in stored.values() for t in ts))
 
     weights: dict[tuple[str, ...], jax.Array] = {}
     for path, tensors in stored.items():
@@ -113,7 +112,19 @@ def load_backbone(
         return jax.device_put(list(np.asarray(stack)), stack.sharding, may_alias=True)
 
     backbone = _unstacked(Backbone(decoder, unflatten_dict(weights)), None, views)
-    return backbone, fingerprint.hexdigest()
+    return backbone, _fingerprint(stored)
+
+
+def backbone_fingerprint(snapshot: Snapshot[Architecture]) -> str:
+    """Returns the fingerprint of `load_backbone`, without loading the weights."""
+    return _fingerprint(
+        _locate(snapshot, _stacked_backbone(snapshot.architecture, "float32", None))
+    )
+
+
+def _fingerprint(stored: dict[tuple[str, ...], list[StoredTensor]]) -> str:
+    samples = (tensor.sample() for tensors in stored.values() for tensor in tensors)
+    return hashlib.sha256(b"".join(samples)).hexdigest()
 
 
 def _locate(

@@ -16,7 +16,12 @@ from dempt_jax.errors import DemptError
 from dempt_jax.models.hub import fetch_architecture
 from dempt_jax.models.llm.architecture import Architecture, read_architecture
 from dempt_jax.models.llm.backbone import Backbone
-from dempt_jax.models.llm.loading import abstract_backbone, find_backbone, load_backbone
+from dempt_jax.models.llm.loading import (
+    abstract_backbone,
+    backbone_fingerprint,
+    find_backbone,
+    load_backbone,
+)
 from dempt_jax.models.source import ModelSource, SavedSource, Start
 from dempt_jax.text.chat import chat_framing, read_skeleton
 from dempt_jax.text.framing import Framing
@@ -92,6 +97,10 @@ class FrozenLlm(ModelSource):
     @staticmethod
     def planned_architecture(config: Config) -> Architecture:
         return find_architecture(_backbone_name(config), config.backbone.revision)
+
+    @staticmethod
+    def fingerprint(name: str) -> str:
+        return backbone_fingerprint(find_backbone(name, None))
 
     def framing(self, config: Config, languages: Languages, several_targets: bool) -> Framing:
         template = config.prompt.template

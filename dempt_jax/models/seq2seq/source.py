@@ -89,6 +89,10 @@ class Seq2Seq(ModelSource):
         return EncoderDecoder(architecture, compute_dtype(dtype, platform), mesh)
 
     @staticmethod
+    def fingerprint(name: str) -> str:
+        return pretrained.read_weights(find_snapshot(name, None, pretrained.read_shape))[1]
+
+    @staticmethod
     def max_positions(config: SystemConfig) -> int | None:
         shape = config.transformer
         return shape.max_positions if shape.positions == "learned" else None

@@ -76,7 +76,7 @@ $("new").onsubmit = reporting(async (event) => {
   const text = $("text").value;
   if (!text.trim()) throw new Error("Paste some text, or choose a file.");
   const words = text.toWellFormed().match(/[\p{L}\p{M}\p{N}]{1,20}/gu) ?? ["Text"];
-  await upload(new File([text], `${words.slice(0, 5).join(" ")}.txt`), "");
+  await upload(new File([text], `${words.slice(0, 5).join(" ")}.txt`), "utf-8");
   $("text").value = "";
 });
 $("text").onkeydown = (event) => {

@@ -13,6 +13,7 @@ const FLAGS = {
   length: "Odd length",
   empty: "Empty",
   untranslated: "Not translated",
+  ambiguous: "The memory has other translations",
 };
 const STATES = { approved: "✓ Approved", edited: "Edited", kept: "From the file" };
 

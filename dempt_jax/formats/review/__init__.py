@@ -1,0 +1,1 @@
+"""The SQLite file in which the server keeps reviews: its layout, its migration, its approvals."""
