@@ -108,6 +108,13 @@ class Outputs:
                 ]
             move_all(moves, stage / "old")
 
+    def left_over(self) -> list[str]:
+        """Names the files that an earlier command wrote in the folder, and this one will not."""
+        assert self.folder
+        own = map(self._name, (*self._files_in_folder(), *self.subfolders))
+        earlier = _read_manifest(self.folder).keys() - own
+        return sorted(name for name in earlier if exists(self.folder / name))
+
     def _refuse_protected(self) -> None:
         found: dict[str, list[Path]] = {}
         for path, reason in self._protected():

@@ -76,7 +76,8 @@ def read_table(table: Table, side: Side, kind: str) -> Reader:
     is_bare_corpus &= has_languages or side.options.format == "tsv"
     if is_bare_corpus:
         side = replace(side, guess_column=True)
-    text = columns.text_column(names, side, stream.name)
+    advice = None if header else _naming_advice(stream.name)
+    text = columns.text_column(names, side, stream.name, advice)
     document = columns.document_column(names, side, stream.name)
     check_languages = columns.language_check(names, side)
     escaped = names[text] in (columns.HYPOTHESIS, columns.OWN_HYPOTHESIS)
@@ -129,6 +130,13 @@ def read_table(table: Table, side: Side, kind: str) -> Reader:
     layout = "" if header else f" without a header{title}"
     description = f"{kind}{layout}, column {names[text]}, documents by {by}"
     return Reader(pieces, description, str(text), is_bare_corpus=is_bare_corpus)
+
+
+def _naming_advice(file: str) -> str:
+    return (
+        f"If the first row is a header, name one of its cells, as in '{file}#NAME'. If not, give "
+        f"the number, as in '{file}#1'."
+    )
 
 
 def _output_column(table: Table, text: int, side: Side) -> _Output:

@@ -8,14 +8,16 @@ from dempt_jax.formats.common.stream import Stream, suffix
 from dempt_jax.text.languages import LANGUAGES, bare_language
 
 _SAVE = "Save its text as Markdown or plain text."
-THROUGH_PO = "Convert it to PO with {}, translate that, and convert it back."
+THROUGH_PO = (
+    "Convert it to PO with {}, translate that, and convert it back. Converters skip the "
+    "translations until you clear their fuzzy marks; translate-toolkit's take them with --fuzzy."
+)
 #: The programs of translate-toolkit that turn a resource file into a catalogue, by suffix.
 _RESOURCES = {
     "yaml yml": "yaml2po",
     "toml": "toml2po",
     "ini": "ini2po",
     "properties": "prop2po",
-    "strings": "prop2po --personality strings",
     "resx": "resx2po",
     "arb": "arb2po",
     "ftl": "fluent2po",
@@ -27,13 +29,14 @@ _KINDS = (
     ("a word processor's document", "doc docm odt rtf pages", rb"\{\\rtf", "Save it as .docx."),
     ("an image", "png jpg jpeg gif webp svg", rb"\x89PNG|\xff\xd8\xff|GIF8", _SAVE),
     ("a compiled catalogue", "mo", None, "Give its .po file."),
+    ("a Qt Linguist file", "", rb"(?:<\?xml[^>]*>)?\s*<!DOCTYPE TS>", THROUGH_PO.format("`ts2po`")),
     ("a presentation", "pptx ppt odp", None, _SAVE),
     ("a zip archive or an Office file", "zip epub", rb"PK\x03\x04|\xd0\xcf\x11\xe0", _SAVE),
     *(
         ("a resource file", suffixes, None, THROUGH_PO.format(f"translate-toolkit's `{program}`"))
         for suffixes, program in _RESOURCES.items()
     ),
-    ("a resource file", "xcstrings stringsdict", None, "Export it from Xcode as XLIFF."),
+    ("a resource file", "strings xcstrings stringsdict", None, "Export it from Xcode as XLIFF."),
     ("reStructuredText", "rst rest", None, THROUGH_PO.format("`sphinx-build -b gettext`")),
     ("AsciiDoc", "adoc asciidoc", None, THROUGH_PO.format("translate-toolkit's `asciidoc2po`")),
     ("marked-up text", "org textile wiki mediawiki", None, "Convert it to Markdown with pandoc."),
@@ -59,5 +62,8 @@ def refuse_foreign(stream: Stream, side: Side, advice: str | None = None) -> Non
     languages = *LANGUAGES, *(bare_language(c or "") for c in (side.source_lang, side.target_lang))
     by_suffix = (k for k in _KINDS if ending in k[1].split() and ending not in languages)
     by_content = (k for k in _KINDS if k[2] and re.match(k[2], head))
-    if kind := next(by_suffix, None) or next(by_content, None):
+    # Only its content tells a Qt Linguist file from TypeScript.
+    kinds = (*by_content, *by_suffix) if ending == "ts" else (*by_suffix, *by_content)
+    if kinds:
+        kind = kinds[0]
         raise DemptError(f"{stream.name} is {kind[0]}, which is not read. {advice or kind[3]}")

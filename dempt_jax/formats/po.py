@@ -192,7 +192,12 @@ def _to_translate(entry: polib.POEntry, forms: Sequence[_Form], side: Side) -> P
             source, translation = _plural_nodes(entry, forms, number, old)
         else:
             source, translation = _nodes(entry.msgid, True), _nodes(old, True)
-        annotation = Annotation(entry.msgctxt or "", number if entry.msgid_plural else None)
+        is_for_one = entry.msgid_plural and forms[number].sample == 1
+        annotation = Annotation(
+            msgctxt=entry.msgctxt or "",
+            plural_form=number if entry.msgid_plural else None,
+            optional_count=(is_for_one and _count_in(entry.msgid_plural)) or "",
+        )
         pieces.append(
             unit_piece(source, entry.linenum, side, translation, _style(entry), annotation)
         )

@@ -176,7 +176,7 @@ class Review:
 def _checked(row: Sentence, checks: Checks) -> Sentence:
     """Returns a row that the file had translated, with the checks that it fails."""
     text = row.translation or ""
-    flags = checks.flags_of_kept(row.source, text)
+    flags = checks.flags_of_kept(row.source, text, row.annotation)
     record = Record(source=row.source, translation=text, origin="kept", flags=flags)
     return replace(row, details=details_of(record, checks.glossary))
 

@@ -27,6 +27,8 @@ class Annotation:
     msgctxt: str = ""
     #: Which of a message's plural forms the sentence is for.
     plural_form: int | None = None
+    #: The count's placeholder, in a form that is for one thing and so may do without it.
+    optional_count: str = ""
     #: Code, formulas and the like, which the translation must have as they are.
     verbatim: tuple[str, ...] = ()
     stand_ins: tuple[StandIn, ...] = ()

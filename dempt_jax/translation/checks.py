@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import regex
 
-from dempt_jax.text.annotations import without_line_breaks
+from dempt_jax.text.annotations import Annotation, without_line_breaks
 from dempt_jax.text.documents import clean
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.languages import LETTER, UNSPACED, bare_language
@@ -17,6 +17,7 @@ from dempt_jax.translation.records import Flag
 _WORD = regex.compile(rf"[{UNSPACED}]|(?:{LETTER}|\p{{M}})+")
 _ENDED = regex.compile(r"\p{Sentence_Terminal}[\p{P}\s]*$")
 _OPEN = regex.compile(r"[\w,，、]$")
+_TAG_NAME = regex.compile(r"^<(/?[\w:.-]+)")
 #: How many Latin letters one character of a denser script stands for.
 _DENSE = {r"\p{Han}": 3.4, r"\p{Hangul}": 2.2, r"[\p{Hiragana}\p{Katakana}]": 1.4}
 #: The length of a text over that of the same text in English, as measured on news.
@@ -63,9 +64,12 @@ class Checks:
         }
         return [flag for flag, fails in failed.items() if fails]
 
-    def flags_of_kept(self, source: str, translation: str) -> list[Flag]:
+    def flags_of_kept(self, source: str, translation: str, annotation: Annotation) -> list[Flag]:
         """Checks a translation that is already in place, and may break its lines otherwise."""
-        return self.flags(without_line_breaks(clean(source)), without_line_breaks(translation))
+        source, translation = without_line_breaks(clean(source)), without_line_breaks(translation)
+        flags = self.flags(source, translation)
+        is_sound = not placeholders_differ(source, translation, annotation)
+        return [flag for flag in flags if not (flag == "placeholder" and is_sound)]
 
     def lacking(self, source: str, translation: str) -> collections.Counter[str]:
         """Counts the source's placeholders and addresses, if the translation lacks any of them."""
@@ -108,8 +112,29 @@ def _is_copy(source: str, source_words: list[str], words: list[str]) -> bool:
     return len(common) >= _FEWEST_COPIED - 1 and copied >= max(0.9 * len(words), _FEWEST_COPIED)
 
 
-def placeholders_differ(source: str, translation: str) -> bool:
-    return _items_differ(find_items(source), find_items(translation))
+def placeholders_differ(source: str, translation: str, annotation: Annotation) -> bool:
+    """Whether a person's translation would break a program.
+
+    Unlike the model, a person may number the placeholders to reorder them, leave the count out of
+    a singular, have other plural branches, change a tag's attributes, and translate `<file>`.
+    """
+    if annotation.optional_count not in translation:
+        source = source.replace(annotation.optional_count, "", 1)
+    return _needs(source) != _needs(translation)
+
+
+def _needs(text: str) -> collections.Counter[str]:
+    """Counts a text's placeholders, each with its argument's number, and its markup's tags."""
+    items = find_items(text)
+    numbered = {item: f"%{n}${item.text[1:]}" for n, item in enumerate(unnumbered(items), 1)}
+    needs = [numbered.get(item, item.text) for item in items if item.kind == "placeholder"]
+    tags = {item: _TAG_NAME.findall(item.text)[0] for item in items if item.kind == "tag"}
+    names = {*tags.values()}
+    for item, name in tags.items():
+        is_word = item.text == f"<{name}>" and name[0] != "/" and f"/{name}" not in names
+        needs += [name] * (not is_word)
+    has_branches = any(item.kind == "syntax" for item in items)
+    return collections.Counter(set(needs) if has_branches else needs)
 
 
 def lacks_verbatim(translation: str, verbatim: Sequence[str]) -> bool:

@@ -196,7 +196,9 @@ class DocumentTranslator:
                 translation=kept,
                 origin="kept",
                 confidence=1.0,
-                flags=tuple(self._checks.flags_of_kept(source, kept)),
+                flags=tuple(
+                    self._checks.flags_of_kept(source, kept, annotation_for(document, sentence))
+                ),
             )
         return Record(
             file=document.file,

@@ -24,6 +24,7 @@ from dempt_jax.translation.folder import (
     copy_file,
     describe_copies,
     describe_left_behind,
+    describe_left_over,
     sort_folder,
 )
 from dempt_jax.translation.records import Record
@@ -108,6 +109,8 @@ class FileJob:
             log.info(f"Copied as they are: {kinds}.")
         if self.contents.left_behind:
             log.warning(describe_left_behind(self.folder, self.contents.left_behind))
+        if self.output and (left_over := self.outputs.left_over()):
+            log.warning(describe_left_over(self.output, left_over))
 
     def pieces(self) -> Iterator[FilePiece]:
         for number, text in enumerate(self.texts):

@@ -1,5 +1,6 @@
 """Sorts a folder's contents into documents to translate, entries to copy, and private ones."""
 
+import codecs
 import collections
 import os
 import re
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from dempt_jax.errors import DemptError
 from dempt_jax.files import is_real_folder
 from dempt_jax.formats.common.pieces import Side
-from dempt_jax.formats.common.stream import suffix
+from dempt_jax.formats.common.stream import Stream, suffix
 from dempt_jax.formats.common.units import OtherLanguages
 from dempt_jax.formats.input_file import InputFile, natural_order, open_member
 from dempt_jax.formats.registry import FORMATS, format_by_suffix, format_named, suffixes_of
@@ -50,7 +51,7 @@ def sort_folder(folder: Path, chosen: str | None, side: Side, include: Sequence[
         endings += suffixes_of("corpus")
     files = [path for path in wanted if path.is_file() and not _links_within(path, folder)]
     files = [path for path in files if not _is_hidden(path.relative_to(folder))]
-    files.sort(key=natural_order)
+    files = sorted((path for path in files if path.stat().st_size), key=natural_order)
     # Beside files with suffixes, one without is a script, a Makefile or the like.
     if any(suffix(path.name) for path in files):
         files = [path for path in files if suffix(path.name) or path.name.upper() == "README"]
@@ -71,10 +72,18 @@ def sort_folder(folder: Path, chosen: str | None, side: Side, include: Sequence[
 def describe_left_behind(folder: Path, entries: Sequence[Path]) -> str:
     """Names the private entries, or returns nothing if there are none."""
     names = [f"{path.relative_to(folder)}{'/' * is_real_folder(path)}" for path in entries]
-    more = len(names) - _ENTRIES_NAMED
-    listed = ", ".join(names[:_ENTRIES_NAMED]) + f" and {more:,} more" * (more > 0)
     reason = "hidden, git-ignored, or linked to such a file or from outside the project"
-    return f"Left behind, as {reason}: {listed}. --include PATTERN takes any." * bool(names)
+    return f"Left behind, as {reason}: {_listed(names)}. --include PATTERN takes any." * bool(names)
+
+
+def describe_left_over(output: Path, names: Sequence[str]) -> str:
+    """Names the files of earlier jobs whose sources are now gone or left behind."""
+    return f"{output} still has these from an earlier job: {_listed(names)}. Delete any unwanted."
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _ENTRIES_NAMED
+    return ", ".join(names[:_ENTRIES_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
 def describe_copies(entries: Sequence[Path]) -> str:
@@ -109,11 +118,28 @@ def _is_source(path: Path, side: Side) -> bool:
 
 def _open(path: Path, side: Side) -> InputFile | None:
     """Opens a document, unless it is a catalogue or the like for other languages."""
+    _refuse_other_encoding(path, side.options.encoding)
     try:
         return open_member(path, side).resolve_blank_lines()
     except OtherLanguages as error:
         log.warning(f"{error} It is copied as it is.")
         return None
+
+
+def _refuse_other_encoding(path: Path, given: str | None) -> None:
+    """Refuses a UTF-8 file in a folder that is read in another encoding, which would garble it."""
+    stream = Stream(str(path), encoding=given)
+    if not given or codecs.lookup(stream.encoding).name.startswith("utf-8"):
+        return
+    try:
+        is_ascii = [text.isascii() for text in codecs.iterdecode(stream.unpacked(), "utf-8")]
+    except UnicodeDecodeError:
+        return
+    if not all(is_ascii):
+        raise DemptError(
+            f"{path} is UTF-8, but {given} was named for its folder. Save all the folder's files "
+            "in one encoding, or translate those of each encoding apart."
+        )
 
 
 def _entries(

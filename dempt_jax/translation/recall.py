@@ -35,7 +35,8 @@ def _exact_matches(document: Document, memory: Matcher) -> Iterator[Exact | None
     for s, sentence in enumerate(document):
         query = Query(sentence, padded[s], padded[s + 2], annotation_for(document, s))
         exact = None if kept_for(document, s) else memory.exact(query)
-        yield None if exact and placeholders_differ(sentence, exact.translation) else exact
+        is_broken = exact and placeholders_differ(sentence, exact.translation, query.annotation)
+        yield None if is_broken else exact
 
 
 def _filled(document: Document, matches: Sequence[Exact | None]) -> Document:

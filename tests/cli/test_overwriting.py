@@ -76,6 +76,32 @@ def test_hidden_and_ignored_files_stay_behind_and_are_named(decode):
     assert tree("more").keys() - tree("out").keys() == {".aws/keys", "notes/draft.md"}
 
 
+def test_the_users_own_ignore_file_counts(decode, monkeypatch, tmp_path):
+    settings = f"[core]\nexcludesFile = {Path('rules').absolute()}\n"
+    write_files({"in/a.md": "Un.\n", "in/keys.yml": "1", "rules": "keys.*", "settings": settings})
+    write_files({"in/.git/HEAD": ""})
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(Path("settings").absolute()))
+    assert decode("in", "--output=out")[0] == 0 and "keys.yml" not in tree("out")
+
+
+def test_an_included_folder_keeps_its_hidden_files_back_and_earlier_copies_are_named(decode):
+    write_files({"in/a.md": "Un.\n", "in/empty.po": "", "in/.well/b": "1", "in/.well/.env": "2"})
+    assert decode("in", "--output=out", "--include", ".well/")[0] == 0
+    assert {".well/b", "empty.po"} <= tree("out").keys() and ".well/.env" not in tree("out")
+    assert "from an earlier job: .well/b." in decode("in", "--output=out")[2]
+    assert decode("in", "--output=out", "--include", ".well/.env")[0] == 0
+    assert ".well/.env" in tree("out")
+
+
+def test_a_folder_in_two_encodings_is_refused(decode):
+    write_files({"in/a.md": "Déjà vu.\n", "in/c.md": "Oui.\n"})
+    Path("in/b.md").write_text("Déjà vu.\n", "cp1252")
+    assert_refused(decode("in", "--output=out", "--encoding=cp1252"), "a.md", "UTF-8")
+    Path("in/a.md").unlink()
+    assert decode("in", "--output=out", "--encoding=cp1252")[0] == 0
+    assert tree("out")["b.md"].decode() == "DÉJÀ VU.\n"
+
+
 def test_a_link_that_becomes_a_folder_is_replaced_and_not_followed(decode):
     write_files({"in/v1/a.md": "Un.\n"})
     Path("in/latest").symlink_to("v1")

@@ -120,7 +120,7 @@ def test_a_refusal_does_not_advise_translating_code(plan, name):
 
 def test_the_detour_for_a_resource_file_works(decode):
     write_files({"fr.properties": "menu.save=Enregistrer\n"})
-    assert_refused(decode("fr.properties"), "prop2po")
+    assert_refused(decode("fr.properties"), "prop2po", "--fuzzy")
     programs = Path(sys.executable).parent
     subprocess.run([programs / "prop2po", "--progress=none", "fr.properties", "a.po"], check=True)
     decode("a.po", "--output=b.po")

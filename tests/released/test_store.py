@@ -64,6 +64,8 @@ def test_a_server_migrates_it_with_every_edit_and_approval(store, model):
         for document in server.http.get("/api/documents").json():
             server.rows(path := f"/api/documents/{document['id']}")
             files[document["name"]] = server.http.get(f"{path}/file").raise_for_status().content
+            is_noted = any("not in the download" in note for note in document["notes"])
+            assert is_noted or document["name"] != "memoq.mqxliff"
     assert reviewed(store) == before
     paragraphs = docx.Document(io.BytesIO(files.pop("note.docx"))).paragraphs
     assert [paragraph.text for paragraph in paragraphs] == ["His house", f"Read {ADDRESS} tonight."]

@@ -26,6 +26,11 @@ from dempt_jax.text.protected import find_items
 Detect = Callable[[Stream, Side], Format]
 
 _DOCUMENT = "SELECT name, source_lang, target_lang, reading, content FROM documents WHERE id = ?"
+_ADD_NOTE = "UPDATE documents SET notes = json_insert(notes, '$[#]', ?) WHERE id = ?"
+_PLACELESS = (
+    "The last {} reviewed row(s) are not in the download: the file locks them, or is now cut into "
+    "sentences otherwise. They stay in the store and its exports."
+)
 _REVIEWED = "edited", "approved"
 
 
@@ -67,6 +72,8 @@ def _migrate_document(database: sqlite3.Connection, document: str, detect: Detec
     except DemptError:  # Its rows stay as they are, and a download says why it cannot be read.
         return
     rows = list(_merged(read_rows(database, document), new))
+    if len(rows) > len(new):
+        database.execute(_ADD_NOTE, [_PLACELESS.format(len(rows) - len(new)), document])
     database.execute("DELETE FROM sentences WHERE document = ?", [document])
     write_rows(database, document, rows)
 
