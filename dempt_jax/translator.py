@@ -64,7 +64,7 @@ class Translator:
         """Opens a model folder, a work folder that holds one, or a Hugging Face repo id.
 
         `backbone` names the folder or id where the backbone is now, if it has moved. `dtype` is
-        `float32`, `bfloat16`, `int8`, or `auto`: the first on a CPU, the second on an accelerator.
+        `float32`, `bfloat16`, `int8`, `int4`, or `auto`: the first on a CPU, else the second.
         `mesh` gives sizes such as `{"tensor": 4}`, for a backbone that one device cannot hold.
         """
         dtype, sizes = _placement(dtype, mesh)

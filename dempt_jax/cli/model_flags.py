@@ -52,7 +52,7 @@ def add_model_flags(parser: argparse.ArgumentParser, several: bool = False) -> N
     parser.add_argument(
         "--dtype",
         default="auto",
-        choices=["auto", "float32", "bfloat16", "int8"],
+        choices=["auto", "float32", "bfloat16", "int8", "int4"],
         help="the backbone's precision (auto: float32 on a CPU, else bfloat16)",
     )
     add_field_flags(parser, MeshConfig, dict.fromkeys(vars(MeshConfig()), _AXIS), "mesh.")

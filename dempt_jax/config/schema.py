@@ -49,7 +49,7 @@ class BackboneConfig:
 
     name: str | None = "HuggingFaceTB/SmolLM2-135M"
     revision: str | None = None
-    dtype: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
+    dtype: Literal["auto", "float32", "bfloat16", "int8", "int4"] = "auto"
 
     @property
     def chosen_name(self) -> str | None:

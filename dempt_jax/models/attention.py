@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
+from dempt_jax.models.kernels.native.attention import Stacks, attend_step
 from dempt_jax.models.kernels.operands import (
     MASKED,
     AttentionPattern,
@@ -49,6 +50,14 @@ class ColumnKV(KV):
 
     A search keeps its cache so. A CPU would otherwise transpose every key again at every step.
     """
+
+
+@struct.dataclass
+class StackedKV(ColumnKV):
+    """One layer of a `ColumnKV`, for the native kernels, which need no copy of it."""
+
+    layer: Int[Array, ""]
+    instructions: str = struct.field(pytree_node=False)
 
 
 @struct.dataclass
@@ -102,6 +111,10 @@ def attend(
     """
     batch, queries, _, head_dim = query.shape
     query *= head_dim**-0.5
+    if stacked := next((kv for kv in kvs if isinstance(kv, StackedKV)), None):
+        segments = [*map(_stacks, kvs, views)]
+        mixed = attend_step(query, segments, stacked.layer, stacked.instructions)
+        return mixed.reshape(batch, queries, -1)
     if queries < _FEW_QUERIES or LISTENER.get():
         return attend_apart(query, kvs, views, slopes, cap).reshape(batch, queries, -1)
 
@@ -117,6 +130,13 @@ def attend(
     keys = [kv.key.mT if isinstance(kv, ColumnKV) else kv.key for kv in kvs]
     key, value = join(keys, 2), join([kv.value for kv in kvs], 2)
     return kernel(query, key, value, pattern).reshape(batch, queries, -1)
+
+
+def _stacks(kv: KV, view: View) -> Stacks:
+    key = kv.key if isinstance(kv, ColumnKV) else kv.key.mT
+    key, value = (key, kv.value) if isinstance(kv, StackedKV) else (key[None], kv.value[None])
+    everything = jnp.ones((1, 1, key.shape[-1]), bool)
+    return Stacks(key, value, everything if view.visible is None else view.visible)
 
 
 def attend_apart(

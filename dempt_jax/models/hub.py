@@ -64,8 +64,11 @@ class Snapshot(Generic[A]):
         )
 
     def check_tokenizer(self, tokenizer: Tokenizer) -> None:
-        """Refuses to train with a tokeniser that has more tokens than the model."""
-        if tokenizer.size > self.architecture.vocab:
+        """Refuses to train with a tokeniser that has more tokens than the model.
+
+        Control tokens past the embedding, such as Gemma 3's for images, never come from a text.
+        """
+        if not tokenizer.control.issuperset(range(self.architecture.vocab, tokenizer.size)):
             raise DemptError(
                 f"The tokeniser of {self.name} has {tokenizer.size} tokens, but the model only "
                 f"{self.architecture.vocab}. Give it the tokeniser it was trained with."

@@ -124,8 +124,12 @@ class ModelSource(abc.ABC):
         return {}
 
 
+#: The types that keep a backbone's matrices as integers.
+QUANTIZED = "int8", "int4"
+
+
 def compute_dtype(name: str, platform: str | None = None) -> jnp.dtype:
-    """Resolves `auto` and `int8` to float32 on a CPU, and to bfloat16 elsewhere."""
-    if name in ("auto", "int8"):
+    """Resolves `auto` and the `QUANTIZED` types to float32 on a CPU, and to bfloat16 elsewhere."""
+    if name in ("auto", *QUANTIZED):
         name = "float32" if (platform or jax.default_backend()) == "cpu" else "bfloat16"
     return jnp.dtype(name)

@@ -59,3 +59,10 @@ def list_tensors(paths: Iterable[Path], prefix: str) -> dict[str, StoredTensor]:
                 tensor = StoredTensor(path, offset, np.dtype(dtype), shape)
                 tensors[name.removeprefix(prefix)] = tensor
     return tensors
+
+
+def aligned_array(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Allocates an array on a 64-byte boundary, which JAX's CPU device takes without a copy."""
+    size = int(np.prod(shape)) * dtype.itemsize
+    raw = np.empty(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

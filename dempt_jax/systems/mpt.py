@@ -105,7 +105,7 @@ class Mpt(LlmSystem):
         if self.merged:
             both = jax.tree.map(lambda *x: jnp.concatenate(x, 3), context_kv, source_kv)
             return context, source, both
-        return context, source, backbone.decoder.move(source_kv, -s.context_lengths)
+        return context, source, backbone.move(source_kv, -s.context_lengths)
 
     def _kept(self, batch: Batch) -> Int[Array, "rows slots"]:
         """Returns the positions of the KV from `_encode`."""

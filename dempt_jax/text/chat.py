@@ -1,8 +1,9 @@
 """Cues from a backbone's chat template, in which a sentence is a turn and so is its translation."""
 
+import datetime
 import re
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from dempt_jax.errors import DemptError, first_line
 from dempt_jax.text.framing import Framing
@@ -12,6 +13,14 @@ from dempt_jax.text.tokenizer import HubTokenizer, Tokens
 
 #: Stands for a turn's content while the template is rendered.
 _TURN = "\ue000"
+#: The date that templates are given. With the real one, a prompt would change from day to day.
+_TODAY = datetime.date(2024, 7, 26)
+#: A macro that goes before a template, and takes the place of its function for the date.
+_CLOCK = (
+    "{% macro strftime_now(format) %}{{ format"
+    + "".join(f"|replace('%{c}', '{_TODAY.strftime('%' + c)}')" for c in "aAbBdHIjmMpSyY")
+    + " }}{% endmacro %}{{ '' }}"
+)
 #: The language-free first line lets the pairs of a multilingual model share one prompt.
 _MESSAGE = (
     "Reply with the translation alone.",
@@ -19,38 +28,65 @@ _MESSAGE = (
 )
 
 
-def read_skeleton(folder: Path) -> list[str] | None:
-    """Renders a question, an answer and a question, and returns the four texts around them.
+class Skeleton(NamedTuple):
+    """The four texts that a chat template puts around a question, an answer and a question."""
 
-    It returns `None` if the tokeniser in `folder` has no chat template.
-    """
-    from transformers import AutoTokenizer  # Slow to import.
+    first: str
+    question_end: str
+    answer_end: str
+    last: str
+    #: The last line of what a template for translation itself writes before each sentence.
+    instruction: str = ""
 
-    tokenizer = AutoTokenizer.from_pretrained(folder)
-    if not tokenizer.chat_template:
-        return None
-    turns = [{"role": role, "content": _TURN} for role in ("user", "assistant", "user")]
-    try:
-        # Without a date, Llama 3's template writes today's, and a resumed run's cues would change.
-        text = tokenizer.apply_chat_template(
-            turns,
-            tokenize=False,
-            add_generation_prompt=True,
-            enable_thinking=False,
-            date_string="26 Jul 2024",
+
+class ChatTemplate:
+    """The chat template of the tokeniser in a folder. It is false if there is none."""
+
+    def __init__(self, folder: Path) -> None:
+        from transformers import AutoTokenizer  # Slow to import.
+
+        self._folder, self._tokenizer = folder, AutoTokenizer.from_pretrained(folder)
+
+    def __bool__(self) -> bool:
+        return bool(self._tokenizer.chat_template)
+
+    def skeleton(self, languages: Languages) -> Skeleton:
+        """Renders a conversation. Only a template such as TranslateGemma's uses the languages."""
+        if "source_lang_code" not in str(self._tokenizer.chat_template):
+            return self._render(_TURN, "a plain conversation")
+        codes = dict(zip(("source_lang_code", "target_lang_code"), languages, strict=True))
+        request = f"a request from {languages[0]} into {languages[1]}"
+        whole = self._render([{"type": "text", "text": _TURN, **codes}], request)
+        instruction = whole.first[whole.first.rstrip().rfind("\n") + 1 :]
+        return whole._replace(
+            first=whole.first.removesuffix(instruction),
+            answer_end=whole.answer_end.removesuffix(instruction),
+            instruction=instruction,
         )
-        first, question_end, answer_end, last = text.split(_TURN)
-    except Exception as error:  # A template may raise anything.
-        raise DemptError(
-            f"The chat template in {folder} cannot render a plain conversation "
-            f"({first_line(error)}). Use the plain template."
-        ) from error
-    return [first, question_end, answer_end, last]
+
+    def _render(self, question: Any, what: str) -> Skeleton:
+        asking = {"role": "user", "content": question}
+        try:
+            text = self._tokenizer.apply_chat_template(
+                [asking, {"role": "assistant", "content": _TURN}, asking],
+                tokenize=False,
+                add_generation_prompt=True,
+                enable_thinking=False,
+                date_string=_TODAY.strftime("%d %b %Y"),
+                chat_template=_CLOCK + self._tokenizer.get_chat_template(),
+            )
+            first, question_end, answer_end, last = str(text).split(_TURN)
+        except Exception as error:  # A template may raise anything.
+            raise DemptError(
+                f"The chat template in {self._folder} cannot render {what} "
+                f"({first_line(error)}). Use the plain template."
+            ) from error
+        return Skeleton(first, question_end, answer_end, last)
 
 
 def chat_framing(
     tokenizer: HubTokenizer,
-    skeleton: Sequence[str] | None,
+    skeleton: Skeleton | None,
     message: str | None,
     languages: Languages,
 ) -> Framing:
@@ -60,14 +96,17 @@ def chat_framing(
     `skeleton`, the translation follows the message directly, and a blank line parts the examples.
     """
     newline = line_break(tokenizer)
-    message = (message or newline.join(_MESSAGE)).strip()
+    first, question_end, answer_end, last, instruction = skeleton or Skeleton(
+        "", " ", f"{newline}\n", " "
+    )
+    default = "{source}" if instruction else newline.join(_MESSAGE)
+    message = instruction + (message or default).strip()
     for key, code in zip(("{source_lang}", "{target_lang}"), languages, strict=True):
         message = message.replace(key, language_name(code))
     before, _, after = message.partition("{source}")
     breaks = [found.start() for found in re.finditer(r"\s*\n", before)]
     head, line = before[: max(breaks, default=0)], before[max(breaks, default=0) :]
 
-    first, question_end, answer_end, last = skeleton or ("", " ", f"{newline}\n", " ")
     bare_source, bare_target = not line.endswith(" "), not question_end.endswith(" ")
 
     def encode(*parts: str | int, word_follows: bool = False) -> Tokens:

@@ -20,7 +20,7 @@ LANGUAGES = {
 }  # fmt: skip
 
 #: Norwegian is written as Bokmål unless it is said otherwise.
-_SAME = {"no": "nb"}
+_SAME = {"no": "nb", "pbt": "ps"}
 
 #: For a regular expression's character class: Thai, Lao, Burmese, Khmer, kana and Chinese.
 UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
@@ -35,7 +35,7 @@ def bare_language(code: str) -> str:
 
 def is_spaced(code: str) -> bool:
     """Whether the language puts spaces between its words."""
-    return bare_language(code) not in ("zh", "ja", "th")
+    return bare_language(code) not in ("zh", "ja", "th", "lo", "my", "km")
 
 
 def read_alike(first: str, second: str) -> bool:
@@ -85,11 +85,18 @@ def names_of(code: str) -> set[str]:
 def closest_code(code: str, known: Collection[str]) -> str | None:
     """Picks the `known` code that means the same language, and if possible script and region.
 
-    So `zh-TW` picks `zho_Hant`, and `fr-CA` picks `fra_Latn`.
+    So `zh-TW` picks `zho_Hant`, `fr-CA` picks `fra_Latn`, and `zh` picks `cmn_Hans` over `cmn`.
     """
     language, script, region = _completed(code)
     ranked = [
-        (own != code, parts[1] != script, parts[2] != region, bool(parts[2]), own)
+        (
+            own != code,
+            parts[1] != script,
+            parts[2] != region,
+            bool(parts[2]),
+            not _subtags(own)[1],
+            own,
+        )
         for own in known
         if (parts := _completed(own))[0] == language
     ]

@@ -17,6 +17,8 @@ from tests.support.tiny import GEMMA2, GEMMA3, VOCAB, edit_json, save_backbone
 
 TOKENS = np.random.default_rng(0).integers(VOCAB, size=(2, 40))
 LINEAR = {"rope_type": "linear", "factor": 4.0}
+ALPHA = {"rope_type": "dynamic", "alpha": 50.0, "factor": 1.0, "rope_theta": 100.0}
+SMOLLM3 = {"no_rope_layer_interval": 2, "pad_token_id": None}
 LLAMA3 = {
     "rope_type": "llama3",
     "factor": 8.0,
@@ -57,6 +59,10 @@ def assert_matches(folder, model):
                 "layer_types": ["sliding_attention", "full_attention"],
             },
         ),
+        ("smollm3", SMOLLM3),
+        ("smollm3", SMOLLM3 | {"use_sliding_window": True, "sliding_window": 7}),
+        ("hunyuan_v1_dense", {}),
+        ("hunyuan_v1_dense", {"rope_parameters": ALPHA}),
         ("gemma2", GEMMA2),
         ("gemma3_text", GEMMA3),
         ("bloom", {}),  # 6 heads
@@ -70,6 +76,20 @@ def test_shapes(tmp_path, family, options):
     model = save_backbone(tmp_path, family, **options)
     assert (len(list(tmp_path.glob("*.safetensors"))) > 1) == ("shard" in options)
     assert_matches(tmp_path, model)
+
+
+@pytest.mark.parametrize(("family", "options"), [("smollm3", SMOLLM3), ("hunyuan_v1_dense", {})])
+def test_moved_keys_are_those_of_later_positions(tmp_path, family, options):
+    save_backbone(tmp_path, family, **options)
+    backbone, _ = load_backbone(find_backbone(str(tmp_path)))
+    positions, shift = np.broadcast_to(np.arange(40), TOKENS.shape), np.array([[3], [11]])
+    visible = np.tri(40, dtype=bool)[None]
+    (_, early), (_, late) = (backbone.run(TOKENS, positions + n, visible) for n in (0, shift))
+    assert np.abs(early.key - late.key).max() > 0.1
+    if family == "smollm3":
+        np.testing.assert_allclose(backbone.move(early, shift).key, late.key, 0, 1e-4)
+    else:  # Its scores depend on absolute positions, so only the first layer's keys can agree.
+        np.testing.assert_allclose(backbone.move(early, shift).key[0], late.key[0], 0, 1e-4)
 
 
 @pytest.mark.parametrize("scaling", [None, LINEAR, LLAMA3], ids=["plain", "linear", "llama3"])

@@ -1,7 +1,9 @@
 """Chat templates and line breaks, against the tokens that the backbone's own tokeniser writes."""
 
+import copy
 import json
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -80,6 +82,56 @@ def test_examples_and_earlier_sentences_are_earlier_turns(chat, template, messag
         logits = hf(torch.tensor([question + answer[:-1]])).logits[0, -len(answer) :]
         expected = logits.log_softmax(-1)[range(len(answer)), answer]
         np.testing.assert_allclose(score.token_logprobs, expected, 0, 1e-4)
+
+
+def with_template(chat, folder, template):
+    tokenizer = copy.deepcopy(chat[2])
+    tokenizer.chat_template = template
+    shutil.copytree(chat[0], folder, dirs_exist_ok=True)
+    tokenizer.save_pretrained(folder)
+    return tokenizer
+
+
+def test_a_prompt_does_not_depend_on_the_date(chat, tmp_path):
+    tokenizer = with_template(chat, tmp_path, "{{ strftime_now('%Y-%m-%d') }}" + TEMPLATE)
+    framing = FrozenLlm(str(tmp_path)).prompt_framing("chat", ("fr", "en"))
+    assert tokenizer.decode(framing.opening).startswith("2024-07-26<|start|>")
+
+
+def test_a_template_that_takes_the_languages_writes_the_instruction(chat, tmp_path):
+    question = (
+        "{% set c = m.content[0] %}You know {{ {'fr': 'French'}[c.source_lang_code] + '.' }}\n"
+        "Put this {{ c.type }} into {{ c.target_lang_code }}:\n\n\n{{ c.text }}"
+    )
+    turn = "{% if m.role == 'user' %}" + question + "{% else %}{{ m.content }}{% endif %}"
+    tokenizer = with_template(chat, tmp_path, TEMPLATE.replace("{{ m.content }}", turn))
+    codes = {"type": "text", "source_lang_code": "fr", "target_lang_code": "en"}
+    turns = [
+        {"role": "user", "content": [codes | {"text": "Bonjour."}]},
+        {"role": "assistant", "content": "Hello."},
+        {"role": "user", "content": [codes | {"text": "Elle sort."}]},
+    ]
+    options = {"add_generation_prompt": True, "enable_thinking": False, "return_dict": False}
+    asked, answer = tokenizer.apply_chat_template(turns, **options), tokenizer.encode("Go.<|end|>")
+    logits = chat[1](torch.tensor([asked + answer[:-1]])).logits[0, -len(answer) :]
+    translator = Translator.prompted(tmp_path, "fr", "en", examples=PAIRS[1], template="chat")
+    (score,) = translator.score(["Elle sort."], ["Go."])
+    expected = logits.log_softmax(-1)[range(len(answer)), answer]
+    np.testing.assert_allclose(score.token_logprobs, expected, 0, 1e-4)
+    with pytest.raises(DemptError, match="from de into en"):
+        Translator.prompted(tmp_path, "de", "en", template="chat")
+
+
+def test_a_control_token_past_the_embedding_is_ignored(dempt, chat, keys, tmp_path):
+    tokenizer = with_template(chat, tmp_path / "backbone", TEMPLATE)
+    tokenizer.add_tokens([f"<image_{n}>" for n in range(401 - len(tokenizer))], special_tokens=True)
+    tokenizer.save_pretrained(tmp_path / "backbone")
+    keys = {key: value for key, value in keys.items() if key.startswith("data.")}
+    keys |= {"system": "mt_lora", "backbone.name": tmp_path / "backbone", "train.steps": 0}
+    assert dempt("train", *flags(keys), "--workdir", tmp_path / "work")[0] == 0
+    last = tokenizer.decode([400])
+    (score,) = Translator.load(tmp_path / "work").score([f"Voir {last}"], [f"See {last}"])
+    assert max(*score.source_ids, *score.label_ids) < 400
 
 
 @pytest.mark.parametrize("system", ["dempt", "mt_lora"])

@@ -1,7 +1,7 @@
 import pytest
 from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES
 
-from dempt_jax.text.languages import LANGUAGES, closest_code, language_name
+from dempt_jax.text.languages import LANGUAGES, closest_code, is_spaced, language_name
 
 
 @pytest.mark.parametrize(
@@ -29,3 +29,12 @@ def test_codes_find_their_nllb_tags():
     assert {code: closest_code(code, FAIRSEQ_LANGUAGE_CODES) for code in expected} == expected
     assert all(closest_code(code, FAIRSEQ_LANGUAGE_CODES) for code in LANGUAGES)
     assert all(closest_code(tag, FAIRSEQ_LANGUAGE_CODES) == tag for tag in FAIRSEQ_LANGUAGE_CODES)
+
+
+def test_a_tag_with_a_script_wins_and_pashto_has_one():
+    assert closest_code("zh-Hans", ["cmn", "cmn_Hans", "cmn_Hant"]) == "cmn_Hans"
+    assert closest_code("ps", ["pes_Arab", "pbt_Arab"]) == "pbt_Arab"
+
+
+def test_languages_without_spaces():
+    assert [*filter(is_spaced, ["lo", "my", "km", "th", "ko", "vi"])] == ["ko", "vi"]

@@ -48,6 +48,8 @@ class Architecture(ModelShape):
     mlp_bias: bool = False
     #: Whether each head's query and key are normalised before they are rotated.
     qk_norm: bool = False
+    #: The layers that have no rotary positions.
+    unrotated: tuple[int, ...] = ()
     #: For each layer, how many positions a query sees, or 0 for all. Empty if none is limited.
     windows: tuple[int, ...] = ()
     #: The rotary positions of the layers with a window, if they differ.
@@ -69,6 +71,8 @@ def read_architecture(config: Mapping[str, Any], name: str) -> Architecture:
     readers = {
         "llama": _llama,
         "mistral": _mistral,
+        "smollm3": _smollm3,
+        "hunyuan_v1_dense": _hunyuan,
         "qwen2": _qwen2,
         "qwen3": _qwen3,
         "gemma2": _gemma2,
@@ -112,6 +116,31 @@ def _mistral(config: Mapping[str, Any], name: str) -> Architecture:
     llama = _llama({"num_key_value_heads": 8, **config, "attention_bias": False}, name)
     window = config.get("sliding_window", 4096)
     return replace(llama, windows=(window,) * llama.layers if window else ())
+
+
+def _smollm3(config: Mapping[str, Any], name: str) -> Architecture:
+    defaults = {"num_key_value_heads": 4, "tie_word_embeddings": True, "rope_theta": 2e6}
+    llama, period = _llama({**defaults, **config}, name), config.get("no_rope_layer_interval", 4)
+    # Despite its name, `no_rope_layers` has a 1 for each layer that has rotary positions.
+    rotated = config.get("no_rope_layers") or [(n + 1) % period for n in range(llama.layers)]
+    window = config.get("use_sliding_window") and config.get("sliding_window")
+    sliding = [kind == "sliding_attention" for kind in config.get("layer_types") or ()]
+    sliding = sliding or [not has_rope for has_rope in rotated]
+    return replace(
+        llama,
+        unrotated=tuple(n for n in range(llama.layers) if not rotated[n]),
+        windows=tuple(window * s for s in sliding) if window else (),
+    )
+
+
+def _hunyuan(config: Mapping[str, Any], name: str) -> Architecture:
+    rope = {**config, **(config.get("rope_parameters") or {}), **(config.get("rope_scaling") or {})}
+    alpha = "dynamic" in (rope.get("rope_type"), rope.get("type")) and rope.get("alpha")
+    if alpha:  # This scaling is called dynamic, but only raises the base by a fixed factor.
+        config = {**config, "rope_scaling": {"rope_type": "default"}}
+    llama = _llama({"rms_norm_eps": 1e-5, **config, "mlp_bias": False}, name)
+    theta = llama.rope.theta * (alpha or 1) ** (llama.head_dim / (llama.head_dim - 2))
+    return replace(llama, family="hunyuan", rope=replace(llama.rope, theta=theta))
 
 
 def _qwen2(config: Mapping[str, Any], name: str) -> Architecture:

@@ -11,8 +11,9 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Int
 
-from dempt_jax.models.attention import KV, Hidden, Segment, View
+from dempt_jax.models.attention import KV, LISTENER, ColumnKV, Hidden, Segment, StackedKV, View
 from dempt_jax.models.kernels.chunked import chunked_attention
+from dempt_jax.models.kernels.native.packed import Packed
 from dempt_jax.models.kernels.operands import Kernel
 from dempt_jax.models.kernels.split import sharded_kernel
 from dempt_jax.models.lanes import Lanes
@@ -24,8 +25,8 @@ from dempt_jax.parallel.axes import constrain
 
 PerToken = Int[Array, "batch tokens"]
 Mask = Bool[Array, "#batch tokens tokens"]
-#: A layer's sliding window: 0 if it has none, and `None` if no layer has one.
-Window = Int[Array, "*layers"] | None
+#: Which of the layers is being run.
+LayerNumber = Int[Array, ""]
 
 
 class Layer(nn.Module):
@@ -50,10 +51,12 @@ class Decoder(nn.Module):
     #: What the backward pass computes again: `none`, or a key of `remat.POLICIES`.
     remat: str = "none"
     mesh: Mesh | None = None
-    #: Whether products with int8 matrices round their inputs to 8 bits too.
+    #: Whether products with packed int8 matrices may round their inputs to 8 bits too.
     rounds_inputs: bool = False
+    #: The instruction set of the native kernels, if they are used.
+    instructions: str | None = None
 
-    #: Called as `block(hidden, prefix KVs, views, window)`. Returns the states and their KV.
+    #: Called as `block(hidden, prefix KVs, views, layer number)`. Returns the states and their KV.
     block: ClassVar[type[Layer]]
     #: Hugging Face's names for the stack of layers and the embedding, and their optional prefix.
     stack_name: ClassVar[str]
@@ -89,25 +92,36 @@ class Decoder(nn.Module):
         block = self.block(a, sharded_kernel(self.kernel, self.mesh), self.mesh, parent=None)
 
         def stacked_zeros() -> Any:
-            one = flatten_dict(block.init(jax.random.key(0), hidden, [], views, None)["params"])
+            one = flatten_dict(block.init(jax.random.key(0), hidden, [], views, 0)["params"])
             shapes = {path: jax.tree.leaves(x)[0].shape for path, x in one.items()}
             return unflatten_dict({path: jnp.zeros((a.layers, *s)) for path, s in shapes.items()})
 
         weights = flatten_dict(self.variable("params", self.stack_name, stacked_zeros).value)
-        apart = {path: x for path, x in weights.items() if isinstance(x, tuple)}
+        apart = {path: x for path, x in weights.items() if isinstance(x, tuple | Packed)}
         stacked = {path: x for path, x in weights.items() if path not in apart}
 
+        native = self._step_instructions(kvs)
+
         def layer(hidden: Hidden, inputs: Any) -> Any:
-            number, own, prefix, window = inputs
+            number, own, prefix = inputs
+            if native:
+                prefix = [StackedKV(kv.key, kv.value, number, native) for kv in kvs]
             matrices = {path: (x,) for path, x in own.items() if path[-1] == KERNEL} | apart
             own |= {path: Matrix(x, number, self.rounds_inputs) for path, x in matrices.items()}
-            return block.apply({"params": unflatten_dict(own)}, hidden, prefix, views, window)
+            return block.apply({"params": unflatten_dict(own)}, hidden, prefix, views, number)
 
         # The blocks compute their elementwise parts again by themselves, which is faster.
         if self.remat not in ("none", "elementwise"):
             layer = jax.checkpoint(layer, prevent_cse=False, policy=POLICIES[self.remat])
-        windows = jnp.array(a.windows) if a.windows else None
-        return jax.lax.scan(layer, hidden, (jnp.arange(a.layers), stacked, kvs, windows))
+        return jax.lax.scan(layer, hidden, (jnp.arange(a.layers), stacked, [] if native else kvs))
+
+    @nn.nowrap
+    def _step_instructions(self, kvs: list[KV]) -> str | None:
+        """Returns the instruction set, if this is a search's step that native attention can do."""
+        is_step = kvs and all(isinstance(kv, ColumnKV) for kv in kvs)
+        is_plain = not self.alibi and self.architecture.score_cap is None and not LISTENER.get()
+        is_float32 = self.dtype == jnp.float32 and all(kv.key.dtype == self.dtype for kv in kvs)
+        return self.instructions if is_step and is_plain and is_float32 else None
 
     def embedding_norm(self, embedded: Hidden) -> Hidden:
         """Normalises or scales the embeddings, in a family that does so."""
@@ -117,7 +131,7 @@ class Decoder(nn.Module):
         raise NotImplementedError
 
     @nn.nowrap
-    def move(self, kv: KV, shift: Int[Array, "batch keys"]) -> KV:
+    def move(self, weights: Any, kv: KV, shift: Int[Array, "batch keys"]) -> KV:
         """Returns the KV as it would be if its positions were greater by `shift`."""
         raise NotImplementedError
 
@@ -131,7 +145,8 @@ class Decoder(nn.Module):
 class Backbone:
     """A decoder with its frozen weights: a pytree, so that `jit` takes it as an argument.
 
-    The layers' weights are stacked. On a single CPU device, their matrices are tuples instead.
+    The layers' weights are stacked. On a single CPU device, their matrices are tuples instead,
+    or are `Packed` for the native kernels.
     """
 
     decoder: Decoder = struct.field(pytree_node=False)
@@ -182,6 +197,9 @@ class Backbone:
         """
         own = View(positions, visible, lanes)
         return self.decoder.apply({"params": self.weights}, tokens, own, prefix)  # type: ignore
+
+    def move(self, kv: KV, shift: Int[Array, "batch keys"]) -> KV:
+        return self.decoder.move(self.weights, kv, shift)
 
     def run_text(self, tokens: PerToken) -> tuple[Hidden, KV]:
         """Runs each row as a text of its own, from position 0."""

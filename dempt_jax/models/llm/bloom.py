@@ -1,7 +1,7 @@
 """BLOOM: layer norms, ALiBi, and one matrix for queries, keys and values."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from dempt_jax.models.attention import KV, Hidden, View, attend
 from dempt_jax.models.llm.architecture import Architecture
-from dempt_jax.models.llm.backbone import Decoder, Layer, Window
+from dempt_jax.models.llm.backbone import Decoder, Layer, LayerNumber
 from dempt_jax.models.llm.linear import Dense, Update
 from dempt_jax.models.remat import recomputed
 
@@ -59,7 +59,7 @@ class Block(Layer):
 
     @nn.compact
     def __call__(
-        self, x: Hidden, prefix: Sequence[KV], views: Sequence[View], window: Window
+        self, x: Hidden, prefix: Sequence[KV], views: Sequence[View], layer: LayerNumber
     ) -> tuple[Hidden, KV]:
         a = self.architecture
         normed = self.by_rows(_norm(a, "input_layernorm")(x))
@@ -92,7 +92,7 @@ class Bloom(Decoder):
         return _norm(self.architecture, "ln_f")(hidden)
 
     @nn.nowrap
-    def move(self, kv: KV, shift: Int[Array, "batch keys"]) -> KV:
+    def move(self, weights: Any, kv: KV, shift: Int[Array, "batch keys"]) -> KV:
         return kv  # ALiBi reads positions from the segment's view; the keys hold none.
 
     @nn.nowrap

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import flax.linen as nn
 
 from dempt_jax.models.attention import KV, Hidden, View
-from dempt_jax.models.llm.backbone import Layer, Window
+from dempt_jax.models.llm.backbone import Layer, LayerNumber
 from dempt_jax.models.llm.llama import Attention, Llama, Mlp, rms_norm
 
 
@@ -14,11 +14,11 @@ class Block(Layer):
 
     @nn.compact
     def __call__(
-        self, x: Hidden, prefix: Sequence[KV], views: Sequence[View], window: Window
+        self, x: Hidden, prefix: Sequence[KV], views: Sequence[View], layer: LayerNumber
     ) -> tuple[Hidden, KV]:
         a = self.architecture
         normed = self.by_rows(rms_norm(a, "input_layernorm")(x))
-        update, kv = Attention(a, self.kernel, name="self_attn")(normed, prefix, views, window)
+        update, kv = Attention(a, self.kernel, name="self_attn")(normed, prefix, views, layer)
         x += rms_norm(a, "post_attention_layernorm")(self.by_rows(update))
         normed = self.by_rows(rms_norm(a, "pre_feedforward_layernorm")(x))
         update = Mlp(a, activation=nn.gelu, name="mlp")(normed)

@@ -1,19 +1,19 @@
-"""The frozen matrices, in floating point or as int8 with a multiplier for each output."""
+"""The frozen matrices, in floating point or as integers with a multiplier for each output."""
 
 import flax.linen as nn
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, Int, Int8, Num
+from jaxtyping import Array, Float, Int, Num
 
+from dempt_jax.models.kernels.native.packed import Packed
 from dempt_jax.models.kernels.operands import soft_cap
 from dempt_jax.models.llm.products import Matrix, product
 from dempt_jax.parallel.axes import constrain
 
 #: The name of the parameter that holds a matrix, `[inputs, outputs]`.
 KERNEL = "kernel"
-#: The name of the parameter that holds an int8 matrix's multipliers.
+#: The name of the parameter that holds an integer matrix's multipliers.
 MULTIPLIER = "multiplier"
 #: The name under which a matrix may have an `Update` beside it.
 UPDATE = "update"
@@ -22,17 +22,8 @@ UPDATE = "update"
 Update = dict[str, Array]
 
 
-def quantize(
-    matrix: Float[np.ndarray, "outputs inputs"],
-) -> tuple[Int8[np.ndarray, "outputs inputs"], Float[np.ndarray, " outputs"]]:
-    """Rounds each row to 255 levels, and returns the integers and each row's multiplier."""
-    matrix = matrix.astype(np.float32)
-    multiplier = np.maximum(np.abs(matrix).max(1), 1e-30) / 127
-    return np.rint(matrix / multiplier[:, None]).astype(np.int8), multiplier
-
-
 class Dense(nn.Module):
-    """A frozen linear layer, whose matrix may be int8 and may have a LoRA update."""
+    """A frozen linear layer, whose matrix may be integers and may have a LoRA update."""
 
     features: int
     use_bias: bool = True
@@ -52,7 +43,8 @@ class Dense(nn.Module):
 class EmbeddingTable:
     """A vector for each token: the embedding or the LM head."""
 
-    weight: Num[Array, "vocab width"]
+    #: If it is packed, the tokens are its outputs.
+    weight: Num[Array, "vocab width"] | Packed
     multiplier: Float[Array, " vocab"] | None = None
     mesh: Mesh | None = struct.field(pytree_node=False, default=None)
     rounds_inputs: bool = struct.field(pytree_node=False, default=False)
@@ -61,11 +53,15 @@ class EmbeddingTable:
     @property
     def dtype(self) -> jnp.dtype:
         """The type that it computes in."""
-        return self.weight.dtype if self.multiplier is None else self.multiplier.dtype
+        if self.multiplier is not None:
+            return self.multiplier.dtype
+        assert not isinstance(self.weight, Packed)
+        return self.weight.dtype
 
     def look_up(self, tokens: Int[Array, "*tokens"]) -> Float[Array, "*tokens width"]:
-        tokens = constrain(self.mesh, tokens, "vocab_rows")
-        rows = constrain(self.mesh, self.weight[tokens], "vocab_rows")
+        tokens, weight = constrain(self.mesh, tokens, "vocab_rows"), self.weight
+        rows = weight.columns(tokens) if isinstance(weight, Packed) else weight[tokens]
+        rows = constrain(self.mesh, rows, "vocab_rows")
         return rows if self.multiplier is None else rows * self.multiplier[tokens][..., None]
 
 
@@ -77,7 +73,7 @@ class Embedding(nn.Module):
 
     @nn.compact
     def __call__(self) -> EmbeddingTable:
-        weight = self.param("weight", nn.initializers.zeros, self.shape)
+        weight = self.variable("params", "weight", jnp.zeros, self.shape).value
         return EmbeddingTable(weight, self.get_variable("params", MULTIPLIER), self.mesh)
 
 
@@ -86,8 +82,11 @@ def project(
 ) -> Float[Array, "*tokens vocab"]:
     """Computes the logits of the states, in float32."""
     states = constrain(head.mesh, states.astype(head.dtype), "vocab_rows")
-    matrix = Matrix((head.weight,), rounds_inputs=head.rounds_inputs)
-    logits = _scaled(product(states, matrix, 1, jnp.float32), head.multiplier)
+    if isinstance(head.weight, Packed):
+        matrix, axis = Matrix(head.weight, rounds_inputs=head.rounds_inputs), 0
+    else:
+        matrix, axis = Matrix((head.weight,)), 1
+    logits = _scaled(product(states, matrix, axis, jnp.float32), head.multiplier)
     logits = soft_cap(logits, head.logit_cap)
     return constrain(head.mesh, logits, "vocab_rows", *[None] * (states.ndim - 2), "vocab")
 

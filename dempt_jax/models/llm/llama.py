@@ -1,10 +1,11 @@
 """Llama: RMS norms, rotary positions, grouped-query attention and a gated MLP.
 
-Mistral adds a sliding window, Qwen2 adds biases to attention, and Qwen3 norms queries and keys.
+Mistral adds a sliding window, Qwen2 adds biases to attention, Qwen3 norms queries and keys, and
+SmolLM3 has layers without positions.
 """
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -14,9 +15,12 @@ from jaxtyping import Array, Float, Int
 
 from dempt_jax.models.attention import KV, Hidden, View, attend, sliding_window
 from dempt_jax.models.llm.architecture import Architecture, Rope
-from dempt_jax.models.llm.backbone import Decoder, Layer, Window
+from dempt_jax.models.llm.backbone import Decoder, Layer, LayerNumber
 from dempt_jax.models.llm.linear import Dense, Update
 from dempt_jax.models.remat import recomputed
+
+Heads = Float[Array, "batch tokens heads head_dim"]
+Angles = Float[Array, "batch tokens 1 half"]
 
 
 def frequencies(rope: Rope, head_dim: int) -> Float[np.ndarray, " half"]:
@@ -30,12 +34,12 @@ def frequencies(rope: Rope, head_dim: int) -> Float[np.ndarray, " half"]:
     return (plain * (kept + (1 - kept) / rope.factor)).astype(np.float32)
 
 
-def layer_frequencies(a: Architecture, windows: Window) -> Float[Array, "*layers half"]:
-    """Returns the rotary frequencies of the layers that have these sliding `windows`."""
-    usual = jnp.asarray(frequencies(a.rope, a.head_dim))
-    if a.window_rope is None or windows is None:
-        return usual
-    return jnp.where(windows[..., None] > 0, frequencies(a.window_rope, a.head_dim), usual)
+def layer_frequencies(a: Architecture) -> Float[np.ndarray, "layers half"]:
+    """Returns each layer's rotary frequencies. A layer without positions has zeros."""
+    ropes = [(window and a.window_rope) or a.rope for window in a.windows or (0,) * a.layers]
+    table = np.stack([frequencies(rope, a.head_dim) for rope in ropes])
+    table[list(a.unrotated)] = 0
+    return table
 
 
 def rotate(
@@ -73,23 +77,31 @@ class Attention(Layer):
 
     @nn.compact
     def __call__(
-        self, x: Hidden, prefix: Sequence[KV], views: Sequence[View], window: Window
+        self, x: Hidden, prefix: Sequence[KV], views: Sequence[View], layer: LayerNumber
     ) -> tuple[Hidden, KV]:
         a, own = self.architecture, views[-1]
-        views = views if window is None else sliding_window(window, views)
+        views = sliding_window(jnp.array(a.windows)[layer], views) if a.windows else views
 
-        def heads(name: str, count: int) -> Float[Array, "batch tokens count head_dim"]:
+        def heads(name: str, count: int) -> Heads:
             projected = Dense(count * a.head_dim, a.attention_bias, name=name)(x)
             return own.unpacked(projected.reshape(*x.shape[:2], count, a.head_dim))
 
-        query, key = heads("q_proj", a.heads), heads("k_proj", a.kv_heads)
-        if a.qk_norm:
-            query, key = rms_norm(a, "q_norm")(query), rms_norm(a, "k_norm")(key)
-        angles = own.positions[..., None, None] * layer_frequencies(a, window)
-        query, key = a.query_factor * rotate(query, angles), rotate(key, angles)
+        table = layer_frequencies(a)
+        # With a constant for all layers, XLA can compute the sines once.
+        own_frequencies = table[0] if (table == table[0]).all() else jnp.asarray(table)[layer]
+        angles = own.positions[..., None, None] * own_frequencies
+        query, key = self.positioned(heads("q_proj", a.heads), heads("k_proj", a.kv_heads), angles)
         kv = KV(key.swapaxes(1, 2), heads("v_proj", a.kv_heads).swapaxes(1, 2))
         mixed = own.packed(attend(query, [*prefix, kv], views, self.kernel, cap=a.score_cap))
         return Dense(a.width, a.output_bias, name="o_proj")(mixed), kv
+
+    @nn.nowrap
+    def positioned(self, query: Heads, key: Heads, angles: Angles) -> tuple[Heads, Heads]:
+        """Returns the queries and keys with their norms and rotary positions."""
+        a = self.architecture
+        if a.qk_norm:
+            query, key = rms_norm(a, "q_norm")(query), rms_norm(a, "k_norm")(key)
+        return a.query_factor * rotate(query, angles), rotate(key, angles)
 
 
 class Mlp(nn.Module):
@@ -110,20 +122,22 @@ class Mlp(nn.Module):
 class Block(Layer):
     """One pre-norm layer of attention and an MLP."""
 
+    attention: ClassVar[type[Attention]] = Attention
+
     @nn.compact
     def __call__(
-        self, x: Hidden, prefix: Sequence[KV], views: Sequence[View], window: Window
+        self, x: Hidden, prefix: Sequence[KV], views: Sequence[View], layer: LayerNumber
     ) -> tuple[Hidden, KV]:
         a = self.architecture
         normed = self.by_rows(rms_norm(a, "input_layernorm")(x))
-        update, kv = Attention(a, self.kernel, name="self_attn")(normed, prefix, views, window)
+        update, kv = self.attention(a, self.kernel, name="self_attn")(normed, prefix, views, layer)
         x += self.by_rows(update)
         normed = self.by_rows(rms_norm(a, "post_attention_layernorm")(x))
         return x + self.by_rows(Mlp(a, name="mlp")(normed)), kv
 
 
 class Llama(Decoder):
-    """The Llama family, with Mistral and Qwen, under Hugging Face's tensor names."""
+    """The Llama family, with Mistral, Qwen and SmolLM3, under Hugging Face's tensor names."""
 
     block: ClassVar[type[Layer]] = Block
     stack_name = "layers"
@@ -140,10 +154,9 @@ class Llama(Decoder):
         return rms_norm(self.architecture, "norm")(hidden)
 
     @nn.nowrap
-    def move(self, kv: KV, shift: Int[Array, "batch keys"]) -> KV:
-        a = self.architecture
-        by_layer = layer_frequencies(a, jnp.array(a.windows) if a.windows else None)
-        angles = shift[:, None, :, None] * by_layer[..., None, None, None, :]
+    def move(self, weights: Any, kv: KV, shift: Int[Array, "batch keys"]) -> KV:
+        by_layer = layer_frequencies(self.architecture)
+        angles = shift[:, None, :, None] * by_layer[:, None, None, None, :]
         return KV(rotate(kv.key, angles), kv.value)
 
     @nn.nowrap

@@ -15,22 +15,34 @@ from dempt_jax.errors import DemptError
 from dempt_jax.models.attention import View
 from dempt_jax.models.hub import Snapshot, find_snapshot
 from dempt_jax.models.kernels.choice import choose_kernel
+from dempt_jax.models.kernels.native.library import chosen_instructions
+from dempt_jax.models.kernels.native.packed import Packed
+from dempt_jax.models.kernels.native.packing import packed_shapes, quantize
 from dempt_jax.models.llm.architecture import TEXT_MODEL, Architecture, read_architecture
 from dempt_jax.models.llm.backbone import Backbone, Decoder
 from dempt_jax.models.llm.bloom import Bloom
 from dempt_jax.models.llm.gemma import Gemma
-from dempt_jax.models.llm.linear import KERNEL, MULTIPLIER, quantize
+from dempt_jax.models.llm.hunyuan import Hunyuan
+from dempt_jax.models.llm.linear import KERNEL, MULTIPLIER
 from dempt_jax.models.llm.llama import Llama
-from dempt_jax.models.source import compute_dtype
-from dempt_jax.models.tensors import StoredTensor, list_tensors
+from dempt_jax.models.llm.packed_cache import Stack, packed_stacks
+from dempt_jax.models.source import QUANTIZED, compute_dtype
+from dempt_jax.models.tensors import StoredTensor, aligned_array, list_tensors
 from dempt_jax.parallel.axes import Axis, sharding
+from dempt_jax.reporting import log
 
-FAMILIES: dict[str, type[Decoder]] = {"llama": Llama, "gemma": Gemma, "bloom": Bloom}
+FAMILIES: dict[str, type[Decoder]] = {
+    "llama": Llama,
+    "gemma": Gemma,
+    "hunyuan": Hunyuan,
+    "bloom": Bloom,
+}
 _INPUT_AXES = {"kernel": -2, "weight": -1}
 _THREADS = 4
 _ROWS_AT_ONCE = 512  # So few rows of a stored matrix can be transposed in a CPU's cache.
 
 Index = tuple[slice, ...]
+WeightPath = tuple[str, ...]
 
 
 def find_backbone(name: str, revision: str | None = None) -> Snapshot[Architecture]:
@@ -43,15 +55,39 @@ def abstract_backbone(
 ) -> Backbone:
     """Returns a backbone whose weights are only shapes and shardings.
 
-    The dtype `auto` is float32 on a CPU, else bfloat16. `int8` is `auto` with int8 matrices.
+    The dtype `auto` is float32 on a CPU, else bfloat16. `int8` and `int4` are `auto` with integer
+    matrices.
     """
     stacked = _stacked_backbone(architecture, dtype, mesh, platform)
-    return _unstacked(stacked, platform, lambda x: [x.update(shape=x.shape[1:])] * x.shape[0])
+    if not (instructions := _native_instructions(dtype, mesh, platform)):
+        return _unstacked(stacked, platform, lambda x: [x.update(shape=x.shape[1:])] * x.shape[0])
+    weights, whole = flatten_dict(stacked.weights), mesh and sharding(mesh, ())
+    for path, x in weights.items():
+        if path[-1] in _INPUT_AXES:
+            layers, *shape = x.shape if path[-1] == KERNEL else (1, *x.shape[::-1])
+            shapes = packed_shapes(shape[0], shape[1], _bits(path, dtype))[:2]
+            stored, scales = (x.update(shape=(layers, *s), sharding=whole) for s in shapes)
+            weights[path] = Packed(stored, scales, (shape[0], shape[1]), instructions)
+    return Backbone(stacked.decoder, unflatten_dict(weights))
+
+
+def _is_one_cpu(mesh: Mesh | None, platform: str | None) -> bool:
+    return (platform or jax.default_backend()) == "cpu" and not (mesh and mesh.size > 1)
+
+
+def _native_instructions(dtype: str, mesh: Mesh | None, platform: str | None) -> str | None:
+    """Returns the instruction set for the backbone's matrices, if they are to be packed."""
+    return chosen_instructions() if dtype in QUANTIZED and _is_one_cpu(mesh, platform) else None
+
+
+def _bits(path: WeightPath, dtype: str) -> int:
+    """Returns a packed matrix's bits. The embedding and the LM head lose too much in 4."""
+    return 4 if dtype == "int4" and path[-1] == KERNEL else 8
 
 
 def _unstacked(backbone: Backbone, platform: str | None, split: Callable[[Any], Any]) -> Backbone:
     """On a single CPU device, `split`s each stack of matrices. `products.Matrix` says why."""
-    if (platform or jax.default_backend()) != "cpu" or (backbone.mesh and backbone.mesh.size > 1):
+    if not _is_one_cpu(backbone.mesh, platform):
         return backbone
     weights = flatten_dict(backbone.weights)
     weights |= {path: tuple(split(x)) for path, x in weights.items() if path[-1] == KERNEL}
@@ -61,7 +97,7 @@ def _unstacked(backbone: Backbone, platform: str | None, split: Callable[[Any], 
 def _stacked_backbone(
     architecture: Architecture, dtype: str, mesh: Mesh | None, platform: str | None = None
 ) -> Backbone:
-    quantized, dtype = dtype == "int8", compute_dtype(dtype, platform).name
+    quantized, dtype = dtype in QUANTIZED, compute_dtype(dtype, platform).name
     decoder = FAMILIES[architecture.family](architecture)
     shapes = jax.eval_shape(
         lambda one: decoder.init(jax.random.key(0), one, View(one)), np.zeros((1, 1), np.int32)
@@ -100,19 +136,46 @@ def load_backbone(
         decoder = decoder.clone(
             kernel=choose_kernel(snapshot.architecture, decoder.alibi, decoder.dtype, device)
         )
+    if _is_one_cpu(mesh, None):
+        decoder = decoder.clone(instructions=chosen_instructions())
     stored = _locate(snapshot, abstract)
 
-    weights: dict[tuple[str, ...], jax.Array] = {}
-    for path, tensors in stored.items():
+    weights: dict[WeightPath, Any] = {}
+    if instructions := _native_instructions(dtype, mesh, None):
+        weights = _load_packed(stored, leaves, dtype, instructions)
+    elif dtype == "int4":
+        log.warning("int4 needs the native kernels on a single CPU device, so int8 is used.")
+    for path in [path for path in stored if path not in weights]:
         paths = [path, (*path[:-1], MULTIPLIER)][: 1 + (leaves[path].dtype == np.int8)]
-        arrays = _load(tensors, path[-1], [leaves[p] for p in paths])
+        arrays = _load(stored[path], path[-1], [leaves[p] for p in paths])
         weights.update(zip(paths, arrays, strict=True))
 
     def views(stack: jax.Array) -> list[jax.Array]:
         return jax.device_put(list(np.asarray(stack)), stack.sharding, may_alias=True)
 
-    backbone = _unstacked(Backbone(decoder, unflatten_dict(weights)), None, views)
-    return backbone, _fingerprint(stored)
+    backbone = Backbone(decoder, unflatten_dict(weights))
+    return backbone if instructions else _unstacked(backbone, None, views), _fingerprint(stored)
+
+
+def _load_packed(
+    stored: dict[WeightPath, list[StoredTensor]],
+    leaves: dict[WeightPath, jax.ShapeDtypeStruct],
+    dtype: str,
+    instructions: str,
+) -> dict[WeightPath, Packed | jax.Array]:
+    """Returns the matrices packed, and their multipliers. The device shares the host's memory."""
+    paths = {".".join(path): path for path in stored if path[-1] in _INPUT_AXES}
+    stacks = {name: Stack(stored[path], _bits(path, dtype)) for name, path in paths.items()}
+    weights: dict[WeightPath, Packed | jax.Array] = {}
+    for name, packing in packed_stacks(stacks).items():
+        path, (outputs, inputs) = paths[name], stacks[name].tensors[0].shape
+        leaf = leaves[*path[:-1], MULTIPLIER]
+        whole = leaf.sharding and sharding(leaf.sharding.mesh, ())
+        own, scales = jax.device_put([*map(np.asarray, packing[:2])], whole, may_alias=True)
+        weights[path] = Packed(own, scales, (inputs, outputs), instructions)
+        multiplier = np.reshape(packing.multiplier, leaf.shape)
+        weights[*path[:-1], MULTIPLIER] = jax.device_put(multiplier, leaf.sharding)
+    return weights
 
 
 def backbone_fingerprint(snapshot: Snapshot[Architecture]) -> str:
@@ -122,14 +185,14 @@ def backbone_fingerprint(snapshot: Snapshot[Architecture]) -> str:
     )
 
 
-def _fingerprint(stored: dict[tuple[str, ...], list[StoredTensor]]) -> str:
+def _fingerprint(stored: dict[WeightPath, list[StoredTensor]]) -> str:
     samples = (tensor.sample() for tensors in stored.values() for tensor in tensors)
     return hashlib.sha256(b"".join(samples)).hexdigest()
 
 
 def _locate(
     snapshot: Snapshot[Architecture], abstract: Backbone
-) -> dict[tuple[str, ...], list[StoredTensor]]:
+) -> dict[WeightPath, list[StoredTensor]]:
     """Finds and checks each weight's tensors in the checkpoint: one for each layer, or just one."""
     decoder = abstract.decoder
     tensors = list_tensors(snapshot.weight_files(), decoder.checkpoint_prefix)
@@ -139,7 +202,7 @@ def _locate(
             name.removeprefix(TEXT_MODEL).removeprefix(decoder.checkpoint_prefix): tensors[name]
             for name in own
         }
-    located: dict[tuple[str, ...], list[StoredTensor]] = {}
+    located: dict[WeightPath, list[StoredTensor]] = {}
     for path, leaf in sorted(flatten_dict(abstract.weights).items()):
         first, *modules, kind = path
         layers = leaf.shape[: int(first == decoder.stack_name)]
@@ -170,7 +233,9 @@ def _load(
     shards = []
     for index, devices in holders.values():
         shapes = [s.shard_shape(leaf.shape) for s, leaf in zip(shardings, leaves, strict=True)]
-        arrays = [_aligned(shape, leaf.dtype) for shape, leaf in zip(shapes, leaves, strict=True)]
+        arrays = [
+            aligned_array(shape, leaf.dtype) for shape, leaf in zip(shapes, leaves, strict=True)
+        ]
         _read(tensors, index, kind, arrays)
         placed = [jax.device_put(arrays, device, may_alias=True) for device in devices]
         shards += jax.block_until_ready(placed)
@@ -200,10 +265,3 @@ def _read(
     with ThreadPoolExecutor(_THREADS) as pool:
         for job in [pool.submit(copy, n, first) for n in range(len(tensors)) for first in firsts]:
             job.result()
-
-
-def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Allocates an array on a 64-byte boundary, which JAX's CPU device takes without a copy."""
-    size = int(np.prod(shape)) * dtype.itemsize
-    raw = np.empty(size + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

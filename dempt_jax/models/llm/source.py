@@ -23,7 +23,7 @@ from dempt_jax.models.llm.loading import (
     load_backbone,
 )
 from dempt_jax.models.source import ModelSource, SavedSource, Start
-from dempt_jax.text.chat import chat_framing, read_skeleton
+from dempt_jax.text.chat import ChatTemplate, chat_framing
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.languages import Languages, language_name, short_language_name
 from dempt_jax.text.shots import draw_shots, encode_shots
@@ -113,7 +113,8 @@ class FrozenLlm(ModelSource):
         """Returns the cues of a template, which is a value from `read_template`."""
         if self._converses(template):
             message = None if template in NAMES else template
-            return chat_framing(self.tokenizer, self._skeleton, message, languages)
+            skeleton = self._chat.skeleton(languages) if self._chat else None
+            return chat_framing(self.tokenizer, skeleton, message, languages)
         source, target = map(
             short_language_name if template == PLAIN_V1 else language_name, languages
         )
@@ -121,17 +122,15 @@ class FrozenLlm(ModelSource):
 
     def _converses(self, template: str) -> bool:
         """Whether the template's sentences go into messages."""
-        if template == "chat" and not self._skeleton:
+        if template == "chat" and not self._chat:
             raise DemptError(f"{self.snapshot.name} has no chat template. Choose plain or auto.")
         return (
-            template == "chat"
-            or template not in NAMES
-            or (template == "auto" and bool(self._skeleton))
+            template == "chat" or template not in NAMES or (template == "auto" and bool(self._chat))
         )
 
     @functools.cached_property
-    def _skeleton(self) -> list[str] | None:
-        return read_skeleton(self.snapshot.folder)
+    def _chat(self) -> ChatTemplate:
+        return ChatTemplate(self.snapshot.folder)
 
     def load(self, dtype: str, mesh: Mesh) -> tuple[Backbone, BackboneIdentity]:
         backbone, fingerprint = load_backbone(self.snapshot, dtype, mesh)

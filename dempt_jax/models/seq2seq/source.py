@@ -19,7 +19,7 @@ from dempt_jax.files import explain_errors
 from dempt_jax.models.hub import Snapshot, fetch_architecture, find_snapshot
 from dempt_jax.models.seq2seq import marian_tokenizer, pretrained, tags, vocabulary
 from dempt_jax.models.seq2seq.network import WEIGHTS, EncoderDecoder, TransformerShape
-from dempt_jax.models.source import ModelSource, SavedSource, Start, Tree, compute_dtype
+from dempt_jax.models.source import QUANTIZED, ModelSource, SavedSource, Start, Tree, compute_dtype
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.languages import Languages
 from dempt_jax.text.tokenizer import HubTokenizer, Tokenizer
@@ -45,7 +45,7 @@ class Seq2Seq(ModelSource):
     def for_training(
         cls, config: Config, corpora: Sequence[Corpus], saved: SavedSource | None
     ) -> Self:
-        _refuse(config.backbone.dtype == "int8", "backbone.dtype=int8")
+        _refuse(config.backbone.dtype in QUANTIZED, f"backbone.dtype={config.backbone.dtype}")
         _refuse(config.prompt.template not in ("plain", PLAIN_V1), "prompt.template")
         if saved:
             return cls.for_saved(saved, None)
@@ -113,7 +113,7 @@ class Seq2Seq(ModelSource):
         return replace(framing, mask=tokenizer.find(vocabulary.MASK))
 
     def load(self, dtype: str, mesh: Mesh) -> tuple[EncoderDecoder, BackboneIdentity]:
-        _refuse(dtype == "int8", "--dtype int8")
+        _refuse(dtype in QUANTIZED, f"--dtype {dtype}")
         if snapshot := self.snapshot:
             self.pretrained, fingerprint = pretrained.read_weights(snapshot)
             self.identity = BackboneIdentity(snapshot.name, snapshot.revision, fingerprint)

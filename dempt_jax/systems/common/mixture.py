@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
+from dempt_jax.models.kernels.native.packed import Packed
 from dempt_jax.models.llm.linear import EmbeddingTable, project, project_onto
-from dempt_jax.models.llm.products import FEW_TOKENS
 from dempt_jax.models.padding import map_chunks
 from dempt_jax.models.top_k import top_k
 from dempt_jax.parallel.axes import constrain, parts
@@ -18,6 +18,7 @@ Labels = Int[Array, "rows slots"]
 PerLabel = Float[Array, "rows slots"]
 
 _CHUNK = 64  # The number of each row's slots whose logits exist at one time.
+_FEW_STATES = 16  # Their logits fit in a CPU's cache whole.
 _PIECE = 2048  # The fewest tokens in a piece of the vocabulary.
 
 
@@ -32,13 +33,13 @@ class Mixture:
 def probabilities(mixture: Mixture, head: EmbeddingTable) -> Float[Array, "rows slots vocab"]:
     """Computes the mixture's distribution over the whole vocabulary.
 
-    For many states on a CPU, it takes a piece of the vocabulary at a time, which keeps the logits
-    in the cache.
+    For many states in XLA's CPU product, it takes a piece of the vocabulary at a time, which keeps
+    the logits in the cache.
     """
-    states, weights, vocab = mixture.states, mixture.weights, len(head.weight)
-    count = next((n for n in range(vocab // _PIECE, 1, -1) if vocab % n == 0), 1)
+    states, weights = mixture.states, mixture.weights
     split = head.mesh and parts(head.mesh.shape, "vocab") > 1  # Each device has a piece already.
-    if split or jax.default_backend() != "cpu" or math.prod(states.shape[:3]) <= FEW_TOKENS:
+    is_whole = split or jax.default_backend() != "cpu" or math.prod(states.shape[:3]) <= _FEW_STATES
+    if is_whole or isinstance(head.weight, Packed):
         weighted = jax.nn.softmax(project(states, head)) * jnp.array(weights)[:, None]
         return constrain(head.mesh, weighted.sum(2), "rows")
 
@@ -48,6 +49,8 @@ def probabilities(mixture: Mixture, head: EmbeddingTable) -> Float[Array, "rows 
         masses = jax.lax.optimization_barrier(jnp.exp(logits - peak))
         return masses, peak, masses.sum(-1, keepdims=True)
 
+    vocab = len(head.weight)
+    count = next((n for n in range(vocab // _PIECE, 1, -1) if vocab % n == 0), 1)
     pieces = jax.tree.map(lambda x: x.reshape(count, -1, *x.shape[1:]), head)
     masses, peaks, sums = jax.lax.map(piece, pieces)  # [pieces, rows, slots, parts, n]
     factors = jnp.exp(peaks - peaks.max(0))

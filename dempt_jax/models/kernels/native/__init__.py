@@ -1,0 +1,1 @@
+"""C++ kernels for CPUs behind `jax.ffi`, and the layout of the weights that they read."""

@@ -1,0 +1,30 @@
+"""The native attention of a search's step, which reads one layer of each segment in place."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+from jaxtyping import Array, Bool, Float, Int
+
+from dempt_jax.models.kernels.operands import Queries
+
+
+class Stacks(NamedTuple):
+    """A segment's keys and values in float32. A lone layer serves for any."""
+
+    key: Float[Array, "#layers #batch kv_heads head_dim keys"]
+    value: Float[Array, "#layers #batch kv_heads keys head_dim"]
+    visible: Bool[Array, "#batch #queries keys"]
+
+
+def attend_step(
+    query: Queries, segments: Sequence[Stacks], layer: Int[Array, ""] | int, instructions: str
+) -> Queries:
+    """Attends to the segments with one softmax. The queries are scaled, and get no gradient."""
+    batch, queries, _, head_dim = query.shape
+    grouped = query.reshape(batch, queries, segments[0].key.shape[2], -1, head_dim).swapaxes(1, 2)
+    result = jax.ShapeDtypeStruct(grouped.shape, grouped.dtype)
+    mixed = jax.ffi.ffi_call("dempt_attend", result, vmap_method="sequential")(
+        grouped, jax.numpy.int32(layer), *jax.tree.leaves(segments), instructions=instructions
+    )
+    return mixed.swapaxes(1, 2).reshape(query.shape)

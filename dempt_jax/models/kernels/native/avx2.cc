@@ -1,0 +1,63 @@
+// x86 with AVX2.
+#include <immintrin.h>
+
+#include <cstdint>
+
+#include "floats.h"
+#include "instruction_set.h"
+#include "tiles.h"
+
+namespace dempt {
+namespace {
+
+struct Vectors {
+  using Ints = std::int32_t __attribute__((vector_size(32)));
+  using Shorts = std::int16_t __attribute__((vector_size(32)));
+  using Floats = float __attribute__((vector_size(32)));
+  static __m256i Broadcast(const void* four) { return _mm256_set1_epi32(Load<std::int32_t>(four)); }
+  static Ints Widen(const std::int8_t* bytes) {
+    return Ints(_mm256_cvtepi8_epi32(_mm_loadu_si64(bytes)));
+  }
+};
+
+// AVX2's product of bytes saturates with int8 weights, and avoiding that costs as much as 16 bits.
+struct Int8 : Vectors, PairInputs {
+  static constexpr int kRows = 4;
+  using Sums = Ints;
+  struct Weights {
+    __m256i even, odd;
+  };
+  static Weights Prepare(Ints bytes) {
+    return {_mm256_srai_epi16(_mm256_slli_epi16(__m256i(bytes), 8), 8),
+            _mm256_srai_epi16(__m256i(bytes), 8)};
+  }
+  static void Add(Sums& sums, const Weights& weights, const Quad& quad) {
+    sums += Ints(_mm256_madd_epi16(weights.even, Broadcast(quad.even)));
+    sums += Ints(_mm256_madd_epi16(weights.odd, Broadcast(quad.odd)));
+    asm("" : "+x"(sums));  // Else the compiler regroups the additions, and runs out of registers.
+  }
+  static Ints Total(Sums sums) { return sums; }
+};
+
+// A group's sums fit in 16 bits: each is at most 16 * 15 * 127.
+struct Int4 : Vectors, ByteInputs {
+  static constexpr int kRows = 4;
+  static constexpr int kZero = kInt4Zero;
+  using Sums = Shorts;
+  static __m256i Prepare(Ints nibbles) { return __m256i(nibbles); }
+  static void Add(Sums& sums, __m256i weights, const Quad& quad) {
+    sums += Shorts(_mm256_maddubs_epi16(weights, Broadcast(&quad)));
+    asm("" : "+x"(sums));
+  }
+  static Ints Total(Sums sums) {
+    return Ints(_mm256_madd_epi16(__m256i(sums), _mm256_set1_epi16(1)));
+  }
+};
+
+}  // namespace
+
+const InstructionSet kAvx2 = {KernelOf<Int8, kInt8Group>(), KernelOf<Int8, kInt8Group>(),
+                              KernelOf<Int4, kInt4Group>(), Transpose,
+                              Accumulate<Vectors>,          Softmax<Vectors>};
+
+}  // namespace dempt

@@ -1,0 +1,149 @@
+// What the library exports: the handlers that XLA calls, and what `library.py` asks first.
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <new>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "attention.h"
+#include "instruction_set.h"
+#include "parallel.h"
+#include "product.h"
+#include "xla/ffi/api/ffi.h"
+
+namespace dempt {
+namespace {
+
+namespace ffi = xla::ffi;
+
+using Floats5 = ffi::Buffer<ffi::F32, 5>;
+using Weights = ffi::Buffer<ffi::S8, 5>;
+
+Threads ThreadsOf(ffi::ThreadPool& pool) {
+  return {pool.num_threads(),
+          [&pool](std::function<void()> work) { pool.Schedule(std::move(work)); }};
+}
+
+// `weights` is [layers, panels, lines, kPanel, kQuad], and `scales` is empty for int8.
+ffi::Error HandleProduct(ffi::ThreadPool pool, ffi::BufferR2<ffi::F32> x, Weights weights,
+                         ffi::BufferR4<ffi::S8> scales, ffi::BufferR0<ffi::S32> layer,
+                         ffi::ResultBufferR2<ffi::F32> y, std::string_view instructions,
+                         bool transposed, bool rounds_inputs) {
+  const InstructionSet* set = FindInstructionSet(instructions);
+  if (set == nullptr) {
+    return ffi::Error::InvalidArgument("this CPU lacks the instruction set");
+  }
+  const std::int64_t inputs = transposed ? y->dimensions()[1] : x.dimensions()[1];
+  const std::int64_t outputs = transposed ? x.dimensions()[1] : y->dimensions()[1];
+  const std::int64_t layers = weights.dimensions()[0];
+  const std::int64_t number = *layer.typed_data();
+  const bool is_int4 = scales.element_count() > 0;
+  const std::int64_t count = Padded(inputs) * Padded(outputs);
+  const std::int64_t bytes = is_int4 ? count / 2 : count;
+  const std::int64_t groups = is_int4 ? count / kInt4Group : 0;
+  if (number < 0 || number >= layers || count == 0 || x.dimensions()[0] != y->dimensions()[0] ||
+      static_cast<std::int64_t>(weights.element_count()) != layers * bytes ||
+      static_cast<std::int64_t>(scales.element_count()) != layers * groups) {
+    return ffi::Error::InvalidArgument("the packed matrix does not fit the product");
+  }
+  const Matrix matrix = {
+      static_cast<const std::uint8_t*>(weights.untyped_data()) + (number * bytes),
+      is_int4 ? scales.typed_data() + (number * groups) : nullptr, inputs, outputs};
+  try {
+    Multiply(
+        *set,
+        {x.typed_data(), y->typed_data(), x.dimensions()[0], matrix, transposed, rounds_inputs},
+        ThreadsOf(pool));
+  } catch (const std::bad_alloc&) {
+    return {ffi::ErrorCode::kResourceExhausted, "Out of memory in a product"};
+  }
+  return ffi::Error::Success();
+}
+
+// Reads the key, value and mask that start at `first`. It returns nothing if their shapes are
+// wrong.
+std::optional<Segment> SegmentOf(const ffi::RemainingArgs& arrays, std::size_t first,
+                                 const Step& step, std::int64_t layer) {
+  const auto key = arrays.get<Floats5>(first);
+  const auto value = arrays.get<Floats5>(first + 1);
+  const auto visible = arrays.get<ffi::BufferR3<ffi::PRED>>(first + 2);
+  if (!key.has_value() || !value.has_value() || !visible.has_value()) {
+    return std::nullopt;
+  }
+  const auto sizes = key->dimensions();
+  const auto seen = visible->dimensions();
+  const auto serves = [](std::int64_t size, std::int64_t all) { return size == 1 || size == all; };
+  const std::int64_t number = sizes[0] == 1 ? 0 : layer;
+  if (number < 0 || number >= sizes[0] || !serves(sizes[1], step.rows) ||
+      sizes[2] != step.kv_heads || sizes[3] != step.head_dim ||
+      value->element_count() != key->element_count() || !serves(seen[0], step.rows) ||
+      !serves(seen[1], step.queries) || seen[2] != sizes[4]) {
+    return std::nullopt;
+  }
+  const std::int64_t offset = number * sizes[1] * sizes[2] * sizes[3] * sizes[4];
+  return Segment{key->typed_data() + offset,
+                 value->typed_data() + offset,
+                 sizes[1],
+                 sizes[4],
+                 static_cast<const std::uint8_t*>(visible->untyped_data()),
+                 seen[0],
+                 seen[1]};
+}
+
+ffi::Error HandleAttention(ffi::ThreadPool pool, Floats5 query, ffi::BufferR0<ffi::S32> layer,
+                           ffi::RemainingArgs arrays, ffi::Result<Floats5> mixed,
+                           std::string_view instructions) {
+  const InstructionSet* set = FindInstructionSet(instructions);
+  if (set == nullptr) {
+    return ffi::Error::InvalidArgument("this CPU lacks the instruction set");
+  }
+  const auto sizes = query.dimensions();
+  Step step = {query.typed_data(), mixed->typed_data(),
+               sizes[0],           sizes[1],
+               sizes[2],           sizes[3],
+               sizes[4],           {}};
+  for (std::size_t first = 0; first < arrays.size(); first += 3) {
+    const auto segment = SegmentOf(arrays, first, step, *layer.typed_data());
+    if (!segment) {
+      return ffi::Error::InvalidArgument("a segment does not fit the queries");
+    }
+    step.segments.push_back(*segment);
+  }
+  Attend(*set, step, ThreadsOf(pool));
+  return ffi::Error::Success();
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+
+extern "C" bool dempt_supports(const char* instructions) {
+  return FindInstructionSet(instructions) != nullptr;
+}
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(dempt_product, HandleProduct,
+                              ffi::Ffi::Bind()
+                                  .Ctx<ffi::ThreadPool>()
+                                  .Arg<ffi::BufferR2<ffi::F32>>()
+                                  .Arg<Weights>()
+                                  .Arg<ffi::BufferR4<ffi::S8>>()
+                                  .Arg<ffi::BufferR0<ffi::S32>>()
+                                  .Ret<ffi::BufferR2<ffi::F32>>()
+                                  .Attr<std::string_view>("instructions")
+                                  .Attr<bool>("transposed")
+                                  .Attr<bool>("rounds_inputs"));
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(dempt_attend, HandleAttention,
+                              ffi::Ffi::Bind()
+                                  .Ctx<ffi::ThreadPool>()
+                                  .Arg<Floats5>()
+                                  .Arg<ffi::BufferR0<ffi::S32>>()
+                                  .RemainingArgs()
+                                  .Ret<Floats5>()
+                                  .Attr<std::string_view>("instructions"));
+
+#pragma GCC visibility pop
+
+}  // namespace dempt

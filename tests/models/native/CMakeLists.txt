@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.20)
+project(driver LANGUAGES CXX)
+set(CMAKE_CXX_STANDARD 17)
+add_compile_options(-Wall -Wextra -Werror)
+add_subdirectory(../../../dempt_jax/models/kernels/native kernels)
+find_package(Threads REQUIRED)
+add_executable(driver driver.cc)
+target_link_libraries(driver PRIVATE kernels Threads::Threads)

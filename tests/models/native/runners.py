@@ -1,0 +1,70 @@
+"""Two ways to call the native kernels: through XLA, and through `driver.cc`."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from dempt_jax.models.kernels.native.attention import Stacks, attend_step
+from dempt_jax.models.kernels.native.packed import Packed
+
+
+class ThroughXla(NamedTuple):
+    """Each array is the second of two layers, of which the first is zeros."""
+
+    instructions: str
+
+    def multiply(self, x, packing, shape, transposed=False, rounds=False, threads=None):
+        packed = Packed(*map(_second_layer, packing[:2]), shape, self.instructions)
+        return np.asarray(packed.multiply(x, 1, transposed, rounds))
+
+    def attend(self, query, segments, threads=None):
+        stacks = [Stacks(_second_layer(k), _second_layer(v), seen) for k, v, seen in segments]
+        return np.asarray(attend_step(query, stacks, 1, self.instructions))
+
+
+def _second_layer(array):
+    return np.stack([np.zeros_like(array), array])
+
+
+class ThroughDriver(NamedTuple):
+    command: list
+
+    def multiply(self, x, packing, shape, transposed=False, rounds=False, threads=3):
+        request = x, len(x), *packing[:2], *shape, transposed, rounds
+        return self._run("product", request, threads).reshape(len(x), -1)
+
+    def attend(self, query, segments, threads=3):
+        grouped = query.reshape(*query.shape[:2], segments[0][0].shape[1], -1, query.shape[3])
+        request = [grouped.swapaxes(1, 2), *grouped.swapaxes(1, 2).shape, len(segments)]
+        for key, value, visible in segments:
+            request += [key, value, len(key), key.shape[3], visible, *visible.shape[:2]]
+        mixed = self._run("attend", request, threads).reshape(request[0].shape)
+        return mixed.swapaxes(1, 2).reshape(query.shape)
+
+    def _run(self, kernel, request, threads):
+        def encoded(x):
+            is_array = isinstance(x, np.ndarray)
+            return encoded(x.nbytes) + x.tobytes() if is_array else np.int64(x).tobytes()
+
+        command, sent = [*self.command, str(threads), kernel], b"".join(map(encoded, request))
+        return np.frombuffer(subprocess.check_output(command, input=sent), np.float32)
+
+
+def built_driver(folder, compiler, *options):
+    """Builds the driver, with any warning an error, and returns its path."""
+    for program in ("cmake", compiler):
+        require(program)
+    configure = ["cmake", "-S", Path(__file__).parent, "-B", folder, *options]
+    subprocess.run([*configure, f"-DCMAKE_CXX_COMPILER={compiler}"], check=True)
+    subprocess.run(["cmake", "--build", folder, "--parallel", "2"], check=True)
+    return folder / "driver"
+
+
+def require(program):
+    if not shutil.which(program):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"there is no {program}")
