@@ -5,6 +5,7 @@ import shutil
 import site
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -26,6 +27,8 @@ def test_it_trains_decodes_and_reports_in_an_empty_folder(origin, tmp_path):
         (package,) = tmp_path.glob("*.whl")
     subprocess.run([*pip, "install", "--no-deps", "--target", target, package], check=True)
 
+    assert bool([*target.rglob("*.so")]) == bool(shutil.which("c++"))
+
     def dempt(*arguments):
         # Without `site`, the checkout's editable installation cannot supply what is missing.
         paths = os.pathsep.join([str(target), os.environ["PYTHONPATH"], *site.getsitepackages()])
@@ -41,3 +44,11 @@ def test_it_trains_decodes_and_reports_in_an_empty_folder(origin, tmp_path):
     assert (empty / "b.md").read_text().startswith("# ") and "chrF" in (
         empty / "c.html"
     ).read_text()
+
+
+@pytest.mark.skipif(not os.environ.get("DEMPT_DOWNLOAD"), reason="set DEMPT_DOWNLOAD=1")
+def test_it_builds_without_a_compiler(tmp_path):
+    command = [sys.executable, "-m", "pip", "-q", "wheel", "--no-deps", "-w", tmp_path, ROOT]
+    subprocess.run(command, env=os.environ | {"CXX": str(tmp_path / "missing")}, check=True)
+    names = zipfile.ZipFile(*tmp_path.glob("*.whl")).namelist()
+    assert "dempt_jax/translator.py" in names and not any(name.endswith(".so") for name in names)

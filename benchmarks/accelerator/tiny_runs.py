@@ -53,5 +53,5 @@ def dempt(*arguments: str) -> None:
 def train(keys: Mapping[str, Any], workdir: Path) -> list[dict[str, float]]:
     """Trains or resumes, and returns the metrics of each step in the work folder so far."""
     flags = (f"--config.{key}={value}" for key, value in {**_RUN, **keys}.items())
-    dempt("train", "--config=base", *flags, f"--workdir={workdir}")
+    dempt("train", "--config=base", "--shared-config", *flags, f"--workdir={workdir}")
     return [*map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())]

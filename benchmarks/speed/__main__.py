@@ -47,28 +47,19 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     return parser.parse_args(arguments)
 
 
-def compete(
-    measure: Measure, workload: Workload, rounds: int, in_turn: bool
-) -> tuple[dict[str, Any], dict[str, Any]]:
+def compete(measure: Measure, workload: Workload, rounds: int, in_turn: bool) -> dict[str, Any]:
     """Runs a measure, and returns each contestant's rounds, or the reason why it cannot run.
 
     The contestants alternate, so that a slow spell of the machine hits them alike, unless they
-    must run `in_turn`. For the same reason, a CPU's matrix rates are measured before every round
-    of a measure against PyTorch. They are the second result.
+    must run `in_turn`.
     """
     results: dict[str, Any] = {name: [] for name in measure.contestants}
-    gauged = measure.against_pytorch and workload.platform == "cpu"
-    rates: dict[str, Any] = {name: [] for name in MEASURES["limits"].contestants if gauged}
-    with contextlib.ExitStack() as outer:
-        gauges = {name: outer.enter_context(new_process()) for name in rates}
-        for heat in [[name] for name in results] if in_turn else [list(results)]:
-            with contextlib.ExitStack() as stack:
-                processes = {name: stack.enter_context(new_process()) for name in heat}
-                for name in heat * rounds:
-                    for library, process in gauges.items():
-                        _run_round(MEASURES["limits"], library, process, workload, rates)
-                    _run_round(measure, name, processes[name], workload, results)
-    return results, rates
+    for heat in [[name] for name in results] if in_turn else [list(results)]:
+        with contextlib.ExitStack() as stack:
+            processes = {name: stack.enter_context(new_process()) for name in heat}
+            for name in heat * rounds:
+                _run_round(measure, name, processes[name], workload, results)
+    return results
 
 
 def _run_round(
@@ -92,7 +83,7 @@ def main() -> None:
     if not os.environ.get("DEMPT_DATA"):
         print("DEMPT_DATA is not set, so the short sample documents are used.", file=sys.stderr)
     os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)  # A cache would hide the compile times.
-    results, rates, workloads = {}, {}, {}
+    results, workloads = {}, {}
     with tempfile.TemporaryDirectory(prefix="dempt-speed-") as folder:
         for name in args.measures:
             entry = MEASURES[name].preparation
@@ -106,10 +97,10 @@ def main() -> None:
             in_turn = args.in_turn or workloads[entry].platform != "cpu"
             kept = {k: v for k, v in MEASURES[name].contestants.items() if k not in args.skip}
             measure = MEASURES[name]._replace(contestants=kept)
-            results[name], rates[name] = compete(measure, workloads[entry], rounds, in_turn)
+            results[name] = compete(measure, workloads[entry], rounds, in_turn)
             if args.json:
-                args.json.write_text(json.dumps({"results": results, "rates": rates}))
-    print(f"{machine()}\n\n{report(results, rates)}")
+                args.json.write_text(json.dumps({"results": results}))
+    print(f"{machine()}\n\n{report(results)}")
 
 
 if __name__ == "__main__":

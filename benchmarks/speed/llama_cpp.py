@@ -9,27 +9,38 @@ import gguf
 import safetensors.torch
 
 from benchmarks.speed.processes import run_program
-from benchmarks.speed.workload import GREEDY_OUTPUT, GREEDY_SOURCE, Rounds, Workload
+from benchmarks.speed.workload import GREEDY_OUTPUT, GREEDY_SOURCE, READ_TOKENS, Rounds, Workload
 
 #: Flash attention on and off. Which is faster depends on the build's instruction set.
 _SETTINGS = ["-fa", "on"], ["-fa", "off", "-ctk", "f32", "-ctv", "f32"]
 
 
-def greedy(w: Workload, quantized: bool = False, sequences: int | None = None) -> Rounds:
-    """Measures generated tokens per second, with the faster of the attention settings."""
-    program, sequences = w.llama_cpp, sequences or w.sequences
-    if not shutil.which(program):
-        raise NotImplementedError(f"there is no {program}; name it with --llama-cpp")
-    kind = "Q8_0" if quantized else "F32" if w.platform == "cpu" else "BF16"
-    path = w.folder / f"{kind}.gguf"
-    write_gguf(w.backbone, path, gguf.GGMLQuantizationType[kind])
+def greedy(w: Workload, kind: str | None = None, sequences: int | None = None) -> Rounds:
+    """Measures generated tokens per second."""
     prompt = w.prompt_length + GREEDY_SOURCE
+    return _rounds(w, kind, "speed_tg", prompt, GREEDY_OUTPUT, sequences or w.sequences)
+
+
+def read(w: Workload, kind: str) -> Rounds:
+    """Measures the tokens per second in one pass over a text."""
+    return _rounds(w, kind, "speed_pp", READ_TOKENS, 1, 1)
+
+
+def _rounds(
+    w: Workload, kind: str | None, figure: str, prompt: int, output: int, sequences: int
+) -> Rounds:
+    """Yields one of the program's figures, with the faster of the attention settings."""
+    if not shutil.which(program := w.llama_cpp):
+        raise NotImplementedError(f"there is no {program}; name it with --llama-cpp")
+    kind = kind or ("F32" if w.platform == "cpu" else "BF16")
+    if not (path := w.folder / f"{kind}.gguf").exists():
+        write_gguf(w.backbone, path, gguf.GGMLQuantizationType[kind])
     options = {
         "--model": path,
         "--threads": len(os.sched_getaffinity(0)),
-        "--ctx-size": sequences * (prompt + GREEDY_OUTPUT + 1),
+        "--ctx-size": sequences * (prompt + output + 1),
         "-npp": prompt,
-        "-ntg": GREEDY_OUTPUT,
+        "-ntg": output,
         "-npl": sequences,
         "--output-format": "jsonl",
     }
@@ -37,11 +48,12 @@ def greedy(w: Workload, quantized: bool = False, sequences: int | None = None) -
     def measure(settings: list[str]) -> dict[str, float]:
         # `-pps` encodes one prompt and copies it to every sequence, which only shortens the wait.
         flags = [x for pair in options.items() for x in pair]
-        output, _, peak = run_program([program, *flags, "-pps", *settings])
-        (line,) = (line for line in output.splitlines() if '"speed_tg"' in line)
-        return {"value": json.loads(line[line.index("{") :])["speed_tg"], "peak": peak}
+        printed, _, peak = run_program([program, *flags, "-pps", *settings])
+        (line,) = (line for line in printed.splitlines() if f'"{figure}"' in line)
+        return {"value": json.loads(line[line.index("{") :])[figure], "peak": peak}
 
-    best = max(_SETTINGS, key=lambda settings: measure(settings)["value"])
+    first, best = max(((measure(s), s) for s in _SETTINGS), key=lambda trial: trial[0]["value"])
+    yield first
     while True:
         yield measure(best)
 

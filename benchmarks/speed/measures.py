@@ -11,18 +11,17 @@ class Measure(NamedTuple):
     contestants: dict[str, tuple[str, dict[str, Any]]]
     #: The `module.function` that makes the contestants' workload.
     preparation: str = "preparation.prepare"
-    #: Whether the first contestant is PyTorch, so that ratios are corrected for the matrix rates.
-    against_pytorch: bool = False
     #: Whether the values are times, so that less is better.
     in_seconds: bool = False
 
 
-def _eight_bit(sequences: int | None) -> dict[str, tuple[str, dict[str, Any]]]:
-    ours = {"system": "mpt", "dtype": "int8", "sequences": sequences}
+def _beside_llama_cpp(
+    task: str, dtype: str, **options: Any
+) -> dict[str, tuple[str, dict[str, Any]]]:
+    kind = {"int8": "Q8_0", "int4": "Q4_0"}[dtype]
     return {
-        "llama.cpp, Q8_0": ("llama_cpp.greedy", {"quantized": True, "sequences": sequences}),
-        "MPT, int8 weights": ("ours.greedy", ours),
-        "MPT, int8 inputs too": ("ours.greedy", ours | {"int8_inputs": True}),
+        f"llama.cpp, {kind}": (f"llama_cpp.{task}", {"kind": kind, **options}),
+        dtype: (f"ours.{task}", {"dtype": dtype, **options}),
     }
 
 
@@ -38,8 +37,8 @@ MEASURES = {
             "sliding": ("ours.train", {"policy": "sliding"}),
             "shared": ("ours.train", {"policy": "shared"}),
             "fast": ("ours.train", {"policy": "disjoint", "fast": True}),
+            "fast-int8": ("ours.train", {"policy": "disjoint", "fast": True, "dtype": "int8"}),
         },
-        against_pytorch=True,
     ),
     "decode": Measure(
         "Beam 4, sentences/s",
@@ -49,8 +48,8 @@ MEASURES = {
             "shared": ("ours.decode", {"policy": "shared"}),
             "int8": ("ours.decode", {"policy": "sliding", "dtype": "int8"}),
             "fast": ("ours.decode", {"policy": "disjoint", "fast": True}),
+            "fast-int8": ("ours.decode", {"policy": "disjoint", "fast": True, "dtype": "int8"}),
         },
-        against_pytorch=True,
     ),
     "latency": Measure(
         "One sentence, greedy, s",
@@ -59,7 +58,6 @@ MEASURES = {
             "float32": ("ours.latency", {}),
             "int8": ("ours.latency", {"dtype": "int8"}),
         },
-        against_pytorch=True,
         in_seconds=True,
     ),
     "greedy": Measure(
@@ -70,13 +68,21 @@ MEASURES = {
             "DeMPT": ("ours.greedy", {"system": "dempt"}),
         },
     ),
-    "int8": Measure("Greedy, 8-bit, many sequences, tokens/s", _eight_bit(None)),
-    "int8-one": Measure("Greedy, 8-bit, one sequence, tokens/s", _eight_bit(1)),
+    **{
+        f"{dtype}{ending}": Measure(
+            f"{title}, {dtype}, tokens/s", _beside_llama_cpp(task, dtype, **options)
+        )
+        for dtype in ("int8", "int4")
+        for ending, title, task, options in (
+            ("", "Greedy, many sequences", "greedy", {}),
+            ("-one", "Greedy, one sequence", "greedy", {"sequences": 1}),
+            ("-read", "Reading 512 tokens", "read", {}),
+        )
+    },
     "transformer-train": Measure(
         "Transformer-base training, sentences/s",
         {"PyTorch": ("transformer_peers.train", {}), "exact": ("ours.train_transformer", {})},
         "preparation.prepare_transformer",
-        against_pytorch=True,
     ),
     "transformer-decode": Measure(
         "Transformer-base, beam 4, sentences/s",
@@ -87,7 +93,6 @@ MEASURES = {
             "fast": ("ours.decode_transformer", {"fast": True}),
         },
         "preparation.prepare_transformer",
-        against_pytorch=True,
     ),
     "start": Measure(
         "Ten sentences, start to exit, s",

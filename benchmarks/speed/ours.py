@@ -18,6 +18,7 @@ from benchmarks.speed.workload import (
     GREEDY_OUTPUT,
     GREEDY_SOURCE,
     MATRIX_SHAPES,
+    READ_TOKENS,
     TRANSFORMER_OUTPUT,
     Rounds,
     TransformerWorkload,
@@ -35,6 +36,8 @@ from dempt_jax.data.shapes import first_fit
 from dempt_jax.decoding.engine import Engine
 from dempt_jax.decoding.scheduler import Request, Scheduler
 from dempt_jax.decoding.table import token_rules
+from dempt_jax.models.llm.backbone import Backbone
+from dempt_jax.models.llm.linear import project
 from dempt_jax.models.shape import ModelShape
 from dempt_jax.systems.rules import resolve_system
 from dempt_jax.training.allocation import keep_step_memory
@@ -67,8 +70,8 @@ def limits(w: Workload) -> Rounds:
         }
 
 
-def train(w: Workload, policy: str, fast: bool = False) -> Rounds:
-    keys = (FAST_TRAINING if fast else {}) | {"context.policy": policy}
+def train(w: Workload, policy: str, fast: bool = False, dtype: str = "auto") -> Rounds:
+    keys = (FAST_TRAINING if fast else {}) | {"context.policy": policy, "backbone.dtype": dtype}
     config = load_config("base", w.keys | keys)
     if fast:  # It leaves work out, so the count of FLOPs does not hold.
         return _training(w, config, None)
@@ -204,7 +207,7 @@ def latency(w: Workload, dtype: str = "auto") -> Rounds:
 
 
 def greedy(
-    w: Workload, system: str, dtype: str = "auto", sequences: int | None = None, **search: Any
+    w: Workload, system: str = "mpt", dtype: str = "auto", sequences: int | None = None
 ) -> Rounds:
     """Times generation alone, as llama.cpp does. No token ends a sequence."""
     model, w = load_model(w.model, dtype=dtype), replace(w, sequences=sequences or w.sequences)
@@ -217,7 +220,7 @@ def greedy(
     config = replace(
         w.decode, beam=1, batch_size=w.sequences, length_ratio=0, length_margin=GREEDY_OUTPUT
     )
-    config, requests, tokens = replace(config, **search), [*map(Request, examples)], []
+    requests, tokens = [*map(Request, examples)], []
     # Only the start token may end a sequence. If one does end early, its idle steps do not count.
     rules = token_rules(model).replace(ends=np.int32([model.tokenizer.bos]))
     sentences = list(Scheduler(model, config, rules).encode(requests))
@@ -235,6 +238,22 @@ def greedy(
     while True:
         seconds = _seconds(generate)
         yield {"value": tokens[-1] / seconds, "compile": compiling, **_device_peak()}
+
+
+def read(w: Workload, dtype: str) -> Rounds:
+    """Times one pass over a text, which gives its keys and values and the next token's logits."""
+    backbone = load_model(w.model, dtype=dtype).network
+    text = np.resize([token for e in w.train_examples for token in e.source], (1, READ_TOKENS))
+
+    @jax.jit
+    def run(backbone: Backbone, text: jax.Array) -> Any:
+        states, kv = backbone.run_text(text)
+        return project(states[:, -1], backbone.head), kv
+
+    compiling = _compile_seconds(lambda: jax.block_until_ready(run(backbone, text)))
+    while True:
+        seconds = _seconds(lambda: run(backbone, text))
+        yield {"value": READ_TOKENS / seconds, "compile": compiling, **_device_peak()}
 
 
 def _seconds(work: Callable[[], Any]) -> float:

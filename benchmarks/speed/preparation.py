@@ -55,7 +55,9 @@ def prepare(args: argparse.Namespace, folder: Path) -> Workload:
     if args.model:
         model = load_model(args.model, name)
     else:
-        run, state = set_up(config, folder)
+        # Only the adapter is kept, and a large backbone might not fit a CPU's memory in float32.
+        small = {"backbone.dtype": "int8"} if platform == "cpu" else {}
+        run, state = set_up(load_config("base", keys | small), folder)
         model = run.model(state)
     decode = model.settings.decode
     if args.backbone in SHAPES:

@@ -15,10 +15,7 @@ Figures = Sequence[Mapping[str, Any]]
 Results = Mapping[str, Mapping[str, Figures | str]]
 
 _FLAGS = "avx2", "avx512f", "avx512_vnni", "avx_vnni", "amx_tile"
-_COLUMNS = (
-    *("Measure", "Contestant", "Median", "Range", "Ratio", "Corrected"),
-    *("Peak GiB", "Compile s", "Notes"),
-)
+_COLUMNS = "Measure", "Contestant", "Median", "Range", "Ratio", "Peak GiB", "Compile s", "Notes"
 
 
 def machine() -> str:
@@ -34,34 +31,28 @@ def machine() -> str:
     return f"{facts.get('model name', name)} ({', '.join(details)}), {cores} cores"
 
 
-def report(results: Results, rates: Results) -> str:
-    """`rates` has, for each measure, the two libraries' matrix rates while it ran, if any.
-
-    A ratio is a speed over the first contestant's. The corrected one is divided by the ratio of
-    JAX's matrix rate to PyTorch's.
-    """
+def report(results: Results) -> str:
+    """Returns the table. A ratio is a speed over the first contestant's."""
+    gauged = results.get("limits", {})
+    limits = {name: _median(x) for name, x in gauged.items() if not isinstance(x, str)}
     rows = [_COLUMNS, ["---"] * len(_COLUMNS)]
     for key, contestants in results.items():
         measure, first = MEASURES[key], next(iter(contestants.values()))
         has_peer = next(iter(measure.contestants)) in contestants and not isinstance(first, str)
         title, peer = measure.title, first if has_peer else None
-        gauged = rates.get(key) or results.get("limits", {})
-        limits = {name: _median(x) for name, x in gauged.items() if not isinstance(x, str)}
         for name, rounds in contestants.items():
             if isinstance(rounds, str):
-                rows.append([title, name, *[""] * 6, f"not run: {rounds}"])
+                rows.append([title, name, *[""] * 5, f"not run: {rounds}"])
             else:
-                rows.append([title, name, *_cells(measure, name, rounds, peer, limits)])
+                rows.append([title, name, *_cells(measure, rounds, peer, limits)])
             title = ""
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _cells(
-    measure: Measure, name: str, rounds: Figures, peer: Figures | None, limits: Mapping[str, float]
+    measure: Measure, rounds: Figures, peer: Figures | None, limits: Mapping[str, float]
 ) -> list[str]:
     values, last, notes = [r["value"] for r in rounds], rounds[-1], []
-    if rounds is peer and measure.against_pytorch and len(limits) == 2:
-        notes.append(f"matrix rates {limits['PyTorch']:,.0f} (PyTorch), {limits['JAX']:,.0f} (JAX)")
     if "bandwidth" in last:
         notes.append(f"memory {_median(rounds, 'bandwidth'):.0f} GB/s")
     if "useful" in last:
@@ -72,20 +63,16 @@ def _cells(
         notes.append(f"{flops:,.0f} useful GFLOP/s{share}")
     if "late" in last:
         notes.append(f"{last['late']} compilations after warming")
-    compared, ratios = peer is not None and peer is not rounds, ["", ""]
+    compared, ratio = peer is not None and peer is not rounds, ""
     if compared:
-        ratio = (_median(rounds) / _median(peer)) ** (-1 if measure.in_seconds else 1)
-        ratios[0] = f"{ratio:.2f}"
-        ours = measure.contestants[name][0].startswith("ours.")
-        if measure.against_pytorch and ours and len(limits) == 2:
-            ratios[1] = f"{ratio * limits['PyTorch'] / limits['JAX']:.2f}"
+        ratio = f"{(_median(rounds) / _median(peer)) ** (-1 if measure.in_seconds else 1):.2f}"
     if compared and "outputs" in last:
         same = sum(a == b for a, b in zip(last["outputs"], peer[-1]["outputs"], strict=True))
         notes.append(f"{same} of {len(last['outputs'])} outputs as the peer's")
     return [
         _number(_median(rounds)),
         f"{_number(min(values))} to {_number(max(values))}" if len(values) > 1 else "one round",
-        *ratios,
+        ratio,
         f"{max(r['peak'] for r in rounds) / 2**30:.1f}",
         f"{_median(rounds, 'compile'):.0f}" if "compile" in last else "",
         "; ".join(notes),

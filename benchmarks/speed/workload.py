@@ -16,6 +16,8 @@ CONTEXT_TOKENS = 256
 BATCH_TOKENS = 4096
 #: The lengths in greedy generation: of each source, not counting the prompt, and of each output.
 GREEDY_SOURCE, GREEDY_OUTPUT = 64, 32
+#: The length of the text in the measures of reading.
+READ_TOKENS = 512
 #: The matrix products by which a library's rate is judged, as (rows, inner, columns).
 MATRIX_SHAPES = {"cpu": [(2048, 576, 1536), (2048, 2048, 2048)], "other": [(8192, 8192, 8192)]}
 

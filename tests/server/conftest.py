@@ -10,7 +10,7 @@ from tests.support.server import ScriptedEngine, serving
 def start(model, tmp_path):
     """Starts a server over a scripted search, with one engine for each pair of `languages`."""
 
-    def start(languages=(("fr", "en"),), context=None, warm=True, **options):
+    def start(languages=(("fr", "en"),), context=None, warm=True, store="store.sqlite", **options):
         own = replace(model.settings.context, **{"tokens": 64} | (context or {}))
         engines = []
         for source, target in languages:
@@ -18,9 +18,7 @@ def start(model, tmp_path):
             engines.append(ScriptedEngine(replace(model, settings=settings)))
         if not warm:
             engines[0].warm.clear()
-        return stack.enter_context(
-            serving(engines, tmp_path / "store.sqlite", wait=warm, **options)
-        )
+        return stack.enter_context(serving(engines, tmp_path / store, wait=warm, **options))
 
     with contextlib.ExitStack() as stack:
         start.stop_all = stack.close

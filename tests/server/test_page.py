@@ -194,7 +194,7 @@ def test_a_long_document_is_laid_out_only_near_the_window(tab, server):
 
 
 def test_a_page_of_another_origin_can_neither_read_nor_change(tab, start):
-    server, other = start(), start()
+    server, other = start(), start(store="other.sqlite")
     tab.goto(f"{other.url}/health")  # Another port is another origin.
     script = """async (url) => {
         const body = new FormData();

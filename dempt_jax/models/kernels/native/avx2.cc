@@ -10,6 +10,13 @@
 namespace dempt {
 namespace {
 
+// Finishes a sum here. Else the compiler regroups the additions, and runs out of registers.
+template <class Vector>
+Vector InRegister(Vector sum) {
+  asm volatile("" : "+x"(sum));
+  return sum;
+}
+
 struct Vectors {
   using Ints = std::int32_t __attribute__((vector_size(32)));
   using Shorts = std::int16_t __attribute__((vector_size(32)));
@@ -32,9 +39,8 @@ struct Int8 : Vectors, PairInputs {
             _mm256_srai_epi16(__m256i(bytes), 8)};
   }
   static void Add(Sums& sums, const Weights& weights, const Quad& quad) {
-    sums += Ints(_mm256_madd_epi16(weights.even, Broadcast(quad.even)));
-    sums += Ints(_mm256_madd_epi16(weights.odd, Broadcast(quad.odd)));
-    asm("" : "+x"(sums));  // Else the compiler regroups the additions, and runs out of registers.
+    sums = InRegister(sums + Ints(_mm256_madd_epi16(weights.even, Broadcast(quad.even))));
+    sums = InRegister(sums + Ints(_mm256_madd_epi16(weights.odd, Broadcast(quad.odd))));
   }
   static Ints Total(Sums sums) { return sums; }
 };
@@ -46,8 +52,7 @@ struct Int4 : Vectors, ByteInputs {
   using Sums = Shorts;
   static __m256i Prepare(Ints nibbles) { return __m256i(nibbles); }
   static void Add(Sums& sums, __m256i weights, const Quad& quad) {
-    sums += Shorts(_mm256_maddubs_epi16(weights, Broadcast(&quad)));
-    asm("" : "+x"(sums));
+    sums = InRegister(sums + Shorts(_mm256_maddubs_epi16(weights, Broadcast(&quad))));
   }
   static Ints Total(Sums sums) {
     return Ints(_mm256_madd_epi16(__m256i(sums), _mm256_set1_epi16(1)));
@@ -56,8 +61,8 @@ struct Int4 : Vectors, ByteInputs {
 
 }  // namespace
 
-const InstructionSet kAvx2 = {KernelOf<Int8, kInt8Group>(), KernelOf<Int8, kInt8Group>(),
-                              KernelOf<Int4, kInt4Group>(), Transpose,
-                              Accumulate<Vectors>,          Softmax<Vectors>};
+constexpr InstructionSet kAvx2 = {KernelOf<Int8, kInt8Group>(), KernelOf<Int8, kInt8Group>(),
+                                  KernelOf<Int4, kInt4Group>(), Transpose,
+                                  Accumulate<Vectors>,          Softmax<Vectors>};
 
 }  // namespace dempt

@@ -56,7 +56,7 @@ struct Int4 : Bytes {
 
 }  // namespace
 
-const InstructionSet kAvx512Vnni = {
+constexpr InstructionSet kAvx512Vnni = {
     KernelOf<Int8, kInt8Group>(), KernelOf<Int8Rounded, kInt8Group>(),
     KernelOf<Int4, kInt4Group>(), Transpose,
     Accumulate<Vectors>,          Softmax<Vectors>};

@@ -60,11 +60,11 @@ struct Bytes : Vectors, ByteInputs {
 
 }  // namespace
 
-const InstructionSet kNeonDot = {KernelOf<Int8, kInt8Group>(),
-                                 KernelOf<Bytes<0>, kInt8Group>(),
-                                 KernelOf<Bytes<kInt4Zero>, kInt4Group>(),
-                                 Transpose,
-                                 Accumulate<Vectors>,
-                                 Softmax<Vectors>};
+constexpr InstructionSet kNeonDot = {KernelOf<Int8, kInt8Group>(),
+                                     KernelOf<Bytes<0>, kInt8Group>(),
+                                     KernelOf<Bytes<kInt4Zero>, kInt4Group>(),
+                                     Transpose,
+                                     Accumulate<Vectors>,
+                                     Softmax<Vectors>};
 
 }  // namespace dempt

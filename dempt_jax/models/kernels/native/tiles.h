@@ -69,6 +69,11 @@ struct Group {
 };
 
 template <class Dot, int kSize>
+std::int32_t Excess(const Group<Dot, kSize>& group) {
+  return Dot::kZero == 0 ? 0 : group.excess;
+}
+
+template <class Dot, int kSize>
 void EncodeGroup(const float* x, Group<Dot, kSize>& group) {
   // Compared by their bits, a NaN is the largest magnitude, and so reaches the result.
   constexpr std::int32_t kMagnitude = 0x7fffffff;
@@ -113,6 +118,36 @@ void Encode(const float* x, std::int64_t rows, std::int64_t width, std::byte* en
   }
 }
 
+// Adds one quad of each row's inputs, times the weights in the line's bits `kMask << kShift`.
+template <class Dot, int kShift, std::int32_t kMask, class Inputs, int kRows, int kVectors>
+[[gnu::always_inline]] inline void AddQuad(typename Dot::Sums (&sums)[kRows][kVectors],
+                                           const std::uint8_t* line, const Inputs* inputs,
+                                           int quad) {
+  using Ints = typename Dot::Ints;
+  decltype(Dot::Prepare(Ints{})) weights[kVectors];
+#pragma GCC unroll 4
+  for (int vector = 0; vector < kVectors; ++vector) {
+    weights[vector] = Dot::Prepare((Load<Ints>(line + (vector * sizeof(Ints))) >> kShift) & kMask);
+  }
+#pragma GCC unroll 16
+  for (int row = 0; row < kRows; ++row) {
+#pragma GCC unroll 4
+    for (int vector = 0; vector < kVectors; ++vector) {
+      Dot::Add(sums[row][vector], weights[vector], inputs[row].quads[quad]);
+    }
+  }
+}
+
+template <class Floats, int kRows, int kVectors>
+void Store(Floats (&results)[kRows][kVectors], const Tile& tile) {
+  for (int row = 0; row < kRows; ++row) {
+    for (Floats& result : results[row]) {
+      result *= tile.factor;
+    }
+    __builtin_memcpy(tile.y + (row * tile.stride), results[row], tile.columns * sizeof(float));
+  }
+}
+
 // Multiplies exactly `kRows` rows. Within a group the sums are integers, and so exact.
 template <class Dot, int kSize, int kRows>
 void MultiplyRows(const Tile& tile) {
@@ -130,25 +165,14 @@ void MultiplyRows(const Tile& tile) {
   Floats results[kRows][kVectors] = {};
   for (std::int64_t group = 0; group < tile.groups; ++group, inputs += kRows) {
     typename Dot::Sums sums[kRows][kVectors] = {};
-    const auto add = [&](int vector, Ints bytes, int quad) {
-      const auto weights = Dot::Prepare(bytes);
-#pragma GCC unroll 16
-      for (int row = 0; row < kRows; ++row) {
-        Dot::Add(sums[row][vector], weights, inputs[row].quads[quad]);
-      }
-    };
-#pragma GCC unroll 1
+#pragma GCC unroll 2
     for (int number = 0; number < kLines; ++number, line += kLine) {
       __builtin_prefetch(line + kPrefetched);
-#pragma GCC unroll 4
-      for (int vector = 0; vector < kVectors; ++vector) {
-        const auto bytes = Load<Ints>(line + (vector * sizeof(Ints)));
-        if constexpr (kIsInt4) {
-          add(vector, bytes & kNibbles, number);
-          add(vector, (bytes >> 4) & kNibbles, number + kLines);
-        } else {
-          add(vector, bytes, number);
-        }
+      if constexpr (kIsInt4) {
+        AddQuad<Dot, 0, kNibbles>(sums, line, inputs, number);
+        AddQuad<Dot, 4, kNibbles>(sums, line, inputs, number + kLines);
+      } else {
+        AddQuad<Dot, 0, -1>(sums, line, inputs, number);
       }
     }
 #pragma GCC unroll 4
@@ -160,18 +184,13 @@ void MultiplyRows(const Tile& tile) {
       }
 #pragma GCC unroll 16
       for (int row = 0; row < kRows; ++row) {
-        const Ints total = Dot::Total(sums[row][vector]) - (Dot::kZero ? inputs[row].excess : 0);
+        const Ints total = Dot::Total(sums[row][vector]) - Excess(inputs[row]);
         results[row][vector] +=
             __builtin_convertvector(total, Floats) * (scales * inputs[row].scale);
       }
     }
   }
-  for (int row = 0; row < kRows; ++row) {
-    for (Floats& result : results[row]) {
-      result *= tile.factor;
-    }
-    __builtin_memcpy(tile.y + (row * tile.stride), results[row], tile.columns * sizeof(float));
-  }
+  Store(results, tile);
 }
 
 template <class Dot, int kSize, int kRows = Dot::kRows>
