@@ -1,7 +1,8 @@
-"""Entries that time the `decode` command from start to exit, with a cache of their own."""
+"""Entries that time whole commands, from start to exit."""
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from benchmarks.speed.processes import run_program
 from benchmarks.speed.workload import Rounds, Workload
@@ -30,6 +31,34 @@ def scaling(w: Workload, times: int) -> Rounds:
         _decode(w, documents)
     while True:
         yield _decode(w, documents * times)
+
+
+def prompted(w: Workload, sentences: int | None = None) -> Rounds:
+    """Times greedy `decode` with the untrained chat model in int8, once its caches are warm."""
+    command = [sys.executable, "-m", "dempt_jax.decode", "--backbone", w.backbone, "--beam", 1]
+    command += ["--template", "chat", "--dtype", "int8", "--input", _lines(w, sentences)]
+    command += ["--source-lang", "fr", "--target-lang", "en"]
+    first = run_program(command)[1]
+    while True:
+        _, seconds, peak = run_program(command)
+        yield {"value": seconds, "peak": peak, "compile": first - seconds}
+
+
+def generate(w: Workload) -> Rounds:
+    """Times the same job as a PyTorch program."""
+    from benchmarks.speed.torch_batches import fastest_dtype  # Only this entry needs PyTorch.
+
+    command, dtype = [sys.executable, "-m", "benchmarks.speed.torch_generate"], fastest_dtype(w)
+    while True:
+        _, seconds, peak = run_program([*command, w.backbone, _lines(w), dtype, w.peer_batch])
+        yield {"value": seconds, "peak": peak, "dtype": dtype}
+
+
+def _lines(w: Workload, count: int | None = None) -> Path:
+    """Writes the first `count` sentences to a file, a line each."""
+    path, sentences = w.folder / f"lines-{count}.txt", [s for d in w.documents for s in d]
+    path.write_text("".join(f"{s}\n" for s in sentences[:count]), encoding="utf-8")
+    return path
 
 
 def _decode(w: Workload, documents: Sequence[Sequence[str]], cache: int = 0) -> dict[str, float]:

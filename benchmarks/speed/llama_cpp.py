@@ -8,7 +8,7 @@ from pathlib import Path
 import gguf
 import safetensors.torch
 
-from benchmarks.speed.processes import run_program
+from benchmarks.speed.processes import new_process, run_program
 from benchmarks.speed.workload import GREEDY_OUTPUT, GREEDY_SOURCE, READ_TOKENS, Rounds, Workload
 
 #: Flash attention on and off. Which is faster depends on the build's instruction set.
@@ -34,7 +34,8 @@ def _rounds(
         raise NotImplementedError(f"there is no {program}; name it with --llama-cpp")
     kind = kind or ("F32" if w.platform == "cpu" else "BF16")
     if not (path := w.folder / f"{kind}.gguf").exists():
-        write_gguf(w.backbone, path, gguf.GGMLQuantizationType[kind])
+        with new_process() as process:  # A program's peak memory includes its parent's.
+            process.submit(write_gguf, w.backbone, path, gguf.GGMLQuantizationType[kind]).result()
     options = {
         "--model": path,
         "--threads": len(os.sched_getaffinity(0)),

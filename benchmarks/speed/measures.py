@@ -28,7 +28,11 @@ def _beside_llama_cpp(
 MEASURES = {
     "limits": Measure(
         "Matrix product, GFLOP/s",
-        {"PyTorch": ("torch_peer.limits", {}), "JAX": ("ours.limits", {})},
+        {
+            "PyTorch": ("torch_peer.limits", {}),
+            "PyTorch, float32": ("torch_peer.limits", {"dtype": "float32"}),
+            "JAX": ("ours.limits", {}),
+        },
     ),
     "train": Measure(
         "Training, sentences/s",
@@ -38,6 +42,13 @@ MEASURES = {
             "shared": ("ours.train", {"policy": "shared"}),
             "fast": ("ours.train", {"policy": "disjoint", "fast": True}),
             "fast-int8": ("ours.train", {"policy": "disjoint", "fast": True, "dtype": "int8"}),
+        },
+    ),
+    "train-float32": Measure(
+        "Exact training in float32, sentences/s",
+        {
+            "PyTorch": ("torch_peer.train", {"dtype": "float32"}),
+            "sliding": ("ours.train", {"policy": "sliding", "dtype": "float32"}),
         },
     ),
     "decode": Measure(
@@ -90,9 +101,24 @@ MEASURES = {
             "PyTorch": ("transformer_peers.decode", {}),
             "CTranslate2": ("transformer_peers.ctranslate", {}),
             "exact": ("ours.decode_transformer", {}),
-            "fast": ("ours.decode_transformer", {"fast": True}),
         },
         "preparation.prepare_transformer",
+    ),
+    "transformer-int8": Measure(
+        "Transformer-base in int8, beam 4, sentences/s",
+        {
+            "CTranslate2": ("transformer_peers.ctranslate", {"dtype": "int8"}),
+            "int8": ("ours.decode_transformer", {"dtype": "int8"}),
+        },
+        "preparation.prepare_transformer",
+    ),
+    "command": Measure(
+        "An untrained chat model, greedy, start to exit, s",
+        {"PyTorch": ("commands.generate", {}), "int8": ("commands.prompted", {})},
+        in_seconds=True,
+    ),
+    "command-one": Measure(
+        "The same for one sentence, s", {"int8": ("commands.prompted", {"sentences": 1})}
     ),
     "start": Measure(
         "Ten sentences, start to exit, s",

@@ -165,10 +165,9 @@ def decode(w: Workload, policy: str, dtype: str = "auto", fast: bool = False) ->
     )
 
 
-def decode_transformer(w: TransformerWorkload, fast: bool = False) -> Rounds:
-    approximations = FAST_SEARCH if fast else {}
-    config = DecodeConfig(length_ratio=0, length_margin=TRANSFORMER_OUTPUT, **approximations)
-    return _decoding(load_model(w.model).merged(), w.test_examples, config)
+def decode_transformer(w: TransformerWorkload, dtype: str = "auto") -> Rounds:
+    config = DecodeConfig(length_ratio=0, length_margin=TRANSFORMER_OUTPUT)
+    return _decoding(load_model(w.model, dtype=dtype).merged(), w.test_examples, config)
 
 
 def _decoding(model: Model, examples: list[Example], config: DecodeConfig) -> Rounds:

@@ -53,6 +53,8 @@ def _cells(
     measure: Measure, rounds: Figures, peer: Figures | None, limits: Mapping[str, float]
 ) -> list[str]:
     values, last, notes = [r["value"] for r in rounds], rounds[-1], []
+    if "dtype" in last:
+        notes.append(last["dtype"])
     if "bandwidth" in last:
         notes.append(f"memory {_median(rounds, 'bandwidth'):.0f} GB/s")
     if "useful" in last:

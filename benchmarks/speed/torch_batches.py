@@ -1,6 +1,7 @@
-"""What the PyTorch peers share: their device, padded batches sorted by length, and a timer."""
+"""What the PyTorch peers share: their device and type, batches sorted by length, and a timer."""
 
 import time
+import timeit
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
@@ -30,6 +31,16 @@ def torch_device(w: Workload | TransformerWorkload) -> str:
     if w.platform != "cpu" and not torch.cuda.is_available():
         raise NotImplementedError(f"PyTorch cannot use this {w.platform}")
     return "cpu" if w.platform == "cpu" else "cuda"
+
+
+def fastest_dtype(w: Workload | TransformerWorkload) -> str:
+    """Names the type in which PyTorch multiplies faster on this device."""
+
+    def seconds(dtype: str) -> float:
+        matrix = torch.ones(1024, 1024, dtype=getattr(torch, dtype))
+        return min(timeit.repeat(lambda: matrix @ matrix.T, number=1, repeat=3))
+
+    return min("float32", "bfloat16", key=seconds) if w.platform == "cpu" else "bfloat16"
 
 
 def timed_training(

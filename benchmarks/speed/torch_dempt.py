@@ -45,9 +45,9 @@ def _load_llm(backbone: Path, dtype: torch.dtype, device: str) -> nn.Module:
 class TorchDempt(nn.Module):
     """DeMPT with a model folder's weights. The transfer layer and type embeddings start at 0."""
 
-    def __init__(self, backbone: Path, folder: Path, device: str) -> None:
+    def __init__(self, backbone: Path, folder: Path, device: str, dtype: str) -> None:
         super().__init__()
-        self.device, self.dtype = device, torch.float32 if device == "cpu" else torch.bfloat16
+        self.device, self.dtype = device, getattr(torch, dtype)
         self.llm = _load_llm(backbone, self.dtype, device).requires_grad_(False)
         tensors = safetensors.torch.load_file(folder / "model.safetensors")
         self.options = json.loads((folder / "model.json").read_text())["heads"]
@@ -72,7 +72,7 @@ class TorchDempt(nn.Module):
 
     def open_cache(self, prompt: Tensor, earlier: Sequence[LayerKV], batch: int) -> DynamicCache:
         """Starts a KV cache with a phase's prompt, followed by the `earlier` phase's entries."""
-        cache, size = DynamicCache(), self.llm.config.head_dim
+        cache, size = DynamicCache(), self.llm.model.layers[0].self_attn.head_dim
         for i, layer in enumerate(prompt.unflatten(-1, (-1, size)).transpose(2, 3).unbind()):
             kv = [x.expand(batch, -1, -1, -1) for x in layer.unbind()]
             if earlier:
@@ -104,7 +104,10 @@ class TorchDempt(nn.Module):
         source = mean(self.run(s, torch.cat([c_mask, s_mask], 1), cache), s_mask)
         back = self.llm.model.rotary_emb(source, -c_mask.sum(1, keepdim=True))
         cos, sin = (x[:, None].to(self.dtype) for x in back)
-        kv = [(k * cos + rotate_half(k) * sin, v) for k, v in last(cache, s.shape[1])]
+        kv = [
+            (k * cos + rotate_half(k) * sin if getattr(layer.self_attn, "use_rope", True) else k, v)
+            for layer, (k, v) in zip(self.llm.model.layers, last(cache, s.shape[1]), strict=True)
+        ]
         return Encoded(kv, s_mask, torch.cat([context, source], 1))
 
     def logits(self, means: Tensor, h: Float[Tensor, "n width"]) -> Float[Tensor, "3 n vocab"]:

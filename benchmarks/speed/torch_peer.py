@@ -11,6 +11,7 @@ import torch
 from torch.nn.functional import pad
 
 from benchmarks.speed.torch_batches import (
+    fastest_dtype,
     padded_slots,
     sorted_batches,
     timed_training,
@@ -22,13 +23,15 @@ from dempt_jax.data.examples import Example
 from dempt_jax.training.allocation import keep_freed_memory
 
 
-def limits(w: Workload) -> Rounds:
+def limits(w: Workload, dtype: str | None = None) -> Rounds:
     """Measures the rate of a large matrix product in PyTorch, which may differ from JAX's."""
-    device = torch_device(w)
-    dtype = torch.float32 if device == "cpu" else torch.bfloat16
+    device, name = torch_device(w), dtype or fastest_dtype(w)
 
     def rate(m: int, k: int, n: int) -> float:
-        a, b = (torch.randn(shape, dtype=dtype, device=device) for shape in ((m, k), (n, k)))
+        a, b = (
+            torch.randn(shape, dtype=getattr(torch, name), device=device)
+            for shape in ((m, k), (n, k))
+        )
         result, times = a @ b.T, []
         for _ in range(7):
             started = time.perf_counter()
@@ -38,12 +41,12 @@ def limits(w: Workload) -> Rounds:
 
     shapes = MATRIX_SHAPES["cpu" if device == "cpu" else "other"]
     while True:
-        yield {"value": max(itertools.starmap(rate, shapes)) / 1e9}
+        yield {"value": max(itertools.starmap(rate, shapes)) / 1e9, "dtype": name}
 
 
-def train(w: Workload) -> Rounds:
+def train(w: Workload, dtype: str | None = None) -> Rounds:
     keep_freed_memory()  # `dempt train` uses the same allocator settings.
-    model = TorchDempt(w.backbone, w.model, torch_device(w))
+    model = _model(w, dtype)
     optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 1e-5)
     batches = list(sorted_batches(w.train_examples, w.peer_slots))
     together = max(w.batch_tokens // w.peer_slots, 1)
@@ -61,22 +64,22 @@ def train(w: Workload) -> Rounds:
         return sum(map(padded_slots, parts))
 
     for figures in timed_training(w, batches, step):
-        yield figures | _device_peak(model)
+        yield figures | _facts(model)
 
 
-def decode(w: Workload) -> Rounds:
-    model, examples = TorchDempt(w.backbone, w.model, torch_device(w)), w.test_examples["sliding"]
+def decode(w: Workload, dtype: str | None = None) -> Rounds:
+    model, examples = _model(w, dtype), w.test_examples["sliding"]
     translate(model, examples[:2], w)
     while True:
         started = time.perf_counter()
         outputs = translate(model, examples, w)
         rate = len(examples) / (time.perf_counter() - started)
-        yield {"value": rate, "outputs": outputs, **_device_peak(model)}
+        yield {"value": rate, "outputs": outputs, **_facts(model)}
 
 
-def latency(w: Workload) -> Rounds:
+def latency(w: Workload, dtype: str | None = None) -> Rounds:
     """Measures the mean seconds for one tokenised sentence, with prompts computed beforehand."""
-    model = TorchDempt(w.backbone, w.model, torch_device(w))
+    model = _model(w, dtype)
     w, examples = replace(w, decode=replace(w.decode, beam=1)), list(w.lone_examples.values())
     prompts = model.prompts().detach()
     translate(model, examples[:1], w, prompts)
@@ -84,7 +87,7 @@ def latency(w: Workload) -> Rounds:
         started = time.perf_counter()
         for example in examples:
             translate(model, [example], w, prompts)
-        yield {"value": (time.perf_counter() - started) / len(examples), **_device_peak(model)}
+        yield {"value": (time.perf_counter() - started) / len(examples), **_facts(model)}
 
 
 @torch.inference_mode()
@@ -173,5 +176,11 @@ def _join(parts: Sequence[Encoded]) -> Encoded:
     return Encoded(kv, mask, torch.cat([part.means for part in parts]))
 
 
-def _device_peak(model: TorchDempt) -> dict[str, int]:
-    return {} if model.device == "cpu" else {"peak": torch.cuda.max_memory_allocated()}
+def _model(w: Workload, dtype: str | None) -> TorchDempt:
+    return TorchDempt(w.backbone, w.model, torch_device(w), dtype or fastest_dtype(w))
+
+
+def _facts(model: TorchDempt) -> dict[str, int | str]:
+    """Returns the model's type and, on a GPU, the peak of its memory."""
+    peak = {} if model.device == "cpu" else {"peak": torch.cuda.max_memory_allocated()}
+    return {"dtype": str(model.dtype).removeprefix("torch."), **peak}

@@ -3,8 +3,10 @@
 import itertools
 import json
 import random
+import tempfile
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ import torch
 
 from benchmarks.speed.marian import as_marian
 from benchmarks.speed.torch_batches import (
+    fastest_dtype,
     padded_slots,
     sorted_batches,
     timed_training,
@@ -53,7 +56,7 @@ def train(w: TransformerWorkload) -> Rounds:
 
 
 def decode(w: TransformerWorkload) -> Rounds:
-    model = _marian(w).to(torch.bfloat16 if w.platform == "gpu" else torch.float32)
+    model = _marian(w).to(getattr(torch, fastest_dtype(w)))
 
     def translate(batch: Sequence[Example]) -> list[list[int]]:
         source = _padded([e.source for e in batch], -1, model)
@@ -69,16 +72,15 @@ def decode(w: TransformerWorkload) -> Rounds:
     return _decoding(w, translate)
 
 
-def ctranslate(w: TransformerWorkload) -> Rounds:
+def ctranslate(w: TransformerWorkload, dtype: str | None = None) -> Rounds:
     """Times beam search in CTranslate2."""
     import ctranslate2
 
-    folder = w.folder / "ctranslate2"
-    folder.mkdir()
+    folder = Path(tempfile.mkdtemp(dir=w.folder))
     _write_ctranslate(w, str(folder))
     device, kind = ("cuda", "bfloat16") if w.platform == "gpu" else ("cpu", "float32")
     translator = ctranslate2.Translator(
-        str(folder), device, compute_type=kind, intra_threads=torch.get_num_threads()
+        str(folder), device, compute_type=dtype or kind, intra_threads=torch.get_num_threads()
     )
 
     def translate(batch: Sequence[Example]) -> list[list[int]]:

@@ -19,7 +19,7 @@ import numpy as np
 from dempt_jax.files import cache_folder, explain_errors, write_json
 from dempt_jax.reporting import log
 
-#: Increase this whenever the results of reading, tokenising or packing change.
+#: Increase this whenever the results of reading, tokenising, packing or `chat_skeleton` change.
 _VERSION = 2
 
 Arrays = Mapping[str, np.ndarray]

@@ -23,6 +23,7 @@ from dempt_jax.decoding.sampling import SamplingGuide
 from dempt_jax.decoding.sizes import Sizing
 from dempt_jax.decoding.table import UNLIMITED, Arrivals, SearchTable, Sentence, Status
 from dempt_jax.decoding.terms import Term, TermGuide, token_letters
+from dempt_jax.models.kernels.native.packed import with_wide_inputs
 from dempt_jax.models.source import Tree
 from dempt_jax.parallel.mesh import round_up
 from dempt_jax.text.languages import is_spaced
@@ -64,6 +65,9 @@ class Scheduler:
         self, model: Model, config: DecodeConfig, rules: TokenRules, guided: bool = False
     ) -> None:
         """A `guided` table has room for terms from the start, even if no request has any yet."""
+        if config.int8_inputs is False:
+            network, adapter = with_wide_inputs((model.network, model.adapter))
+            model = replace(model, network=network, adapter=adapter)
         self._model, self._config, self.rules = model, config, rules
         self._queued: list[Request] = []
         self._packed: Iterator[Encoded] = iter(())

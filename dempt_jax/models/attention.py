@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from dempt_jax.models.kernels.native.attention import Stacks, attend_step
+from dempt_jax.models.kernels.native.step_attention import Stacks, attend_step
 from dempt_jax.models.kernels.operands import (
     MASKED,
     AttentionPattern,

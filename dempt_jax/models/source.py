@@ -124,8 +124,8 @@ class ModelSource(abc.ABC):
         return {}
 
 
-#: The types that keep a backbone's matrices as integers.
-QUANTIZED = "int8", "int4"
+#: The types that keep a backbone's matrices as integers, and their bits.
+QUANTIZED = {"int8": 8, "int4": 4}
 
 
 def compute_dtype(name: str, platform: str | None = None) -> jnp.dtype:

@@ -8,6 +8,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, PRNGKeyArray
 
 from dempt_jax.config.schema import LoraConfig, SystemConfig
+from dempt_jax.models.kernels.native.packed import is_packed
 from dempt_jax.models.llm.architecture import TEXT_MODEL, Architecture
 from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.llm.linear import KERNEL, Update
@@ -49,13 +50,14 @@ class MtLora(OneSequence):
         return with_updates(backbone, backbone.decoder.place_updates(**adapter["lora"]))
 
     def merge(self, backbone: Backbone, adapter: Tree) -> tuple[Backbone, Tree]:
-        if not adapter or not backbone.quantizable:  # int8 would round the update away.
+        # int8 would round the update away, and so would a packed matrix in bfloat16.
+        if not adapter or not backbone.quantizable or is_packed(backbone.head.weight):
             return backbone, adapter
         decoder, weights = backbone.decoder, flatten_dict(backbone.weights)
         for module, update in decoder.place_updates(**adapter["lora"]).items():
             path = decoder.stack_name, *module, KERNEL
-            shardings = jax.tree.map(lambda x: x.sharding, weights[path])
-            weights[path] = jax.jit(_sum, out_shardings=shardings)(weights[path], update)
+            add = jax.jit(_sum, out_shardings=weights[path].sharding)
+            weights[path] = add(weights[path], update)
         return Backbone(decoder, unflatten_dict(weights)), {}
 
     def peft(self, architecture: Architecture, adapter: Tree) -> Peft | None:
@@ -77,11 +79,10 @@ def _scaled(lora: dict[str, Update], factor: float) -> dict[str, Update]:
     return {name: {"a": update["a"], "b": update["b"] * factor} for name, update in lora.items()}
 
 
-def _sum(kernel: Array | tuple[Array, ...], update: Update) -> Tree:
-    """Adds the update to the layers' matrices, which are a stack or a tuple."""
+def _sum(kernel: Array, update: Update) -> Array:
+    """Adds the update to the layers' matrices."""
     change = jnp.matmul(update["a"], update["b"], precision="highest")
-    changes = tuple(change) if isinstance(kernel, tuple) else change
-    return jax.tree.map(lambda x, y: (x + y).astype(x.dtype), kernel, changes)
+    return (kernel + change).astype(kernel.dtype)
 
 
 def _frame(framing: Framing, config: SystemConfig, tokenizer: HubTokenizer) -> Framing:

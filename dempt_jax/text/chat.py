@@ -39,49 +39,47 @@ class Skeleton(NamedTuple):
     instruction: str = ""
 
 
-class ChatTemplate:
-    """The chat template of the tokeniser in a folder. It is false if there is none."""
+def chat_skeleton(folder: Path, languages: Languages) -> Skeleton | None:
+    """Renders a conversation with the chat template in a tokeniser's folder, if it has one.
 
-    def __init__(self, folder: Path) -> None:
-        from transformers import AutoTokenizer  # Slow to import.
+    Only a template such as TranslateGemma's uses the languages.
+    """
+    from transformers import AutoTokenizer  # Slow to import.
 
-        self._folder, self._tokenizer = folder, AutoTokenizer.from_pretrained(folder)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    if not tokenizer.chat_template:
+        return None
+    if "source_lang_code" not in str(tokenizer.chat_template):
+        return _render(tokenizer, _TURN, "a plain conversation")
+    codes = dict(zip(("source_lang_code", "target_lang_code"), languages, strict=True))
+    request = f"a request from {languages[0]} into {languages[1]}"
+    whole = _render(tokenizer, [{"type": "text", "text": _TURN, **codes}], request)
+    instruction = whole.first[whole.first.rstrip().rfind("\n") + 1 :]
+    return whole._replace(
+        first=whole.first.removesuffix(instruction),
+        answer_end=whole.answer_end.removesuffix(instruction),
+        instruction=instruction,
+    )
 
-    def __bool__(self) -> bool:
-        return bool(self._tokenizer.chat_template)
 
-    def skeleton(self, languages: Languages) -> Skeleton:
-        """Renders a conversation. Only a template such as TranslateGemma's uses the languages."""
-        if "source_lang_code" not in str(self._tokenizer.chat_template):
-            return self._render(_TURN, "a plain conversation")
-        codes = dict(zip(("source_lang_code", "target_lang_code"), languages, strict=True))
-        request = f"a request from {languages[0]} into {languages[1]}"
-        whole = self._render([{"type": "text", "text": _TURN, **codes}], request)
-        instruction = whole.first[whole.first.rstrip().rfind("\n") + 1 :]
-        return whole._replace(
-            first=whole.first.removesuffix(instruction),
-            answer_end=whole.answer_end.removesuffix(instruction),
-            instruction=instruction,
+def _render(tokenizer: Any, question: Any, what: str) -> Skeleton:
+    asking = {"role": "user", "content": question}
+    try:
+        text = tokenizer.apply_chat_template(
+            [asking, {"role": "assistant", "content": _TURN}, asking],
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=False,
+            date_string=_TODAY.strftime("%d %b %Y"),
+            chat_template=_CLOCK + tokenizer.get_chat_template(),
         )
-
-    def _render(self, question: Any, what: str) -> Skeleton:
-        asking = {"role": "user", "content": question}
-        try:
-            text = self._tokenizer.apply_chat_template(
-                [asking, {"role": "assistant", "content": _TURN}, asking],
-                tokenize=False,
-                add_generation_prompt=True,
-                enable_thinking=False,
-                date_string=_TODAY.strftime("%d %b %Y"),
-                chat_template=_CLOCK + self._tokenizer.get_chat_template(),
-            )
-            first, question_end, answer_end, last = str(text).split(_TURN)
-        except Exception as error:  # A template may raise anything.
-            raise DemptError(
-                f"The chat template in {self._folder} cannot render {what} "
-                f"({first_line(error)}). Use the plain template."
-            ) from error
-        return Skeleton(first, question_end, answer_end, last)
+        first, question_end, answer_end, last = str(text).split(_TURN)
+    except Exception as error:  # A template may raise anything.
+        raise DemptError(
+            f"The chat template in {tokenizer.name_or_path} cannot render {what} "
+            f"({first_line(error)}). Use the plain template."
+        ) from error
+    return Skeleton(first, question_end, answer_end, last)
 
 
 def chat_framing(

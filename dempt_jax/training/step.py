@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 from dempt_jax.config.schema import Config
 from dempt_jax.data.batch import Batch
 from dempt_jax.data.packing import Shape
+from dempt_jax.models.kernels.native.packed import is_packed
 from dempt_jax.models.precision import in_network_precision
 from dempt_jax.models.source import Network, Start, Tree
 from dempt_jax.parallel.axes import replicated, trainable_shardings
@@ -29,7 +30,8 @@ class TrainState:
 
     def count_parameters(self, network: Network) -> tuple[int, int]:
         """Returns the numbers of trainable and of frozen parameters."""
-        return optax.tree.size(self.variables["params"]), optax.tree.size(network)
+        frozen = sum(x.size for x in jax.tree.leaves(network, is_packed))
+        return optax.tree.size(self.variables["params"]), frozen
 
 
 Metrics = dict[str, Float[Array, ""]]

@@ -88,7 +88,7 @@ def test_flags_that_do_not_go_together(dempt, corpus, arguments, words):
 def test_a_spare_token_stops_training_but_not_prompting(dempt, llama, keys, tmp_path):
     folder = shutil.copytree(llama, tmp_path / "backbone")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    tokenizer.add_tokens([f"<spare{n}>" for n in range(50)], special_tokens=True)
+    tokenizer.add_tokens([f"spare{n}" for n in range(50)])
     tokenizer.save_pretrained(folder)
     prompted = (Translator.prompted(x, "fr", "en") for x in (folder, llama))
     first, second = (translator.score("Bonjour.", "Hello.") for translator in prompted)

@@ -17,7 +17,7 @@ from tests.support.tiny import examples_of
 
 @pytest.fixture
 def peer(llama, model_folder):
-    return TorchDempt(llama, model_folder, "cpu")
+    return TorchDempt(llama, model_folder, "cpu", "float32")
 
 
 def test_its_loss_is_ours_and_reaches_every_prompt(model, peer):

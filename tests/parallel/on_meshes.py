@@ -68,8 +68,8 @@ results = {name: on_mesh(name) for name in sys.argv[3:]}
 results["stopped"] = train(sys.argv[-2], folder / "moved", stop=1)
 results["moved"] = train(sys.argv[-1], folder / "moved")
 snapshot = find_backbone(str(folder / "backbone"))
+os.environ["DEMPT_KERNELS"] = "xla"  # So that neither is packed.
 meshes = None, make_mesh(MeshConfig(2, 2, 2))
 int8 = [load_backbone(snapshot, "int8", mesh)[0].weights for mesh in meshes]
-int8[0] = jax.tree.map(np.array, int8[0], is_leaf=lambda x: isinstance(x, tuple))  # Stacks it.
 results["int8"] = jax.tree.all(jax.tree.map(np.array_equal, *int8))
 print(json.dumps(results))

@@ -51,9 +51,7 @@ class Decoder(nn.Module):
     #: What the backward pass computes again: `none`, or a key of `remat.POLICIES`.
     remat: str = "none"
     mesh: Mesh | None = None
-    #: Whether products with packed int8 matrices may round their inputs to 8 bits too.
-    rounds_inputs: bool = False
-    #: The instruction set of the native kernels, if they are used.
+    #: The instruction set of the native attention, if that is used.
     instructions: str | None = None
 
     #: Called as `block(hidden, prefix KVs, views, layer number)`. Returns the states and their KV.
@@ -97,31 +95,29 @@ class Decoder(nn.Module):
             return unflatten_dict({path: jnp.zeros((a.layers, *s)) for path, s in shapes.items()})
 
         weights = flatten_dict(self.variable("params", self.stack_name, stacked_zeros).value)
-        apart = {path: x for path, x in weights.items() if isinstance(x, tuple | Packed)}
-        stacked = {path: x for path, x in weights.items() if path not in apart}
-
+        packed = {path: x for path, x in weights.items() if isinstance(x, Packed)}
+        sliced = {path: x for path, x in weights.items() if path not in packed}
         native = self._step_instructions(kvs)
 
         def layer(hidden: Hidden, inputs: Any) -> Any:
             number, own, prefix = inputs
             if native:
                 prefix = [StackedKV(kv.key, kv.value, number, native) for kv in kvs]
-            matrices = {path: (x,) for path, x in own.items() if path[-1] == KERNEL} | apart
-            own |= {path: Matrix(x, number, self.rounds_inputs) for path, x in matrices.items()}
+            matrices = {path: x for path, x in own.items() if path[-1] == KERNEL} | packed
+            own |= {path: Matrix(x, number) for path, x in matrices.items()}
             return block.apply({"params": unflatten_dict(own)}, hidden, prefix, views, number)
 
         # The blocks compute their elementwise parts again by themselves, which is faster.
         if self.remat not in ("none", "elementwise"):
             layer = jax.checkpoint(layer, prevent_cse=False, policy=POLICIES[self.remat])
-        return jax.lax.scan(layer, hidden, (jnp.arange(a.layers), stacked, [] if native else kvs))
+        return jax.lax.scan(layer, hidden, (jnp.arange(a.layers), sliced, [] if native else kvs))
 
     @nn.nowrap
     def _step_instructions(self, kvs: list[KV]) -> str | None:
         """Returns the instruction set, if this is a search's step that native attention can do."""
         is_step = kvs and all(isinstance(kv, ColumnKV) for kv in kvs)
-        is_plain = not self.alibi and self.architecture.score_cap is None and not LISTENER.get()
         is_float32 = self.dtype == jnp.float32 and all(kv.key.dtype == self.dtype for kv in kvs)
-        return self.instructions if is_step and is_plain and is_float32 else None
+        return self.instructions if is_step and is_float32 and not LISTENER.get() else None
 
     def embedding_norm(self, embedded: Hidden) -> Hidden:
         """Normalises or scales the embeddings, in a family that does so."""
@@ -145,8 +141,8 @@ class Decoder(nn.Module):
 class Backbone:
     """A decoder with its frozen weights: a pytree, so that `jit` takes it as an argument.
 
-    The layers' weights are stacked. On a single CPU device, their matrices are tuples instead,
-    or are `Packed` for the native kernels.
+    The layers' weights are stacked. On a single CPU device, the matrices are `Packed` for the
+    native kernels.
     """
 
     decoder: Decoder = struct.field(pytree_node=False)
@@ -166,17 +162,15 @@ class Backbone:
 
     @property
     def quantizable(self) -> bool:
-        return self.head.multiplier is None
+        head = self.head
+        return head.weight.bits > 8 if isinstance(head.weight, Packed) else head.multiplier is None
 
     @property
     def head(self) -> EmbeddingTable:
         """The LM head, which is the embedding if the two are tied."""
         name = self.decoder.embedding_name if self.architecture.tied else "lm_head"
         return EmbeddingTable(
-            **self.weights[name],
-            mesh=self.mesh,
-            rounds_inputs=self.decoder.rounds_inputs,
-            logit_cap=self.architecture.logit_cap,
+            **self.weights[name], mesh=self.mesh, logit_cap=self.architecture.logit_cap
         )
 
     def configured(self, **options: Any) -> "Backbone":

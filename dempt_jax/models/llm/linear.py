@@ -13,7 +13,7 @@ from dempt_jax.parallel.axes import constrain
 
 #: The name of the parameter that holds a matrix, `[inputs, outputs]`.
 KERNEL = "kernel"
-#: The name of the parameter that holds an integer matrix's multipliers.
+#: The name of the parameter that holds an int8 matrix's multipliers, unless it is packed.
 MULTIPLIER = "multiplier"
 #: The name under which a matrix may have an `Update` beside it.
 UPDATE = "update"
@@ -31,7 +31,7 @@ class Dense(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "*tokens inputs"]) -> Float[Array, "*tokens features"]:
         shape = x.shape[-1], self.features
-        matrix = self.variable("params", KERNEL, lambda: Matrix((jnp.zeros(shape),))).value
+        matrix = self.variable("params", KERNEL, lambda: Matrix(jnp.zeros(shape))).value
         y = _scaled(product(x, matrix, 0, x.dtype), self.get_variable("params", MULTIPLIER))
         update: Update | None = self.get_variable("params", UPDATE)
         if update:
@@ -47,16 +47,14 @@ class EmbeddingTable:
     weight: Num[Array, "vocab width"] | Packed
     multiplier: Float[Array, " vocab"] | None = None
     mesh: Mesh | None = struct.field(pytree_node=False, default=None)
-    rounds_inputs: bool = struct.field(pytree_node=False, default=False)
     logit_cap: float | None = struct.field(pytree_node=False, default=None)
 
     @property
     def dtype(self) -> jnp.dtype:
         """The type that it computes in."""
-        if self.multiplier is not None:
-            return self.multiplier.dtype
-        assert not isinstance(self.weight, Packed)
-        return self.weight.dtype
+        if isinstance(self.weight, Packed):
+            return jnp.dtype(jnp.float32)
+        return (self.weight if self.multiplier is None else self.multiplier).dtype
 
     def look_up(self, tokens: Int[Array, "*tokens"]) -> Float[Array, "*tokens width"]:
         tokens, weight = constrain(self.mesh, tokens, "vocab_rows"), self.weight
@@ -82,11 +80,8 @@ def project(
 ) -> Float[Array, "*tokens vocab"]:
     """Computes the logits of the states, in float32."""
     states = constrain(head.mesh, states.astype(head.dtype), "vocab_rows")
-    if isinstance(head.weight, Packed):
-        matrix, axis = Matrix(head.weight, rounds_inputs=head.rounds_inputs), 0
-    else:
-        matrix, axis = Matrix((head.weight,)), 1
-    logits = _scaled(product(states, matrix, axis, jnp.float32), head.multiplier)
+    axis = 0 if isinstance(head.weight, Packed) else 1
+    logits = _scaled(product(states, Matrix(head.weight), axis, jnp.float32), head.multiplier)
     logits = soft_cap(logits, head.logit_cap)
     return constrain(head.mesh, logits, "vocab_rows", *[None] * (states.ndim - 2), "vocab")
 

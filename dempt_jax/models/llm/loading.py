@@ -1,7 +1,7 @@
 """Reads Hugging Face checkpoints into a backbone's sharded weights."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -17,7 +17,8 @@ from dempt_jax.models.hub import Snapshot, find_snapshot
 from dempt_jax.models.kernels.choice import choose_kernel
 from dempt_jax.models.kernels.native.library import chosen_instructions
 from dempt_jax.models.kernels.native.packed import Packed
-from dempt_jax.models.kernels.native.packing import packed_shapes, quantize
+from dempt_jax.models.kernels.native.packing import DTYPES, packed_shapes, quantize
+from dempt_jax.models.kernels.native.sequence_attention import NativeAttention
 from dempt_jax.models.llm.architecture import TEXT_MODEL, Architecture, read_architecture
 from dempt_jax.models.llm.backbone import Backbone, Decoder
 from dempt_jax.models.llm.bloom import Bloom
@@ -59,39 +60,29 @@ def abstract_backbone(
     matrices.
     """
     stacked = _stacked_backbone(architecture, dtype, mesh, platform)
-    if not (instructions := _native_instructions(dtype, mesh, platform)):
-        return _unstacked(stacked, platform, lambda x: [x.update(shape=x.shape[1:])] * x.shape[0])
-    weights, whole = flatten_dict(stacked.weights), mesh and sharding(mesh, ())
+    if not (instructions := chosen_instructions(mesh, platform)):
+        return stacked
+    leaves, whole = flatten_dict(stacked.weights), mesh and sharding(mesh, ())
+    weights = {path: x for path, x in leaves.items() if path[-1] != MULTIPLIER}
     for path, x in weights.items():
         if path[-1] in _INPUT_AXES:
-            layers, *shape = x.shape if path[-1] == KERNEL else (1, *x.shape[::-1])
-            shapes = packed_shapes(shape[0], shape[1], _bits(path, dtype))[:2]
-            stored, scales = (x.update(shape=(layers, *s), sharding=whole) for s in shapes)
-            weights[path] = Packed(stored, scales, (shape[0], shape[1]), instructions)
+            layers, inputs, outputs = x.shape if path[-1] == KERNEL else (1, *x.shape[::-1])
+            shapes = packed_shapes(inputs, outputs, _bits(path, dtype))
+            words, scales, multiplier = (
+                x.update(shape=(layers, *shape), dtype=kind, sharding=whole)
+                for shape, kind in zip(shapes, DTYPES, strict=True)
+            )
+            weights[path] = Packed(words, scales, multiplier, (inputs, outputs), instructions)
     return Backbone(stacked.decoder, unflatten_dict(weights))
 
 
-def _is_one_cpu(mesh: Mesh | None, platform: str | None) -> bool:
-    return (platform or jax.default_backend()) == "cpu" and not (mesh and mesh.size > 1)
-
-
-def _native_instructions(dtype: str, mesh: Mesh | None, platform: str | None) -> str | None:
-    """Returns the instruction set for the backbone's matrices, if they are to be packed."""
-    return chosen_instructions() if dtype in QUANTIZED and _is_one_cpu(mesh, platform) else None
-
-
-def _bits(path: WeightPath, dtype: str) -> int:
-    """Returns a packed matrix's bits. The embedding and the LM head lose too much in 4."""
-    return 4 if dtype == "int4" and path[-1] == KERNEL else 8
-
-
-def _unstacked(backbone: Backbone, platform: str | None, split: Callable[[Any], Any]) -> Backbone:
-    """On a single CPU device, `split`s each stack of matrices. `products.Matrix` says why."""
-    if not _is_one_cpu(backbone.mesh, platform):
-        return backbone
-    weights = flatten_dict(backbone.weights)
-    weights |= {path: tuple(split(x)) for path, x in weights.items() if path[-1] == KERNEL}
-    return Backbone(backbone.decoder, unflatten_dict(weights))
+def _bits(path: WeightPath, dtype: str, stored: Sequence[StoredTensor] = ()) -> int:
+    """Returns the bits of a packed matrix, which may depend on its `stored` tensors."""
+    if dtype in QUANTIZED:  # The embedding and the LM head lose too much in 4.
+        return QUANTIZED[dtype] if path[-1] == KERNEL else 8
+    # The kernels widen bfloat16 as they read it, so a float32 copy would give the same results.
+    is_narrow = {tensor.dtype.name for tensor in stored} == {"bfloat16"}
+    return 16 if dtype == "bfloat16" or is_narrow else 32
 
 
 def _stacked_backbone(
@@ -131,50 +122,50 @@ def load_backbone(
     """
     abstract = _stacked_backbone(snapshot.architecture, dtype, mesh)
     decoder, leaves = abstract.decoder, flatten_dict(abstract.weights)
-    if mesh and snapshot.architecture.score_cap is None:  # No fused kernel here caps scores.
-        device = mesh.local_devices[0]
-        decoder = decoder.clone(
-            kernel=choose_kernel(snapshot.architecture, decoder.alibi, decoder.dtype, device)
-        )
-    if _is_one_cpu(mesh, None):
-        decoder = decoder.clone(instructions=chosen_instructions())
-    stored = _locate(snapshot, abstract)
+    stored, instructions = _locate(snapshot, abstract), chosen_instructions(mesh)
+    decoder = _with_kernels(decoder, instructions)
 
     weights: dict[WeightPath, Any] = {}
-    if instructions := _native_instructions(dtype, mesh, None):
-        weights = _load_packed(stored, leaves, dtype, instructions)
+    if instructions:
+        weights |= _load_packed(stored, dtype, mesh, instructions)
     elif dtype == "int4":
         log.warning("int4 needs the native kernels on a single CPU device, so int8 is used.")
     for path in [path for path in stored if path not in weights]:
         paths = [path, (*path[:-1], MULTIPLIER)][: 1 + (leaves[path].dtype == np.int8)]
         arrays = _load(stored[path], path[-1], [leaves[p] for p in paths])
         weights.update(zip(paths, arrays, strict=True))
+    return Backbone(decoder, unflatten_dict(weights)), _fingerprint(stored)
 
-    def views(stack: jax.Array) -> list[jax.Array]:
-        return jax.device_put(list(np.asarray(stack)), stack.sharding, may_alias=True)
 
-    backbone = Backbone(decoder, unflatten_dict(weights))
-    return backbone if instructions else _unstacked(backbone, None, views), _fingerprint(stored)
+def _with_kernels(decoder: Decoder, instructions: str | None) -> Decoder:
+    """Gives the decoder the fastest attention that suits it and its devices."""
+    a, mesh = decoder.architecture, decoder.mesh
+    if a.score_cap is not None:  # Only the portable kernel caps scores.
+        return decoder
+    if instructions and not decoder.alibi:
+        return decoder.clone(kernel=NativeAttention(instructions), instructions=instructions)
+    if not mesh:
+        return decoder
+    return decoder.clone(
+        kernel=choose_kernel(a, decoder.alibi, decoder.dtype, mesh.local_devices[0])
+    )
 
 
 def _load_packed(
-    stored: dict[WeightPath, list[StoredTensor]],
-    leaves: dict[WeightPath, jax.ShapeDtypeStruct],
-    dtype: str,
-    instructions: str,
-) -> dict[WeightPath, Packed | jax.Array]:
-    """Returns the matrices packed, and their multipliers. The device shares the host's memory."""
+    stored: dict[WeightPath, list[StoredTensor]], dtype: str, mesh: Mesh | None, instructions: str
+) -> dict[WeightPath, Packed]:
+    """Returns the matrices packed. The device shares the host's memory."""
     paths = {".".join(path): path for path in stored if path[-1] in _INPUT_AXES}
-    stacks = {name: Stack(stored[path], _bits(path, dtype)) for name, path in paths.items()}
-    weights: dict[WeightPath, Packed | jax.Array] = {}
+    stacks = {
+        name: Stack(stored[path], _bits(path, dtype, stored[path])) for name, path in paths.items()
+    }
+    weights, whole = {}, mesh and sharding(mesh, ())
     for name, packing in packed_stacks(stacks).items():
-        path, (outputs, inputs) = paths[name], stacks[name].tensors[0].shape
-        leaf = leaves[*path[:-1], MULTIPLIER]
-        whole = leaf.sharding and sharding(leaf.sharding.mesh, ())
-        own, scales = jax.device_put([*map(np.asarray, packing[:2])], whole, may_alias=True)
-        weights[path] = Packed(own, scales, (inputs, outputs), instructions)
-        multiplier = np.reshape(packing.multiplier, leaf.shape)
-        weights[*path[:-1], MULTIPLIER] = jax.device_put(multiplier, leaf.sharding)
+        outputs, inputs = stacks[name].tensors[0].shape
+        words, scales, multiplier = jax.device_put(
+            [*map(np.asarray, packing)], whole, may_alias=True
+        )
+        weights[paths[name]] = Packed(words, scales, multiplier, (inputs, outputs), instructions)
     return weights
 
 

@@ -1,4 +1,4 @@
-"""Packs a checkpoint's matrices for the native kernels, and keeps them for the next start."""
+"""Packs a checkpoint's matrices for the native kernels, and caches those in integers."""
 
 import contextlib
 import hashlib
@@ -14,7 +14,14 @@ import numpy as np
 
 from dempt_jax.errors import first_line
 from dempt_jax.files import cache_folder
-from dempt_jax.models.kernels.native.packing import PANEL, Packing, pack, packed_shapes
+from dempt_jax.models.kernels.native.packing import (
+    DTYPES,
+    FLOATS,
+    PANEL,
+    Packing,
+    pack,
+    packed_shapes,
+)
 from dempt_jax.models.tensors import StoredTensor, aligned_array
 from dempt_jax.reporting import log
 
@@ -34,6 +41,8 @@ class Stack(NamedTuple):
 
 def packed_stacks(stacks: Mapping[str, Stack]) -> dict[str, Packing]:
     """Returns each stack packed, with a first axis of layers. Cached arrays are memory-mapped."""
+    if all(stack.bits in FLOATS for stack in stacks.values()):  # That is hardly more than a copy.
+        return {name: _pack(stack) for name, stack in stacks.items()}
     cache = cache_folder("packed")
     folder = cache and cache / _key(stacks)
     if folder:
@@ -61,13 +70,13 @@ def _key(stacks: Mapping[str, Stack]) -> str:
 def _pack(stack: Stack) -> Packing:
     outputs, inputs = stack.tensors[0].shape
     shapes = [(len(stack.tensors), *shape) for shape in packed_shapes(inputs, outputs, stack.bits)]
-    whole = Packing(*map(aligned_array, shapes, map(np.dtype, ("int8", "int8", "float32"))))
+    whole = Packing(*map(aligned_array, shapes, DTYPES))
 
     def fill(layer: int, first: int) -> None:
         rows = slice(first, first + _ROWS_AT_ONCE)
         panels = slice(rows.start // PANEL, rows.stop // PANEL)
         part = pack(stack.tensors[layer].mapped()[rows], stack.bits)
-        whole.weights[layer, panels], whole.scales[layer, panels] = part.weights, part.scales
+        whole.words[layer, panels], whole.scales[layer, panels] = part.words, part.scales
         whole.multiplier[layer, rows] = part.multiplier
 
     layers, firsts = range(len(stack.tensors)), range(0, outputs, _ROWS_AT_ONCE)

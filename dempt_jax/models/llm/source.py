@@ -1,6 +1,7 @@
 """The model source of the LLM systems: a frozen language model from the Hub or a folder."""
 
-import functools
+import hashlib
+import json
 import random
 from collections.abc import Sequence
 from typing import Any, Self
@@ -10,6 +11,7 @@ from jax.sharding import Mesh
 
 from dempt_jax.config.schema import BackboneIdentity, Config
 from dempt_jax.config.templates import NAMES, PLAIN_V1
+from dempt_jax.data.cache import Arrays, cached
 from dempt_jax.data.corpora import Corpus
 from dempt_jax.data.examples import Examples
 from dempt_jax.errors import DemptError
@@ -23,7 +25,7 @@ from dempt_jax.models.llm.loading import (
     load_backbone,
 )
 from dempt_jax.models.source import ModelSource, SavedSource, Start
-from dempt_jax.text.chat import ChatTemplate, chat_framing
+from dempt_jax.text.chat import Skeleton, chat_framing, chat_skeleton
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.languages import Languages, language_name, short_language_name
 from dempt_jax.text.shots import draw_shots, encode_shots
@@ -36,6 +38,8 @@ from dempt_jax.text.templates import (
 )
 from dempt_jax.text.tokenizer import HubTokenizer, Tokens
 
+#: The files that may hold a chat template, or the tokens that it names.
+_CHAT_FILES = "*config.json", "special_tokens_map.json", "chat_template.json", "*.jinja"
 _CANDIDATE_SHOTS = 10_000
 _FIRST_PAIRS = 100_000  # `prompt.shots` draws from so many, which it reads into memory.
 
@@ -104,33 +108,41 @@ class FrozenLlm(ModelSource):
 
     def framing(self, config: Config, languages: Languages, several_targets: bool) -> Framing:
         template = config.prompt.template
-        if config.prompt.init == "text" or self._converses(template):
+        if config.prompt.init == "text" or self._converses(template, languages):
             return self.prompt_framing(template, languages)
         name = short_language_name if template == PLAIN_V1 else language_name
         return plain_framing(self.tokenizer, name(languages[1]) if several_targets else None)
 
     def prompt_framing(self, template: str, languages: Languages) -> Framing:
         """Returns the cues of a template, which is a value from `read_template`."""
-        if self._converses(template):
+        if self._converses(template, languages):
             message = None if template in NAMES else template
-            skeleton = self._chat.skeleton(languages) if self._chat else None
-            return chat_framing(self.tokenizer, skeleton, message, languages)
+            return chat_framing(self.tokenizer, self._skeleton(languages), message, languages)
         source, target = map(
             short_language_name if template == PLAIN_V1 else language_name, languages
         )
         return text_framing(self.tokenizer, source, target, line_break(self.tokenizer, template))
 
-    def _converses(self, template: str) -> bool:
+    def _converses(self, template: str, languages: Languages) -> bool:
         """Whether the template's sentences go into messages."""
-        if template == "chat" and not self._chat:
+        if template == "chat" and not self._skeleton(languages):
             raise DemptError(f"{self.snapshot.name} has no chat template. Choose plain or auto.")
-        return (
-            template == "chat" or template not in NAMES or (template == "auto" and bool(self._chat))
-        )
+        if template == "auto":
+            return bool(self._skeleton(languages))
+        return template == "chat" or template not in NAMES
 
-    @functools.cached_property
-    def _chat(self) -> ChatTemplate:
-        return ChatTemplate(self.snapshot.folder)
+    def _skeleton(self, languages: Languages) -> Skeleton | None:
+        """Returns `chat_skeleton` from the cache, as importing its library takes seconds."""
+        folder = self.snapshot.folder
+
+        def render() -> list[Arrays]:
+            text = json.dumps(chat_skeleton(folder, languages))
+            return [{"json": np.frombuffer(text.encode(), np.uint8)}]
+
+        files = sorted(path for pattern in _CHAT_FILES for path in folder.glob(pattern))
+        key = [(path.name, hashlib.sha256(path.read_bytes()).hexdigest()) for path in files]
+        texts = json.loads(cached("chat", (key, languages), render)["json"].tobytes())
+        return Skeleton(*texts) if texts else None
 
     def load(self, dtype: str, mesh: Mesh) -> tuple[Backbone, BackboneIdentity]:
         backbone, fingerprint = load_backbone(self.snapshot, dtype, mesh)

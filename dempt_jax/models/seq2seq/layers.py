@@ -11,9 +11,10 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float
 
 from dempt_jax.config.schema import TransformerConfig
-from dempt_jax.models.attention import KV, Hidden, View, attend_apart
+from dempt_jax.models.attention import KV, Hidden, View, attend, attend_apart
+from dempt_jax.models.kernels.operands import Kernel
 from dempt_jax.models.seq2seq.dropout import Dropout
-from dempt_jax.models.seq2seq.products import dot_general
+from dempt_jax.models.seq2seq.products import Dense
 from dempt_jax.parallel.axes import constrain
 
 Mask = Bool[Array, "#rows #queries keys"]
@@ -41,12 +42,6 @@ class MaskedKV(NamedTuple):
     masks: AttentionMasks
 
 
-def dense(features: int, dtype: Any, gain: float = 1.0) -> nn.Dense:
-    """Makes a linear layer with Glorot's initialisation, whose variance is scaled by `gain`."""
-    initialiser = nn.initializers.variance_scaling(gain, "fan_avg", "uniform")
-    return nn.Dense(features, dtype=dtype, kernel_init=initialiser, dot_general=dot_general)
-
-
 def norm(dtype: Any) -> nn.LayerNorm:
     return nn.LayerNorm(1e-5, dtype=dtype, use_fast_variance=False)
 
@@ -59,15 +54,16 @@ class Attention(nn.Module):
 
     config: TransformerConfig
     dtype: Any
+    kernel: Kernel | None
     gated: bool = False
 
     def setup(self) -> None:
         width = self.config.width
-        self.q_proj, self.k_proj, self.v_proj = (dense(width, self.dtype, 0.5) for _ in "qkv")
-        self.out_proj = dense(width, self.dtype)
+        self.q_proj, self.k_proj, self.v_proj = (Dense(width, self.dtype, 0.5) for _ in "qkv")
+        self.out_proj = Dense(width, self.dtype)
         if self.gated:
-            self.global_attn = Attention(self.config, self.dtype)
-            self.global_gate = dense(width, self.dtype)
+            self.global_attn = Attention(self.config, self.dtype, self.kernel)
+            self.global_gate = Dense(width, self.dtype)
 
     def keys(self, x: Hidden, order: Order) -> list[KV]:
         """Projects `x` to a KV for group attention and, if `gated`, one for global attention."""
@@ -91,8 +87,12 @@ class Attention(nn.Module):
 
     def _attend(self, x: Hidden, segments: Sequence[tuple[KV, Mask]]) -> Hidden:
         query = self._heads(self.q_proj(x))
-        views = [View(jnp.zeros(()), mask) for _, mask in segments]  # Only ALiBi reads positions.
-        mixed = attend_apart(query * query.shape[-1] ** -0.5, [kv for kv, _ in segments], views)
+        kvs = [kv for kv, _ in segments]
+        # Only ALiBi reads positions.
+        views = [View(jnp.zeros((1, mask.shape[2]), int), mask) for _, mask in segments]
+        if self.kernel:
+            return self.out_proj(attend(query, kvs, views, self.kernel))
+        mixed = attend_apart(query * query.shape[-1] ** -0.5, kvs, views)
         return self.out_proj(mixed.reshape(x.shape))
 
 
@@ -101,18 +101,19 @@ class Layer(nn.Module):
 
     config: TransformerConfig
     dtype: Any
+    kernel: Kernel | None
     mesh: Mesh | None
     gated: bool
     reads_source: bool
 
     def setup(self) -> None:
         config, dtype = self.config, self.dtype
-        self.self_attn = Attention(config, dtype, self.gated)
+        self.self_attn = Attention(config, dtype, self.kernel, self.gated)
         self.self_attn_layer_norm = norm(dtype)
         if self.reads_source:
-            self.encoder_attn = Attention(config, dtype, self.gated)
+            self.encoder_attn = Attention(config, dtype, self.kernel, self.gated)
             self.encoder_attn_layer_norm = norm(dtype)
-        self.fc1, self.fc2 = dense(config.mlp_width, dtype), dense(config.width, dtype)
+        self.fc1, self.fc2 = Dense(config.mlp_width, dtype), Dense(config.width, dtype)
         self.final_layer_norm = norm(dtype)
 
     def __call__(
@@ -141,8 +142,8 @@ class Layer(nn.Module):
 
         x = residual(x, attend_to_self, self.self_attn_layer_norm, site=0)
         if self.reads_source:
-            attend = functools.partial(self.encoder_attn, order=order, seen=source)
-            x = residual(x, attend, self.encoder_attn_layer_norm, site=1)
+            attend_to_source = functools.partial(self.encoder_attn, order=order, seen=source)
+            x = residual(x, attend_to_source, self.encoder_attn_layer_norm, site=1)
         return residual(x, self._mlp, self.final_layer_norm, site=2), own
 
     def _mlp(self, x: Hidden) -> Hidden:

@@ -12,11 +12,13 @@ from jaxtyping import Array, Float, Int
 
 from dempt_jax.config.schema import TransformerConfig
 from dempt_jax.models.attention import KV, Hidden
+from dempt_jax.models.kernels.native.packed import Packed
+from dempt_jax.models.kernels.operands import Kernel
 from dempt_jax.models.padding import map_chunks
 from dempt_jax.models.remat import POLICIES
 from dempt_jax.models.seq2seq.dropout import Dropout
 from dempt_jax.models.seq2seq.layers import AttentionMasks, Layer, MaskedKV, Order, norm
-from dempt_jax.models.seq2seq.products import product
+from dempt_jax.models.seq2seq.products import matrix_parameter, product
 from dempt_jax.parallel.axes import constrain
 
 PerToken = Int[Array, "rows tokens"]
@@ -56,6 +58,7 @@ class Stack(nn.Module):
 
     config: TransformerConfig
     dtype: Any
+    kernel: Kernel | None
     remat: str
     mesh: Mesh | None
     is_decoder: bool
@@ -64,8 +67,9 @@ class Stack(nn.Module):
         c = self.config
         count = c.decoder_layers if self.is_decoder else c.encoder_layers
         layer = Layer if self.remat == "none" else nn.remat(Layer, policy=POLICIES[self.remat])
+        first_gated = count - c.global_layers
         self.layers = [
-            layer(c, self.dtype, self.mesh, n >= count - c.global_layers, self.is_decoder)
+            layer(c, self.dtype, self.kernel, self.mesh, n >= first_gated, self.is_decoder)
             for n in range(count)
         ]
         if c.positions == "learned":  # As in mBART, the first two rows are never used.
@@ -121,18 +125,21 @@ class Transformer(nn.Module):
     dtype: Any = jnp.float32
     remat: str = "none"
     mesh: Mesh | None = None
+    #: An attention kernel that accepts any mask. Without one, attention is plain XLA.
+    kernel: Kernel | None = None
 
     def setup(self) -> None:
         c = self.config
         normal, table = nn.initializers.normal(c.width**-0.5), (c.vocabulary, c.width)
-        self.shared = self.param("shared", normal, table)
-        self.lm_head = self.shared if c.tied else self.param("lm_head", normal, table)
+        self.shared = matrix_parameter(self, "shared", normal, table)
+        self.lm_head = self.shared if c.tied else matrix_parameter(self, "lm_head", normal, table)
         if c.logit_bias:
             self.bias = self.param("final_logits_bias", nn.initializers.zeros, (c.vocabulary,))
         if self.segment_embedding == "learned":
             self.segments = self.param("segments", normal, (_SEGMENTS, c.width))
         self.encoder, self.decoder = (
-            Stack(c, self.dtype, self.remat, self.mesh, is_decoder) for is_decoder in (False, True)
+            Stack(c, self.dtype, self.kernel, self.remat, self.mesh, is_decoder)
+            for is_decoder in (False, True)
         )
 
     def encode(self, inputs: Inputs, masks: AttentionMasks, dropout: Dropout) -> Keys:
@@ -152,11 +159,15 @@ class Transformer(nn.Module):
         return self.decoder(self._embed(inputs), inputs, masks, dropout.at(1), past, [source])
 
     def logits(self, states: Hidden) -> Float[Array, "rows tokens vocab"]:
-        head = self.lm_head.astype(self.dtype)
-        if self.dtype == jnp.float32:
-            logits = product(states, head.T)
+        head = self.lm_head
+        if isinstance(head, Packed):
+            logits = head.multiply(states)
+        elif self.dtype == jnp.float32:
+            logits = product(states, head.astype(self.dtype).T)
         else:
-            logits = jnp.matmul(states, head.T, preferred_element_type=jnp.float32)
+            logits = jnp.matmul(
+                states, head.astype(self.dtype).T, preferred_element_type=jnp.float32
+            )
         return logits + self.bias if self.config.logit_bias else logits
 
     def label_logprobs(
@@ -184,8 +195,9 @@ class Transformer(nn.Module):
         return self.logits(self.decode(inputs, masks, Dropout(), source)[0])
 
     def _embed(self, inputs: Inputs) -> Hidden:
-        c = self.config
-        x = self.shared[inputs.tokens] * (c.width**0.5 if c.scale_embedding else 1)
+        c, table = self.config, self.shared
+        x = table.columns(inputs.tokens) if isinstance(table, Packed) else table[inputs.tokens]
+        x *= c.width**0.5 if c.scale_embedding else 1
         if self.segment_embedding == "learned":
             return x + self.segments[jnp.clip(inputs.segments - 1, 0, _SEGMENTS - 1)]
         return x + sinusoids(inputs.segments, c.width) if self.segment_embedding else x

@@ -64,6 +64,10 @@ class EncoderDecoder:
     dtype: jnp.dtype
     mesh: Mesh | None = None
     remat: str = "none"
+    #: The instruction set of the native kernels, if they are used.
+    instructions: str | None = None
+    #: The bits of a weight once the matrices are packed for those.
+    bits: int = 32
 
     quantizable = False
 

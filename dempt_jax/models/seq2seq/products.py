@@ -1,10 +1,16 @@
-"""A matrix product whose weight gradient takes XLA's fast path on a CPU."""
+"""The encoder-decoder's matrices: arrays while they are trained, and packed for a search."""
 
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
+
+from dempt_jax.models.kernels.native.packed import Packed, is_packed
+from dempt_jax.models.kernels.native.packing import pack
+from dempt_jax.models.source import Tree
 
 Inputs = Float[Array, "*tokens inputs"]
 Outputs = Float[Array, "*tokens outputs"]
@@ -13,6 +19,7 @@ Matrix = Float[Array, "inputs outputs"]
 
 @jax.custom_vjp
 def product(x: Inputs, matrix: Matrix) -> Outputs:
+    """Multiplies, with a weight gradient that takes XLA's fast path on a CPU."""
     return x @ matrix
 
 
@@ -28,6 +35,41 @@ def _backward(residuals: tuple[Inputs, Matrix], cotangent: Outputs) -> tuple[Inp
 product.defvjp(lambda x, matrix: (x @ matrix, (x, matrix)), _backward)
 
 
-def dot_general(x: Inputs, matrix: Matrix, *_: Any, **__: Any) -> Outputs:
-    """Adapts `product` to the `dot_general` argument of `flax.linen.Dense`."""
-    return product(x, matrix)
+def matrix_parameter(
+    module: nn.Module, name: str, initialiser: nn.initializers.Initializer, shape: tuple[int, int]
+) -> Array | Packed:
+    """Declares a module's matrix, in whose place the weights may have a packed one."""
+    given: Any = module.get_variable("params", name)
+    return given if is_packed(given) else module.param(name, initialiser, shape)
+
+
+class Dense(nn.Module):
+    """A linear layer with Glorot's initialisation, whose variance is scaled by `gain`."""
+
+    features: int
+    dtype: Any
+    gain: float = 1.0
+
+    @nn.compact
+    def __call__(self, x: Inputs) -> Outputs:
+        initialiser = nn.initializers.variance_scaling(self.gain, "fan_avg", "uniform")
+        kernel = matrix_parameter(self, "kernel", initialiser, (x.shape[-1], self.features))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        if isinstance(kernel, Packed):
+            return (kernel.multiply(x) + bias).astype(self.dtype)
+        return product(x.astype(self.dtype), kernel.astype(self.dtype)) + bias.astype(self.dtype)
+
+
+def packed_weights(weights: Tree, bits: int, instructions: str) -> Tree:
+    """Packs the linear layers' matrices, the embedding and the LM head, unless they are packed."""
+
+    def packed(path: jax.tree_util.KeyPath, weight: Array | Packed) -> Array | Packed:
+        name = jax.tree_util.keystr(path[-1:], simple=True)
+        if is_packed(weight) or name not in ("kernel", "shared", "lm_head"):
+            return weight
+        # The embedding and the LM head have their outputs first, and lose too much in 4 bits.
+        matrix = np.asarray(weight).T if name == "kernel" else np.asarray(weight)
+        packing = pack(matrix, bits if name == "kernel" else max(bits, 8))
+        return Packed.of(packing, matrix.T.shape, instructions)
+
+    return jax.tree.map_with_path(packed, weights, is_leaf=is_packed)

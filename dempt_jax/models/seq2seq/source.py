@@ -17,9 +17,11 @@ from dempt_jax.data.examples import Examples
 from dempt_jax.errors import DemptError
 from dempt_jax.files import explain_errors
 from dempt_jax.models.hub import Snapshot, fetch_architecture, find_snapshot
+from dempt_jax.models.kernels.native.library import chosen_instructions
 from dempt_jax.models.seq2seq import marian_tokenizer, pretrained, tags, vocabulary
 from dempt_jax.models.seq2seq.network import WEIGHTS, EncoderDecoder, TransformerShape
 from dempt_jax.models.source import QUANTIZED, ModelSource, SavedSource, Start, Tree, compute_dtype
+from dempt_jax.reporting import log
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.languages import Languages
 from dempt_jax.text.tokenizer import HubTokenizer, Tokenizer
@@ -86,7 +88,9 @@ class Seq2Seq(ModelSource):
         mesh: Mesh | None = None,
         platform: str | None = None,
     ) -> EncoderDecoder:
-        return EncoderDecoder(architecture, compute_dtype(dtype, platform), mesh)
+        computed, instructions = compute_dtype(dtype, platform), chosen_instructions(mesh, platform)
+        bits = QUANTIZED.get(dtype, 8 * computed.itemsize)
+        return EncoderDecoder(architecture, computed, mesh, instructions=instructions, bits=bits)
 
     @staticmethod
     def fingerprint(name: str) -> str:
@@ -113,7 +117,11 @@ class Seq2Seq(ModelSource):
         return replace(framing, mask=tokenizer.find(vocabulary.MASK))
 
     def load(self, dtype: str, mesh: Mesh) -> tuple[EncoderDecoder, BackboneIdentity]:
-        _refuse(dtype in QUANTIZED, f"--dtype {dtype}")
+        if dtype in QUANTIZED and not chosen_instructions(mesh):
+            log.warning(
+                f"An encoder-decoder in {dtype} needs the native kernels on a single CPU device, "
+                "so its weights stay floats."
+            )
         if snapshot := self.snapshot:
             self.pretrained, fingerprint = pretrained.read_weights(snapshot)
             self.identity = BackboneIdentity(snapshot.name, snapshot.revision, fingerprint)

@@ -92,16 +92,15 @@ class LlmStepper(Stepper[Backbone]):
     """Runs T one token at a time, after the system's prefix and the cache of S."""
 
     system: LlmSystem
-    #: The approximations of `DecodeConfig`.
+    #: The approximation of this name in `DecodeConfig`.
     shortlist: int | None = field(default=None, kw_only=True)
-    rounds_inputs: bool = field(default=False, kw_only=True)
 
     @property
     def uses_lanes(self) -> bool:
         return True
 
     def approximated(self, config: DecodeConfig) -> Self:
-        return replace(self, shortlist=config.shortlist, rounds_inputs=bool(config.int8_inputs))
+        return replace(self, shortlist=config.shortlist)
 
     @property
     def keeps_context(self) -> bool:
@@ -128,7 +127,7 @@ class LlmStepper(Stepper[Backbone]):
         adapter, prefix = prepared
         # A sentence's beams run as the tokens of one row, none of which sees another.
         cache, (batch, beam) = state.cache.follow(move.parents), move.tokens.shape
-        backbone = self.system.adapt(backbone, adapter).configured(rounds_inputs=self.rounds_inputs)
+        backbone = self.system.adapt(backbone, adapter)
         target, kv = backbone.run(
             move.tokens,
             cache.next_position,

@@ -30,8 +30,7 @@ def new_updates(key: PRNGKeyArray, backbone: Backbone, rank: int) -> Tree:
     layer, updates = flatten_dict(backbone.weights[backbone.decoder.stack_name]), {}
     matrices = sorted(path[:-1] for path in layer if path[-1] == KERNEL and path[-2] != "k_proj")
     for number, path in enumerate(matrices):
-        kernel = layer[*path, KERNEL]
-        shape = (kernel[0] if isinstance(kernel, tuple) else kernel).shape[-2:]
+        shape = layer[*path, KERNEL].shape[-2:]
         own = jax.random.fold_in(key, number)
         updates[path] = new_update(own, backbone.architecture.layers, shape, rank)
     return unflatten_dict(updates)

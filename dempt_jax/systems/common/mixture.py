@@ -1,25 +1,21 @@
 """Log-probabilities under a weighted mixture of predictions from the frozen LM head."""
 
 import functools
-import math
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
-from dempt_jax.models.kernels.native.packed import Packed
 from dempt_jax.models.llm.linear import EmbeddingTable, project, project_onto
 from dempt_jax.models.padding import map_chunks
 from dempt_jax.models.top_k import top_k
-from dempt_jax.parallel.axes import constrain, parts
+from dempt_jax.parallel.axes import constrain
 
 Labels = Int[Array, "rows slots"]
 PerLabel = Float[Array, "rows slots"]
 
 _CHUNK = 64  # The number of each row's slots whose logits exist at one time.
-_FEW_STATES = 16  # Their logits fit in a CPU's cache whole.
-_PIECE = 2048  # The fewest tokens in a piece of the vocabulary.
 
 
 @struct.dataclass
@@ -31,32 +27,9 @@ class Mixture:
 
 
 def probabilities(mixture: Mixture, head: EmbeddingTable) -> Float[Array, "rows slots vocab"]:
-    """Computes the mixture's distribution over the whole vocabulary.
-
-    For many states in XLA's CPU product, it takes a piece of the vocabulary at a time, which keeps
-    the logits in the cache.
-    """
-    states, weights = mixture.states, mixture.weights
-    split = head.mesh and parts(head.mesh.shape, "vocab") > 1  # Each device has a piece already.
-    is_whole = split or jax.default_backend() != "cpu" or math.prod(states.shape[:3]) <= _FEW_STATES
-    if is_whole or isinstance(head.weight, Packed):
-        weighted = jax.nn.softmax(project(states, head)) * jnp.array(weights)[:, None]
-        return constrain(head.mesh, weighted.sum(2), "rows")
-
-    def piece(part: EmbeddingTable) -> tuple[Array, Array, Array]:
-        logits = jax.lax.optimization_barrier(project(states, part))
-        peak = logits.max(-1, keepdims=True)
-        masses = jax.lax.optimization_barrier(jnp.exp(logits - peak))
-        return masses, peak, masses.sum(-1, keepdims=True)
-
-    vocab = len(head.weight)
-    count = next((n for n in range(vocab // _PIECE, 1, -1) if vocab % n == 0), 1)
-    pieces = jax.tree.map(lambda x: x.reshape(count, -1, *x.shape[1:]), head)
-    masses, peaks, sums = jax.lax.map(piece, pieces)  # [pieces, rows, slots, parts, n]
-    factors = jnp.exp(peaks - peaks.max(0))
-    factors *= jnp.array(weights)[:, None] / (factors * sums).sum(0)
-    mixed = sum(factors[..., i, :] * masses[..., i, :] for i in range(len(weights)))
-    return jnp.moveaxis(jnp.asarray(mixed), 0, 2).reshape(*states.shape[:2], vocab)
+    """Computes the mixture's distribution over the whole vocabulary."""
+    weighted = jax.nn.softmax(project(mixture.states, head)) * jnp.array(mixture.weights)[:, None]
+    return constrain(head.mesh, weighted.sum(2), "rows")
 
 
 def shortlisted_probabilities(

@@ -11,10 +11,13 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from dempt_jax.config.schema import SystemConfig, TransformerConfig
 from dempt_jax.data.batch import Batch, Phase
+from dempt_jax.models.attention import ColumnKV, StackedKV
+from dempt_jax.models.kernels.native.sequence_attention import NativeAttention
 from dempt_jax.models.seq2seq.dropout import Dropout
 from dempt_jax.models.seq2seq.layers import AttentionMasks
 from dempt_jax.models.seq2seq.model import Inputs, Keys, MaskedKeys, Transformer
 from dempt_jax.models.seq2seq.network import WEIGHTS, EncoderDecoder
+from dempt_jax.models.seq2seq.products import packed_weights
 from dempt_jax.models.source import Start, Tree
 from dempt_jax.systems.common.beam_cache import BeamCache
 from dempt_jax.systems.common.masks import Mask, causal, same_example
@@ -56,8 +59,9 @@ class Seq2SeqSystem(System[EncoderDecoder]):
     def module(self, network: EncoderDecoder) -> Transformer:
         """Builds the network's Transformer with this system's global layers and segments."""
         config = replace(network.architecture.config, global_layers=self.config.global_layers)
+        kernel = NativeAttention(network.instructions) if network.instructions else None
         return Transformer(
-            config, self.segment_embedding, network.dtype, remat=network.remat, mesh=network.mesh
+            config, self.segment_embedding, network.dtype, network.remat, network.mesh, kernel
         )
 
     def bind(self, network: EncoderDecoder, adapter: Tree) -> Transformer:
@@ -75,7 +79,9 @@ class Seq2SeqSystem(System[EncoderDecoder]):
         return variables["params"]
 
     def merge(self, network: EncoderDecoder, adapter: Tree) -> tuple[EncoderDecoder, Tree]:
-        """Casts the matrices to the compute type once. Training casts them in every step."""
+        """Packs the matrices, or casts them to the compute type once rather than in every step."""
+        if network.instructions:
+            return network, packed_weights(adapter, network.bits, network.instructions)
         cast = jax.tree.map(lambda x: x.astype(network.dtype) if x.ndim > 1 else x, adapter)
         return network, cast
 
@@ -191,9 +197,14 @@ class Seq2SeqStepper(Stepper[EncoderDecoder]):
         position = 1 + index + (0 if system.grouped else state.count.shift * group)
         inputs = Inputs(jnp.where(closes, f.separator or 0, tokens), position, 1 + left, group)
 
+        def lone_layer(kv: ColumnKV) -> ColumnKV:
+            if network.instructions and network.dtype == jnp.float32:
+                return StackedKV(kv.key, kv.value, jnp.int32(0), network.instructions)
+            return ColumnKV(kv.key[0], kv.value[0])
+
         def masked(pool: BeamCache) -> MaskedKeys:
             masks = system.masks(pool.seen, group, pool.positions)
-            return jax.tree.map(lambda x: x[0], pool.kv), masks
+            return [[*map(lone_layer, kvs)] for kvs in pool.kv], masks
 
         source, past = masked(state.source), masked(cache)
         alone = jnp.eye(tokens.shape[1], dtype=bool)[None]  # No beam sees another's token.

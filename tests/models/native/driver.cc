@@ -1,6 +1,6 @@
 // Runs one kernel without XLA, so that it can run under an emulator or a sanitizer.
 //
-//   driver SET THREADS product|attend < request > result
+//   driver SET THREADS product|step|sequences < request > result
 //
 // A request is a series of int64 sizes and of arrays, each of which follows its number of bytes.
 #include <cstddef>
@@ -8,6 +8,7 @@
 #include <deque>
 #include <functional>
 #include <iostream>
+#include <map>
 #include <string>
 #include <thread>
 #include <utility>
@@ -44,7 +45,7 @@ std::vector<float> RunProduct(const dempt::InstructionSet& set, const dempt::Thr
                             nullptr,
                             Request::Size(),
                             {request.Array<std::uint8_t>(), request.Array<std::int8_t>(),
-                             Request::Size(), Request::Size()},
+                             Request::Size(), Request::Size(), Request::Size()},
                             Request::Size() != 0,
                             Request::Size() != 0};
   std::vector<float> result(product.rows *
@@ -54,7 +55,7 @@ std::vector<float> RunProduct(const dempt::InstructionSet& set, const dempt::Thr
   return result;
 }
 
-std::vector<float> RunAttention(const dempt::InstructionSet& set, const dempt::Threads& threads) {
+std::vector<float> RunStep(const dempt::InstructionSet& set, const dempt::Threads& threads) {
   Request request;
   dempt::Step step = {request.Array<float>(), nullptr,         Request::Size(), Request::Size(),
                       Request::Size(),        Request::Size(), Request::Size(), {}};
@@ -69,6 +70,32 @@ std::vector<float> RunAttention(const dempt::InstructionSet& set, const dempt::T
   return result;
 }
 
+// Returns the result, and then the gradients of the queries, keys and values.
+std::vector<float> RunSequences(const dempt::InstructionSet& set, const dempt::Threads& threads) {
+  Request request;
+  const dempt::Sequences s = {request.Array<float>(), request.Array<float>(),
+                              request.Array<float>(), request.Array<std::uint8_t>(),
+                              Request::Size(),        Request::Size(),
+                              Request::Size(),        Request::Size(),
+                              Request::Size(),        Request::Size()};
+  std::vector<float> mixed(s.rows * s.queries * s.heads * s.head_dim);
+  std::vector<float> of_query(mixed.size());
+  std::vector<float> of_key(s.rows * s.heads * s.keys * s.head_dim);
+  std::vector<float> of_value(of_key.size());
+  Attend(set, s, mixed.data(), threads);
+  const float* of_mixed = request.Array<float>();
+  std::vector<float> means(mixed.size() / s.head_dim);
+  for (std::size_t i = 0; i < mixed.size(); ++i) {
+    means[i / s.head_dim] += mixed[i] * of_mixed[i];
+  }
+  Differentiate(set, s, {of_mixed, means.data(), of_query.data(), of_key.data(), of_value.data()},
+                threads);
+  for (const auto* part : {&of_query, &of_key, &of_value}) {
+    mixed.insert(mixed.end(), part->begin(), part->end());
+  }
+  return mixed;
+}
+
 }  // namespace
 
 int main(int count, char** values) {
@@ -81,8 +108,9 @@ int main(int count, char** values) {
   const dempt::Threads threads = {std::stoi(arguments.at(2)), [&](std::function<void()> work) {
                                     helpers.emplace_back(std::move(work));
                                   }};
-  const auto result =
-      arguments.at(3) == "product" ? RunProduct(*set, threads) : RunAttention(*set, threads);
+  const std::map<std::string, decltype(&RunProduct)> kernels = {
+      {"product", RunProduct}, {"step", RunStep}, {"sequences", RunSequences}};
+  const auto result = kernels.at(arguments.at(3))(*set, threads);
   for (std::thread& helper : helpers) {
     helper.join();
   }

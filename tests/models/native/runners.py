@@ -6,11 +6,15 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import pytest
 
-from dempt_jax.models.kernels.native.attention import Stacks, attend_step
 from dempt_jax.models.kernels.native.packed import Packed
+from dempt_jax.models.kernels.native.packing import padded
+from dempt_jax.models.kernels.native.sequence_attention import NativeAttention
+from dempt_jax.models.kernels.native.step_attention import Stacks, attend_step
+from dempt_jax.models.kernels.operands import AttentionPattern
 
 
 class ThroughXla(NamedTuple):
@@ -19,8 +23,14 @@ class ThroughXla(NamedTuple):
     instructions: str
 
     def multiply(self, x, packing, shape, transposed=False, rounds=False, threads=None):
-        packed = Packed(*map(_second_layer, packing[:2]), shape, self.instructions)
-        return np.asarray(packed.multiply(x, 1, transposed, rounds))
+        arrays = *packing[:2], np.ones_like(packing.multiplier)
+        packed = Packed(*map(_second_layer, arrays), shape, self.instructions, rounds)
+        return np.asarray(packed.multiply(x, 1, transposed))
+
+    def differentiate(self, query, key, value, visible, cotangent, threads=None):
+        kernel, pattern = NativeAttention(self.instructions), AttentionPattern(visible, None, None)
+        mixed, pull = jax.vjp(lambda *x: kernel(*x, pattern), query, key, value)
+        return [*map(np.asarray, (mixed, *pull(cotangent)))]
 
     def attend(self, query, segments, threads=None):
         stacks = [Stacks(_second_layer(k), _second_layer(v), seen) for k, v, seen in segments]
@@ -35,15 +45,22 @@ class ThroughDriver(NamedTuple):
     command: list
 
     def multiply(self, x, packing, shape, transposed=False, rounds=False, threads=3):
-        request = x, len(x), *packing[:2], *shape, transposed, rounds
+        bits = 32 * packing.words.shape[1] // padded(shape[0])
+        request = x, len(x), *packing[:2], bits, *shape, transposed, rounds
         return self._run("product", request, threads).reshape(len(x), -1)
+
+    def differentiate(self, query, key, value, visible, cotangent, threads=3):
+        request = query, key, value, visible, *query.shape, *key.shape[1:3], cotangent
+        by_query, by_key = np.split(self._run("sequences", request, threads), [2 * query.size])
+        shared = by_key.reshape(2, *key.shape[:2], -1, *key.shape[2:]).sum(3)
+        return [*by_query.reshape(2, *query.shape), *shared]
 
     def attend(self, query, segments, threads=3):
         grouped = query.reshape(*query.shape[:2], segments[0][0].shape[1], -1, query.shape[3])
         request = [grouped.swapaxes(1, 2), *grouped.swapaxes(1, 2).shape, len(segments)]
         for key, value, visible in segments:
             request += [key, value, len(key), key.shape[3], visible, *visible.shape[:2]]
-        mixed = self._run("attend", request, threads).reshape(request[0].shape)
+        mixed = self._run("step", request, threads).reshape(request[0].shape)
         return mixed.swapaxes(1, 2).reshape(query.shape)
 
     def _run(self, kernel, request, threads):

@@ -31,7 +31,8 @@ def test_both_paths_search_alike(model_folder, monkeypatch, dtype):
     found = []
     for kernels in ("native", "xla"):
         monkeypatch.setenv("DEMPT_KERNELS", kernels)
-        found.append(Translator.load(model_folder, dtype=dtype).records(SOURCES[2], raw=True))
+        translator = Translator.load(model_folder, dtype=dtype)
+        found.append(translator.records(SOURCES[2], raw=True, int8_inputs=False))
     assert [r.translation for r in found[0]] == [r.translation for r in found[1]]
     np.testing.assert_allclose(*([r.confidence for r in records] for records in found), 1e-3)
 
@@ -48,7 +49,7 @@ def test_a_library_that_does_not_work_is_named_once(llama, monkeypatch, warnings
     elif fault == "rejected":
         monkeypatch.setattr(jax.ffi, "register_ffi_target", reject)
     else:
-        monkeypatch.setattr(library.Packed, "multiply", lambda _, x, **__: x)
+        monkeypatch.setattr(library.Packed, "multiply", lambda _, x, *__, **___: x)
     found = logits(llama, dtype="int8"), logits(llama, dtype="int4")
     np.testing.assert_array_equal(*found)
     assert len(warnings) == 2 and "native kernels" in warnings[0] and "int8 is used" in warnings[1]
@@ -60,7 +61,7 @@ def test_an_unknown_choice_is_refused(llama, monkeypatch):
         logits(llama)
 
 
-@pytest.mark.parametrize("dtype", ["int8", "int4"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8", "int4"])
 def test_a_plan_has_the_shapes_that_are_loaded(llama, dtype):
     snapshot = find_backbone(str(llama))
     both = load_backbone(snapshot, dtype)[0], abstract_backbone(snapshot.architecture, dtype)
@@ -75,7 +76,7 @@ def test_packed_weights_are_cached_until_the_checkpoint_changes(tmp_path, monkey
     with monkeypatch.context() as patch:
         patch.delattr(packed_cache, "pack")
         np.testing.assert_array_equal(logits(folder, dtype="int8"), first)
-    damaged = next(tmp_path.glob("cache/packed/*/*q_proj.kernel.weights.npy"))
+    damaged = next(tmp_path.glob("cache/packed/*/*q_proj.kernel.words.npy"))
     damaged.write_bytes(damaged.read_bytes()[:200])
     np.testing.assert_array_equal(logits(folder, dtype="int8"), first)
     for seed in range(1, 6):

@@ -1,12 +1,13 @@
-"""Holds the native kernels to NumPy: on this CPU, under sanitizers, and on an emulated Arm."""
+"""Holds the native kernels to NumPy and PyTorch: on this CPU, under sanitizers, and on Arm."""
 
 import os
 
 import numpy as np
 import pytest
+import torch
 
 from dempt_jax.models.kernels.native import library
-from dempt_jax.models.kernels.native.packing import pack, quantize, quantize_groups
+from dempt_jax.models.kernels.native.packing import FLOATS, pack, quantize, quantize_groups
 from tests.models.native.runners import ThroughDriver, ThroughXla, built_driver, require
 
 #: Rows, inputs and outputs: around the edges of a tile, a group, a panel, a task and a block.
@@ -33,30 +34,32 @@ def kernels(request, tmp_path_factory):
     return ThroughXla(request.param)
 
 
-def integers(matrix, bits):
+def levels(matrix, bits):
     """Returns what a packed matrix stands for, before its multipliers, as [outputs, inputs]."""
+    if bits in FLOATS:
+        return np.float64(matrix.astype(FLOATS[bits]))
     if bits == 8:
         return np.float64(quantize(matrix)[0])
     padded = np.pad(matrix, [(0, 0), (0, -matrix.shape[1] % 32)])
-    levels, scales, _ = quantize_groups(padded.reshape(len(matrix), -1, 32))
-    return (np.float64(levels) * scales[..., None]).reshape(len(matrix), -1)[:, : matrix.shape[1]]
+    whole, scales, _ = quantize_groups(padded.reshape(len(matrix), -1, 32))
+    return (np.float64(whole) * scales[..., None]).reshape(len(matrix), -1)[:, : matrix.shape[1]]
 
 
 def error(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize("bits", [8, 4])
+@pytest.mark.parametrize("bits", [32, 16, 8, 4])
 def test_products_on_odd_shapes(kernels, bits):
+    wide, rounded = {8: (5e-5, 0.01), 4: (0.01, 0.01)}.get(bits, (1e-6, 1e-6))
     rng = np.random.default_rng(0)
     for rows, inputs, outputs in SHAPES:
         matrix = rng.normal(size=(outputs, inputs))
         x, back = (np.float32(rng.normal(size=(rows, n))) for n in (inputs, outputs))
-        packed, whole = (pack(matrix, bits), (inputs, outputs)), integers(matrix, bits)
-        assert error(kernels.multiply(x, *packed), x @ whole.T) < (5e-5 if bits == 8 else 0.01)
-        assert error(kernels.multiply(x, *packed, rounds=True), x @ whole.T) < 0.01
-        found = kernels.multiply(back, *packed, transposed=True)
-        assert error(found, back @ whole) < (5e-5 if bits == 8 else 0.01)
+        packed, whole = (pack(matrix, bits), (inputs, outputs)), levels(matrix, bits)
+        for rounds, bound in (False, wide), (True, rounded):
+            assert error(kernels.multiply(x, *packed, False, rounds), x @ whole.T) < bound
+            assert error(kernels.multiply(back, *packed, True, rounds), back @ whole) < bound
 
 
 @pytest.mark.parametrize("bits", [8, 4])
@@ -66,7 +69,7 @@ def test_the_largest_sums_do_not_overflow(kernels, bits, rounds):
     matrix[2:, ::32] *= -1.1  # The other weights of these groups get int4's highest level.
     x = np.float32(np.ones((2, 640)) * [[1], [-1]])
     found = kernels.multiply(x, pack(matrix, bits), (640, 4), rounds=rounds)
-    np.testing.assert_allclose(found, x @ integers(matrix, bits).T, 1e-6)
+    np.testing.assert_allclose(found, x @ levels(matrix, bits).T, 1e-6)
 
 
 @pytest.mark.parametrize("bits", [8, 4])
@@ -75,20 +78,20 @@ def test_a_large_input_costs_only_its_group_precision(kernels, bits):
     matrix, x = rng.normal(size=(20, 256)), np.float32(rng.normal(size=(3, 256)))
     matrix[:, :64], x[:, 0] = 0, 1e6
     found = kernels.multiply(x, pack(matrix, bits), (256, 20), rounds=True)
-    assert error(found, x @ integers(matrix, bits).T) < 0.01
+    assert error(found, x @ levels(matrix, bits).T) < 0.01
 
 
-@pytest.mark.parametrize("bits", [8, 4])
+@pytest.mark.parametrize("bits", [32, 16, 8, 4])
 @pytest.mark.parametrize("transposed", [False, True])
 def test_a_row_depends_on_neither_other_rows_nor_threads(kernels, bits, transposed):
     rng = np.random.default_rng(0)
     packed = pack(rng.normal(size=(600, 600)), bits), (600, 600)
     x = np.float32(rng.normal(size=(115, 600)))
     x[5], x[6, 70], x[7, 3] = 0, np.nan, np.inf
-    together = kernels.multiply(x, *packed, transposed)
+    together = kernels.multiply(x, *packed, transposed, rounds=True)
     assert not together[5].any() and not np.isfinite(together[6:8]).any()
     for rows in (slice(4, 5), slice(109, 112)):
-        alone = kernels.multiply(x[rows], *packed, transposed, threads=1)
+        alone = kernels.multiply(x[rows], *packed, transposed, rounds=True, threads=1)
         np.testing.assert_array_equal(alone, together[rows])
 
 
@@ -120,6 +123,44 @@ def test_attention_over_shared_and_masked_segments(kernels, queries, group, size
     np.testing.assert_array_equal(found, kernels.attend(query, segments, threads=1))
 
 
+def packed_row(rng, lengths, prefix, heads, size):
+    """Draws two rows of causal sequences after a shared prefix, with two heads of keys."""
+    sequence = np.arange(len(lengths)).repeat(lengths)
+    own = (sequence[:, None] == sequence) & np.tri(len(sequence), dtype=bool)
+    visible = np.stack([np.c_[rng.random((len(own), prefix)) < 0.7, own] for _ in "ab"])
+    query, cotangent = np.float32(rng.normal(size=(2, 2, len(own), heads, size)) * size**-0.5)
+    key, value = np.float32(rng.normal(size=(2, 2, 2, visible.shape[2], size)))
+    return query, key, value, visible, cotangent
+
+
+@pytest.mark.parametrize(
+    ("lengths", "prefix", "heads", "size"), [([1], 0, 2, 3), ([50, 3, 40, 18], 21, 6, 118)]
+)
+def test_attention_of_sequences_and_its_gradients(kernels, lengths, prefix, heads, size):
+    operands = packed_row(np.random.default_rng(0), lengths, prefix, heads, size)
+    query, key, value = (torch.tensor(x, dtype=float, requires_grad=True) for x in operands[:3])
+    mask, cotangent = map(torch.tensor, operands[3:])
+    mixed = torch.nn.functional.scaled_dot_product_attention(
+        query.transpose(1, 2), key, value, mask[:, None], scale=1.0, enable_gqa=True
+    ).transpose(1, 2)
+    expected = mixed.detach(), *torch.autograd.grad(mixed, (query, key, value), cotangent)
+    found, alone = kernels.differentiate(*operands), kernels.differentiate(*operands, threads=1)
+    for ours, theirs, again in zip(found, expected, alone, strict=True):
+        np.testing.assert_allclose(ours, theirs, 0, 1e-5)
+        np.testing.assert_array_equal(ours, again)
+
+
+def test_a_sequence_does_not_depend_on_its_neighbours(kernels):
+    query, key, value, visible, cotangent = packed_row(np.random.default_rng(0), [37, 45], 5, 2, 20)
+    visible[:, :30] = False
+    together = kernels.differentiate(query, key, value, visible, cotangent)
+    assert not together[0][:, :30].any() and np.isfinite(together[2]).all()
+    own = np.r_[:5, 42:87]
+    operands = query[:, 37:], key[:, :, own], value[:, :, own], visible[:, 37:, own]
+    alone = kernels.differentiate(*operands, cotangent[:, 37:])
+    np.testing.assert_array_equal(alone[0], together[0][:, 37:])
+
+
 def test_the_fastest_instruction_set_passes_its_trial(monkeypatch):
     monkeypatch.delenv("DEMPT_KERNELS", raising=False)
     require("c++")
@@ -129,5 +170,5 @@ def test_the_fastest_instruction_set_passes_its_trial(monkeypatch):
 def test_rounding_is_as_good_as_its_bits_allow():
     matrix = np.random.default_rng(0).normal(size=(50, 256)) * np.logspace(-6, 2, 50)[:, None]
     for bits, bound in (8, 0.012), (4, 0.11):
-        restored = integers(matrix, bits) * pack(matrix, bits).multiplier[:, None]
+        restored = levels(matrix, bits) * pack(matrix, bits).multiplier[:, None]
         assert max(map(error, restored, matrix)) < bound

@@ -9,11 +9,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-Wall -Wextra -ffp-contract=off)
 
 # The kernels know nothing of XLA, so the tests can also build them into a program of their own.
-add_library(kernels STATIC attention.cc product.cc)
+add_library(kernels STATIC product.cc sequence_attention.cc step_attention.cc)
 target_include_directories(kernels PUBLIC .)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(kernels PRIVATE avx2.cc avx512_vnni.cc)
-  set_source_files_properties(avx2.cc PROPERTIES COMPILE_OPTIONS -mavx2)
+  set_source_files_properties(avx2.cc PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
   set_source_files_properties(
     avx512_vnni.cc PROPERTIES COMPILE_OPTIONS "-mavx512bw;-mavx512vl;-mavx512vnni")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

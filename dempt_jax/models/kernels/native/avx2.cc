@@ -1,11 +1,12 @@
-// x86 with AVX2.
+// x86 with AVX2 and FMA.
 #include <immintrin.h>
 
 #include <cstdint>
 
-#include "floats.h"
 #include "instruction_set.h"
-#include "tiles.h"
+#include "integer_tiles.h"
+#include "loops.h"
+#include "vectors.h"
 
 namespace dempt {
 namespace {
@@ -21,6 +22,13 @@ struct Vectors {
   using Ints = std::int32_t __attribute__((vector_size(32)));
   using Shorts = std::int16_t __attribute__((vector_size(32)));
   using Floats = float __attribute__((vector_size(32)));
+  static constexpr int kPanels = 1;
+  static constexpr int kFloatRows = 6;
+  static constexpr int kWideVectors = 2;
+  static Floats Fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+  static Floats LoadFirst(const float* from, int count) {
+    return _mm256_maskload_ps(from, __m256i(Ints{0, 1, 2, 3, 4, 5, 6, 7} < count));
+  }
   static __m256i Broadcast(const void* four) { return _mm256_set1_epi32(Load<std::int32_t>(four)); }
   static Ints Widen(const std::int8_t* bytes) {
     return Ints(_mm256_cvtepi8_epi32(_mm_loadu_si64(bytes)));
@@ -61,8 +69,6 @@ struct Int4 : Vectors, ByteInputs {
 
 }  // namespace
 
-constexpr InstructionSet kAvx2 = {KernelOf<Int8, kInt8Group>(), KernelOf<Int8, kInt8Group>(),
-                                  KernelOf<Int4, kInt4Group>(), Transpose,
-                                  Accumulate<Vectors>,          Softmax<Vectors>};
+constexpr InstructionSet kAvx2 = LoopsOf<Vectors, Int8, Int8, Int4>();
 
 }  // namespace dempt

@@ -3,9 +3,10 @@
 
 #include <cstdint>
 
-#include "floats.h"
 #include "instruction_set.h"
-#include "tiles.h"
+#include "integer_tiles.h"
+#include "loops.h"
+#include "vectors.h"
 
 namespace dempt {
 namespace {
@@ -15,6 +16,13 @@ struct Vectors {
   using Floats = float __attribute__((vector_size(64)));
   using Sums = Ints;
   static constexpr int kRows = 12;
+  static constexpr int kPanels = 2;
+  static constexpr int kFloatRows = 12;
+  static constexpr int kWideVectors = 4;
+  static Floats Fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+  static Floats LoadFirst(const float* from, int count) {
+    return _mm512_maskz_loadu_ps((1U << count) - 1, from);
+  }
   static __m512i Broadcast(const void* four) { return _mm512_set1_epi32(Load<std::int32_t>(four)); }
   static Ints Widen(const std::int8_t* bytes) {
     constexpr __mmask16 kAll = 0xffff;  // GCC 12 warns falsely about the form without a mask.
@@ -56,9 +64,6 @@ struct Int4 : Bytes {
 
 }  // namespace
 
-constexpr InstructionSet kAvx512Vnni = {
-    KernelOf<Int8, kInt8Group>(), KernelOf<Int8Rounded, kInt8Group>(),
-    KernelOf<Int4, kInt4Group>(), Transpose,
-    Accumulate<Vectors>,          Softmax<Vectors>};
+constexpr InstructionSet kAvx512Vnni = LoopsOf<Vectors, Int8, Int8Rounded, Int4>();
 
 }  // namespace dempt

@@ -1,4 +1,4 @@
-// What each instruction set supplies to `product.cc` and `attention.cc`.
+// What each instruction set supplies to the products and to attention.
 //
 // Its file is compiled with that set's flags. So it must use no inline function of the standard
 // library, of which the linker might keep that copy for all files.
@@ -10,35 +10,49 @@
 namespace dempt {
 
 constexpr int kPanel = 16;                 // The outputs that are computed together.
-constexpr int kQuad = 4;                   // The inputs that lie together for each output.
-constexpr int kLine = kPanel * kQuad;      // The bytes of one quad of a whole panel, in int8.
+constexpr int kQuad = 4;                   // The bytes that lie together for each output.
+constexpr int kLine = kPanel * kQuad;      // The bytes of one quad of a whole panel.
+constexpr int kFloatGroup = 16;            // The inputs that are laid out together as floats.
 constexpr int kInt8Group = 64;             // The inputs that share a scale beside int8 weights.
 constexpr int kInt4Group = 32;             // The inputs, and the int4 weights, that share a scale.
 constexpr int kPadding = 64;               // Both sides of a matrix are padded to a multiple.
 constexpr int kInt4Zero = 8;               // A nibble is its weight plus this.
 constexpr int kTransposedInt4Divisor = 8;  // Brings an int4 weight times its scale into int8.
 
-// A few rows of inputs, and the part of the result that one panel gives for them.
-struct Tile {
+// A hidden key's score starts so low that adding to it changes nothing.
+constexpr float kMasked = -1e30F;
+
+// Neighbouring panels of a matrix.
+struct Panels {
   const std::uint8_t* weights;
-  const std::int8_t* scales;
+  const std::int8_t* scales;  // Null but for int4.
+  std::int64_t bytes;         // From one panel's weights to the next one's.
+};
+
+// A few rows of inputs, and the part of the result that a few panels give for them.
+struct Tile {
+  Panels panels;
   const std::byte* inputs;  // From `Kernel::encode`.
   std::int64_t groups;
   std::int64_t rows;
   float* y;
   std::int64_t stride;   // Between the rows of `y`.
-  std::int64_t columns;  // Fewer than `kPanel` at the matrix's edge.
+  std::int64_t columns;  // Fewer than the panels have at the matrix's edge.
   float factor;
 };
 
 struct Kernel {
-  std::int64_t group;        // The inputs that share a scale.
+  std::int64_t group;        // The inputs that are encoded together.
   std::int64_t group_bytes;  // What they take when they are encoded.
   std::int64_t tile_rows;    // The most rows in a tile.
-  // Rounds one tile's rows of `x` to integers.
+  // Lays out one tile's rows of `x`, and rounds them to integers if the weights are.
   void (*encode)(const float* x, std::int64_t rows, std::int64_t width, std::byte* encoded);
   void (*multiply)(const Tile& tile);
 };
+
+// Writes the `kPanel` inputs from `first` on, of one panel, as lines of the transposed matrix.
+using Transposer = void (*)(const std::uint8_t* weights, const std::int8_t* scales,
+                            std::int64_t first, std::uint8_t* lines);
 
 // Three matrices of floats, each with the distance between its rows.
 struct FloatProduct {
@@ -51,17 +65,21 @@ struct FloatProduct {
   std::int64_t rows;
   std::int64_t inner;
   std::int64_t columns;
+  std::int64_t left_step = 1;  // Between the columns of `left`, which may be transposed.
 };
 
 struct InstructionSet {
+  std::int64_t tile_panels;  // The panels in a tile, which divide `kPadding`.
+  Kernel float32;
+  Kernel bfloat16;      // It widens the weights, and computes as `float32` does.
   Kernel int8;          // With inputs of 16 bits.
   Kernel int8_rounded;  // With inputs of 8 bits, if that is faster.
   Kernel int4;          // With inputs of 8 bits.
-  // Writes the `kPanel` inputs from `first` on, of one panel, as int8 lines of the transposed
-  // matrix. `scales` is null for int8.
-  void (*transpose)(const std::uint8_t* weights, const std::int8_t* scales, std::int64_t first,
-                    std::uint8_t* lines);
-  // Adds `left` times `right` to `sums`.
+  // The first two give float32, and the last gives int8.
+  Transposer transpose_float32;
+  Transposer transpose_bfloat16;
+  Transposer transpose_integers;
+  // Adds `left` times `right` to `sums`, one term after another.
   void (*accumulate)(const FloatProduct& product);
   // Turns scores into probabilities. `count` is a multiple of `kPanel`.
   void (*softmax)(float* scores, std::int64_t count);

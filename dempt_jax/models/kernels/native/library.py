@@ -4,25 +4,32 @@ import ctypes
 import functools
 import os
 from importlib import resources
-from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from dempt_jax.errors import DemptError, first_line
-from dempt_jax.models.kernels.native.attention import Stacks, attend_step
-from dempt_jax.models.kernels.native.packed import Packed
+from dempt_jax.models.kernels.native.packed import Packed, with_wide_inputs
 from dempt_jax.models.kernels.native.packing import pack
+from dempt_jax.models.kernels.native.sequence_attention import NativeAttention
+from dempt_jax.models.kernels.native.step_attention import Stacks, attend_step
+from dempt_jax.models.kernels.operands import AttentionPattern
 from dempt_jax.reporting import log
 
 #: The fastest comes first.
 INSTRUCTION_SETS = "avx512_vnni", "avx2", "neon_dot"
 _FILE = "libdempt_kernels.so"
-_HANDLERS = "dempt_product", "dempt_attend"
+_HANDLERS = "dempt_product", "dempt_attend_step", "dempt_attend", "dempt_attend_backward"
 
 
-def chosen_instructions() -> str | None:
-    """Returns the fastest instruction set that proves to work, or `None` for XLA's own kernels."""
+def chosen_instructions(mesh: Mesh | None = None, platform: str | None = None) -> str | None:
+    """Returns the fastest instruction set that proves to work, or `None` for XLA's own kernels.
+
+    Those serve on anything but a single CPU device.
+    """
+    if (platform or jax.default_backend()) != "cpu" or (mesh and mesh.size > 1):
+        return None
     match os.environ.get("DEMPT_KERNELS") or "native":
         case "native":
             return _fastest()
@@ -56,31 +63,35 @@ def _fastest() -> str | None:
     except Exception as error:  # A JAX that rejects the handlers may raise anything.
         reason = first_line(error)
     log.warning(
-        f"The native kernels cannot be used ({reason}), so the search is slower, int8 much "
-        "slower, and there is no int4."
+        f"The native kernels cannot be used ({reason}), so models run at a fraction of "
+        "their speed, and there is no int4."
     )
     return None
 
 
 def _works(instructions: str) -> bool:
-    """Tries each kernel of an instruction set, on a matrix that both formats hold exactly."""
+    """Tries an instruction set's kernels, on a matrix that every format holds exactly."""
     rng = np.random.default_rng(0)
     matrix = -rng.integers(2, size=(80, 80)).astype(np.float32)
     x = rng.standard_normal((13, 80), np.float32)
-
-    @jax.jit
-    def results(x: jax.Array, packings: Any, segment: Stacks) -> list[jax.Array]:
-        found = []
-        for weights, scales, multiplier in packings:
-            packed = Packed(weights[None], scales[None], (80, 80), instructions)
-            found += [packed.multiply(x, rounds_inputs=r) * multiplier for r in (False, True)]
-            found += [packed.multiply(x * multiplier, transposed=True)]
-        return [*found, 100 * attend_step(x[None, :, None], [segment], 0, instructions)[0, :, 0]]
-
     masses = np.exp(x @ matrix.T)
     mixed = masses / masses.sum(1, keepdims=True) @ matrix
-    stack = matrix[None, None, None]
-    segment = Stacks(stack.mT, stack, np.ones((1, 1, 80), bool))  # type: ignore
+
+    @jax.jit
+    def results(x: jax.Array, matrix: jax.Array, stacks: list[Packed]) -> list[jax.Array]:
+        query, keys, visible = x[None, :, None], matrix[None, None], np.ones((1, 13, 80), bool)
+        segment = Stacks(keys.mT[None], keys[None], visible)  # type: ignore
+        pattern = AttentionPattern(visible, None, None)  # type: ignore
+        attended = [
+            attend_step(query, [segment], 0, instructions),
+            NativeAttention(instructions)(query, keys, keys, pattern),
+        ]
+        products = [stack.multiply(x, 0, back) for stack in stacks for back in (False, True)]
+        return products + [100 * result[0, :, 0] for result in attended]
+
     with jax.default_device(jax.local_devices(backend="cpu")[0]):
-        found = results(x, [pack(matrix, bits) for bits in (8, 4)], segment)
-    return np.allclose(found, [*[x @ matrix.T, x @ matrix.T, x @ matrix] * 2, 100 * mixed], 0, 0.3)
+        stacks = [Packed.of(pack(matrix, bits), (80, 80), instructions) for bits in (32, 16, 8, 4)]
+        stacks.append(with_wide_inputs(stacks[2]))
+        found = results(x, matrix, stacks)
+    expected = [x @ matrix.T, x @ matrix] * len(stacks) + [100 * mixed] * 2
+    return np.allclose(found, expected, 0, 0.3)

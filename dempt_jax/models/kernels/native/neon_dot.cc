@@ -3,9 +3,10 @@
 
 #include <cstdint>
 
-#include "floats.h"
 #include "instruction_set.h"
-#include "tiles.h"
+#include "integer_tiles.h"
+#include "loops.h"
+#include "vectors.h"
 
 namespace dempt {
 namespace {
@@ -13,6 +14,13 @@ namespace {
 struct Vectors {
   using Ints = int32x4_t;
   using Floats = float32x4_t;
+  static constexpr int kPanels = 1;
+  static constexpr int kFloatRows = 6;
+  static constexpr int kWideVectors = 4;
+  static Floats Fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
+  static Floats LoadFirst(const float* from, int count) {
+    return Floats{from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+  }
   static int8x16_t Prepare(Ints bytes) { return vreinterpretq_s8_s32(bytes); }
   static Ints Widen(const std::int8_t* bytes) {
     const int8x8_t twice = vreinterpret_s8_s32(vdup_n_s32(Load<std::int32_t>(bytes)));
@@ -60,11 +68,6 @@ struct Bytes : Vectors, ByteInputs {
 
 }  // namespace
 
-constexpr InstructionSet kNeonDot = {KernelOf<Int8, kInt8Group>(),
-                                     KernelOf<Bytes<0>, kInt8Group>(),
-                                     KernelOf<Bytes<kInt4Zero>, kInt4Group>(),
-                                     Transpose,
-                                     Accumulate<Vectors>,
-                                     Softmax<Vectors>};
+constexpr InstructionSet kNeonDot = LoopsOf<Vectors, Int8, Bytes<0>, Bytes<kInt4Zero>>();
 
 }  // namespace dempt

@@ -1,48 +1,85 @@
 """A stack of packed matrices, and the native product with one of them."""
 
+import math
+from dataclasses import replace
+from typing import Any, Self, TypeVar
+
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, Int, Int8
+from jaxtyping import Array, Float, Int, Int8, Int32
 
-from dempt_jax.models.kernels.native.packing import PANEL
+from dempt_jax.models.kernels.native.packing import FLOATS, PANEL, Packing, padded
+
+T = TypeVar("T")
 
 
 @struct.dataclass
 class Packed:
-    """Each layer's matrix as `packing.pack` lays it out, without its multiplier."""
+    """Each layer's matrix, as `packing.pack` lays it out."""
 
-    weights: Int8[Array, "layers panels lines 16 4"]
+    words: Int32[Array, "layers panels lines 16"]
     scales: Int8[Array, "layers panels groups 16"]
+    multiplier: Float[Array, "layers outputs"]
     #: The numbers of inputs and outputs.
     shape: tuple[int, int] = struct.field(pytree_node=False)
     #: The instruction set that multiplies it, of `library.INSTRUCTION_SETS`.
     instructions: str = struct.field(pytree_node=False)
+    #: Whether a product with int8 rounds its inputs to 8 bits if that is faster, or keeps 16.
+    rounds_inputs: bool = struct.field(pytree_node=False, default=True)
+
+    @classmethod
+    def of(cls, packing: Packing, shape: tuple[int, int], instructions: str) -> Self:
+        """Makes a stack of one matrix."""
+        words, scales, multiplier = (jnp.asarray(array[None]) for array in packing)
+        return cls(words, scales, multiplier, shape, instructions)
+
+    @property
+    def bits(self) -> int:
+        """The bits of one weight."""
+        return 32 * self.words.shape[2] // padded(self.shape[0])
+
+    @property
+    def size(self) -> int:
+        """The number of weights in all layers."""
+        return self.words.shape[0] * math.prod(self.shape)
 
     def multiply(
         self,
-        x: Float[Array, "rows inputs"],
+        x: Float[Array, "*rows inputs"],
         layer: Int[Array, ""] | int = 0,
         transposed: bool = False,
-        rounds_inputs: bool = False,
-    ) -> Float[Array, "rows outputs"]:
-        """Multiplies with a layer's matrix or its transpose, giving float32.
-
-        Each group of inputs is scaled and rounded: to 8 bits on the way into an int4 matrix, or
-        if `rounds_inputs` and that is faster, and else to 16.
-        """
-        result = jax.ShapeDtypeStruct((len(x), self.shape[0 if transposed else 1]), jnp.float32)
-        return jax.ffi.ffi_call("dempt_product", result, vmap_method="sequential")(
-            x.astype(jnp.float32),
-            self.weights,
+    ) -> Float[Array, "*rows outputs"]:
+        """Multiplies with a layer's matrix or its transpose, giving float32."""
+        multiplier = 1 if self.bits in FLOATS else jnp.asarray(self.multiplier)[layer]
+        rows = x.reshape(-1, x.shape[-1]).astype(jnp.float32)
+        result = jax.ShapeDtypeStruct((len(rows), self.shape[0 if transposed else 1]), jnp.float32)
+        y = jax.ffi.ffi_call("dempt_product", result, vmap_method="sequential")(
+            rows * multiplier if transposed else rows,
+            self.words,
             self.scales,
             jnp.int32(layer),
             instructions=self.instructions,
+            bits=self.bits,
             transposed=transposed,
-            rounds_inputs=rounds_inputs,
+            rounds_inputs=self.rounds_inputs,
         )
+        return (y if transposed else y * multiplier).reshape(*x.shape[:-1], -1)
 
-    def columns(self, outputs: Int[Array, "*outputs"]) -> Int8[Array, "*outputs inputs"]:
-        """Returns these outputs' weights in a lone int8 matrix, as an embedding's look-up does."""
-        quads = jnp.asarray(self.weights)[0, outputs // PANEL, :, outputs % PANEL]
-        return quads.reshape(*outputs.shape, -1)[..., : self.shape[0]]
+    def columns(self, outputs: Int[Array, "*outputs"]) -> Float[Array, "*outputs inputs"]:
+        """Returns these outputs' weights in float32, as an embedding does. It is not for int4."""
+        words = jnp.asarray(self.words)[0, outputs // PANEL, :, outputs % PANEL]
+        weights = jax.lax.bitcast_convert_type(words, FLOATS.get(self.bits, jnp.int8))
+        weights = weights.reshape(*outputs.shape, -1)[..., : self.shape[0]].astype(jnp.float32)
+        return weights if self.bits in FLOATS else weights * self.multiplier[0, outputs, None]
+
+
+def is_packed(node: Any) -> bool:
+    return isinstance(node, Packed)
+
+
+def with_wide_inputs(tree: T) -> T:
+    """Lets every packed int8 matrix in the tree keep 16 bits of its inputs."""
+    return jax.tree.map(
+        lambda x: replace(x, rounds_inputs=False) if is_packed(x) else x, tree, is_leaf=is_packed
+    )

@@ -1,29 +1,38 @@
-"""Rounds a matrix to int8 or int4, and lays it out as the native products read it.
+"""Lays a matrix out as the native products read it: in float32, bfloat16, int8 or int4.
 
 Both sides are padded to a multiple of 64. A *panel* has the weights of 16 outputs, as *lines* of 64
-bytes: four neighbouring inputs for each output, which is what the CPUs' dot products take.
+bytes. A line has a 32-bit *word* for each output, which holds its weights for neighbouring inputs:
+one float32, two bfloat16, or the four int8 that the CPUs' dot products take.
 
 In int4, a group of 32 inputs has four lines. The low nibbles hold its first 16 inputs, the high
 ones the rest, and each is its weight plus 8. Each output has an int8 scale for the group. In both
-formats, an output's float multiplier is applied after the product.
+integer formats, an output's float multiplier is applied after the product.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
-from jaxtyping import Float, Int8
+from jaxtyping import Float, Int8, Int32
 
-PANEL, QUAD, PADDING, INT4_GROUP = 16, 4, 64, 32
+PANEL, PADDING, INT4_GROUP = 16, 64, 32
+#: The float formats, by their bits.
+FLOATS: dict[int, Any] = {32: np.float32, 16: ml_dtypes.bfloat16}
 _INT4_ZERO = 8
 
 
 class Packing(NamedTuple):
     """The arrays of one packed matrix."""
 
-    weights: Int8[np.ndarray, "panels lines 16 4"]
-    #: It has no groups in int8.
+    words: Int32[np.ndarray, "panels lines 16"]
+    #: It has groups only in int4.
     scales: Int8[np.ndarray, "panels groups 16"]
+    #: It is all ones for floats.
     multiplier: Float[np.ndarray, " outputs"]
+
+
+#: The types of a `Packing`'s arrays.
+DTYPES: tuple[np.dtype, ...] = np.dtype("int32"), np.dtype("int8"), np.dtype("float32")
 
 
 def quantize(
@@ -54,27 +63,29 @@ def quantize_groups(
 
 def packed_shapes(inputs: int, outputs: int, bits: int) -> list[tuple[int, ...]]:
     """Returns the shapes of a `Packing`'s arrays."""
-    panels, width = _padded(outputs) // PANEL, _padded(inputs)
+    panels, width = padded(outputs) // PANEL, padded(inputs)
     groups = width // INT4_GROUP if bits == 4 else 0
-    return [(panels, width // QUAD * bits // 8, PANEL, QUAD), (panels, groups, PANEL), (outputs,)]
+    return [(panels, width * bits // 32, PANEL), (panels, groups, PANEL), (outputs,)]
 
 
 def pack(matrix: Float[np.ndarray, "outputs inputs"], bits: int) -> Packing:
-    """Packs a matrix in 8 or 4 bits. It may be given in parts of a multiple of 64 outputs."""
-    outputs = len(matrix)
-    padded = np.pad(matrix, [(0, _padded(size) - size) for size in matrix.shape])
-    if bits == 8:
-        stored, multiplier = quantize(padded)
-        scales = stored[:, :0]
+    """Packs a matrix in so many bits. It may be given in parts of a multiple of 64 outputs."""
+    whole = np.pad(matrix, [(0, padded(size) - size) for size in matrix.shape])
+    scales: np.ndarray = np.zeros((len(whole), 0), np.int8)
+    multiplier = np.ones(len(whole), np.float32)
+    if bits in FLOATS:
+        stored = whole.astype(FLOATS[bits], copy=False)
+    elif bits == 8:
+        stored, multiplier = quantize(whole)
     else:
-        levels, scales, multiplier = quantize_groups(padded.reshape(len(padded), -1, INT4_GROUP))
+        levels, scales, multiplier = quantize_groups(whole.reshape(len(whole), -1, INT4_GROUP))
         low, high = np.split(levels + _INT4_ZERO, 2, axis=2)
-        stored = (low | high << 4).reshape(len(padded), -1)
-    panels = len(padded) // PANEL
-    quads = stored.view(np.int32).reshape(panels, PANEL, -1)  # Moving whole quads is faster.
-    weights = np.ascontiguousarray(quads.mT)[..., None].view(np.int8)
-    return Packing(weights, scales.reshape(panels, PANEL, scales.shape[1]).mT, multiplier[:outputs])
+        stored = (low | high << 4).reshape(len(whole), -1)
+    panels = len(whole) // PANEL
+    words = np.ascontiguousarray(stored).view(np.int32).reshape(panels, PANEL, -1).mT
+    scales = scales.reshape(panels, PANEL, scales.shape[1]).mT
+    return Packing(words, scales, multiplier[: len(matrix)])
 
 
-def _padded(size: int) -> int:
+def padded(size: int) -> int:
     return -(-size // PADDING) * PADDING

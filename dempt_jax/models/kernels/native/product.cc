@@ -25,32 +25,54 @@ constexpr std::int64_t kTransposedBlockRows = 384;
 constexpr std::int64_t kTaskWeights = std::int64_t{1} << 17;
 constexpr std::int64_t kSharedInputs = std::int64_t{1} << 16;
 
-struct Panel {
-  const std::uint8_t* weights;
-  const std::int8_t* scales;
-};
+bool HasFloats(const Matrix& matrix) { return matrix.bits > 8; }
 
-Panel PanelOf(const Matrix& matrix, std::int64_t number) {
-  const std::int64_t first = number * kPanel * Padded(matrix.inputs);
-  if (matrix.scales == nullptr) {
-    return {matrix.weights + first, nullptr};
-  }
-  return {matrix.weights + (first / 2), matrix.scales + (first / kInt4Group)};
+Panels PanelsFrom(const Matrix& matrix, std::int64_t number) {
+  const std::int64_t weights = kPanel * Padded(matrix.inputs);
+  const std::int64_t bytes = weights * matrix.bits / 8;
+  return {matrix.weights + (number * bytes),
+          matrix.bits == 4 ? matrix.scales + (number * weights / kInt4Group) : nullptr, bytes};
 }
 
-// Builds a panel of the transposed matrix, in int8, in the `buffer`.
-Panel TransposedPanelOf(const InstructionSet& set, const Matrix& matrix, std::int64_t number,
-                        std::vector<std::uint8_t>& buffer) {
-  buffer.resize(Padded(matrix.outputs) * kPanel);
-  for (std::int64_t source = 0; source < Padded(matrix.outputs) / kPanel; ++source) {
-    const Panel panel = PanelOf(matrix, source);
-    set.transpose(panel.weights, panel.scales, number * kPanel, &buffer[source * kPanel * kPanel]);
+Transposer TransposerFor(const InstructionSet& set, const Matrix& matrix) {
+  if (HasFloats(matrix)) {
+    return matrix.bits == 32 ? set.transpose_float32 : set.transpose_bfloat16;
   }
-  return {buffer.data(), nullptr};
+  return set.transpose_integers;
+}
+
+// Builds a tile's panels of the transposed matrix, in float32 or int8. They last until the thread
+// builds the next.
+Panels TransposedPanelsFrom(const InstructionSet& set, const Matrix& matrix, std::int64_t number) {
+  struct alignas(kLine) Line {
+    std::uint8_t bytes[kLine];
+  };
+  constexpr std::int64_t kAhead = 4;  // No CPU foresees the jump from one panel to the next.
+  thread_local std::vector<Line> buffer;
+  const std::int64_t lines = HasFloats(matrix) ? kPanel : kPanel / kQuad;
+  const std::int64_t sources = Padded(matrix.outputs) / kPanel;
+  const std::int64_t bytes = kPanel * kPanel * matrix.bits / 8;
+  const Transposer transpose = TransposerFor(set, matrix);
+  buffer.resize(std::max<std::size_t>(buffer.size(), set.tile_panels * sources * lines));
+  for (std::int64_t source = 0; source < sources; ++source) {
+    const Panels ahead = PanelsFrom(matrix, std::min(source + kAhead, sources - 1));
+    for (std::int64_t byte = 0; byte < set.tile_panels * bytes; byte += kLine) {
+      __builtin_prefetch(ahead.weights + (number * bytes) + byte);
+    }
+    const Panels own = PanelsFrom(matrix, source);
+    for (std::int64_t panel = 0; panel < set.tile_panels; ++panel) {
+      transpose(own.weights, own.scales, (number + panel) * kPanel,
+                reinterpret_cast<std::uint8_t*>(&buffer[((panel * sources) + source) * lines]));
+    }
+  }
+  return {reinterpret_cast<const std::uint8_t*>(buffer.data()), nullptr, sources * lines * kLine};
 }
 
 const Kernel& KernelFor(const InstructionSet& set, const Product& product) {
-  if (product.matrix.scales != nullptr && !product.transposed) {
+  if (HasFloats(product.matrix)) {
+    return product.matrix.bits == 16 && !product.transposed ? set.bfloat16 : set.float32;
+  }
+  if (product.matrix.bits == 4 && !product.transposed) {
     return set.int4;
   }
   return product.rounds_inputs ? set.int8_rounded : set.int8;
@@ -64,7 +86,7 @@ const InstructionSet* FindInstructionSet([[maybe_unused]] std::string_view name)
       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
     return &kAvx512Vnni;
   }
-  if (name == "avx2" && __builtin_cpu_supports("avx2")) {
+  if (name == "avx2" && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     return &kAvx2;
   }
 #elif defined(__aarch64__) && defined(__linux__)
@@ -99,24 +121,22 @@ void Multiply(const InstructionSet& set, const Product& product, const Threads& 
   });
 
   const std::int64_t block_rows = product.transposed ? kTransposedBlockRows : kBlockRows;
-  const std::int64_t panels = DivideUp(columns, kPanel);
-  const std::int64_t task_panels = DivideUp(kTaskWeights, width * kPanel);
-  const std::int64_t block_tasks = DivideUp(panels, task_panels);
-  const float factor = product.transposed && matrix.scales != nullptr ? kTransposedInt4Divisor : 1;
+  const std::int64_t tile_columns = set.tile_panels * kPanel;
+  const std::int64_t task_columns = DivideUp(kTaskWeights, width * tile_columns) * tile_columns;
+  const std::int64_t block_tasks = DivideUp(columns, task_columns);
+  const float factor = product.transposed && matrix.bits == 4 ? kTransposedInt4Divisor : 1;
   ParallelFor(threads, DivideUp(product.rows, block_rows) * block_tasks, [&](std::int64_t task) {
     const std::int64_t first_row = task / block_tasks * block_rows;
     const std::int64_t end_row = std::min(first_row + block_rows, product.rows);
-    const std::int64_t first_panel = task % block_tasks * task_panels;
-    std::vector<std::uint8_t> buffer;
-    for (auto number = first_panel; number < std::min(first_panel + task_panels, panels);
-         ++number) {
-      const Panel panel = product.transposed ? TransposedPanelOf(set, matrix, number, buffer)
-                                             : PanelOf(matrix, number);
-      const std::int64_t column = number * kPanel;
+    const std::int64_t first_column = task % block_tasks * task_columns;
+    const std::int64_t end_column = std::min(first_column + task_columns, columns);
+    for (auto column = first_column; column < end_column; column += tile_columns) {
+      const Panels panels = product.transposed ? TransposedPanelsFrom(set, matrix, column / kPanel)
+                                               : PanelsFrom(matrix, column / kPanel);
       for (auto row = first_row; row < end_row; row += kernel.tile_rows) {
-        kernel.multiply({panel.weights, panel.scales, &encoded[row * row_bytes], groups,
-                         rows_from(row), product.y + (row * columns) + column, columns,
-                         std::min<std::int64_t>(kPanel, columns - column), factor});
+        kernel.multiply({panels, &encoded[row * row_bytes], groups, rows_from(row),
+                         product.y + (row * columns) + column, columns,
+                         std::min(tile_columns, columns - column), factor});
       }
     }
   });

@@ -1,4 +1,4 @@
-// Products with frozen matrices in int8 and int4. `packing.py` describes their layout.
+// Products with frozen matrices. `packing.py` describes their layout.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,8 @@ const InstructionSet* FindInstructionSet(std::string_view name);
 // One layer's packed matrix. The sizes are those before padding.
 struct Matrix {
   const std::uint8_t* weights;
-  const std::int8_t* scales;  // Null for int8.
+  const std::int8_t* scales;  // Only for int4.
+  std::int64_t bits;          // Of a weight: 32 or 16 for a float, and 8 or 4 for an integer.
   std::int64_t inputs;
   std::int64_t outputs;
 };

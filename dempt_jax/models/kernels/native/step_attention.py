@@ -24,7 +24,7 @@ def attend_step(
     batch, queries, _, head_dim = query.shape
     grouped = query.reshape(batch, queries, segments[0].key.shape[2], -1, head_dim).swapaxes(1, 2)
     result = jax.ShapeDtypeStruct(grouped.shape, grouped.dtype)
-    mixed = jax.ffi.ffi_call("dempt_attend", result, vmap_method="sequential")(
+    mixed = jax.ffi.ffi_call("dempt_attend_step", result, vmap_method="sequential")(
         grouped, jax.numpy.int32(layer), *jax.tree.leaves(segments), instructions=instructions
     )
     return mixed.swapaxes(1, 2).reshape(query.shape)

@@ -1,18 +1,16 @@
-#include "attention.h"
-
+// The attention of one step of a search.
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
+#include "attention.h"
 #include "instruction_set.h"
 #include "parallel.h"
 #include "product.h"
 
 namespace dempt {
 namespace {
-
-constexpr float kMasked = -1e30F;
 
 const std::uint8_t* VisibleTo(const Segment& segment, std::int64_t row, std::int64_t query) {
   const std::int64_t first = row % segment.visible_rows * segment.visible_queries;
@@ -46,18 +44,15 @@ void AttendWithHead(const InstructionSet& set, const Step& step, std::int64_t ro
   for (const Segment& segment : step.segments) {
     starts.push_back(starts.back() + Extent(segment, row));
   }
-  // Whole vectors of scores, and at least one, so that a query that sees nothing stays finite.
-  const std::int64_t width = DivideUp(starts.back() + 1, kPanel) * kPanel;
+  const std::int64_t width = DivideUp(starts.back() + 1, kPanel) * kPanel;  // Never 0.
 
-  // A hidden key's score starts so low that adding to it changes nothing.
   std::vector<float> scores(count * width, kMasked);
   for (std::size_t number = 0; number < step.segments.size(); ++number) {
     const Segment& segment = step.segments[number];
     const std::int64_t keys = starts[number + 1] - starts[number];
     for (std::int64_t query = 0; query < count; ++query) {
-      const std::uint8_t* visible = VisibleTo(segment, row, query / step.group);
-      std::transform(visible, visible + keys, &scores[(query * width) + starts[number]],
-                     [](std::uint8_t is_seen) { return is_seen != 0 ? 0 : kMasked; });
+      StartScores(VisibleTo(segment, row, query / step.group), keys,
+                  &scores[(query * width) + starts[number]]);
     }
     set.accumulate({step.query + own, size, segment.key + offset(segment), segment.keys,
                     &scores[starts[number]], width, count, size, keys});

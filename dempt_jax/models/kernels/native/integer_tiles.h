@@ -1,7 +1,7 @@
-// The inner loops of a product, written once for every instruction set.
+// The inner loops of a product with integers, written once for every instruction set.
 //
-// They take a `Dot`, which multiplies a vector of weights with one quad of inputs. It has:
-//   Ints, Floats  the set's vectors; a lane holds one output
+// They take a `Dot`, which multiplies a vector of weights with one quad of inputs. It has all that
+// `vectors.h` lists, and:
 //   Widen         loads one signed byte for each lane
 //   kRows         the most rows whose sums fit in the registers
 //   kLimit        the largest input
@@ -15,19 +15,10 @@
 #include <cstdint>
 
 #include "instruction_set.h"
+#include "vectors.h"
 
 namespace dempt {
 namespace {  // Each instruction set's file has its own copy.
-
-// Adding 1.5 * 2^23 leaves the nearest integer in a float's low bits.
-constexpr float kRounder = 12582912;
-
-template <class T>
-T Load(const void* from) {
-  T value;
-  __builtin_memcpy(&value, from, sizeof value);
-  return value;
-}
 
 struct ByteQuad {
   std::int8_t values[kQuad];
@@ -121,13 +112,14 @@ void Encode(const float* x, std::int64_t rows, std::int64_t width, std::byte* en
 // Adds one quad of each row's inputs, times the weights in the line's bits `kMask << kShift`.
 template <class Dot, int kShift, std::int32_t kMask, class Inputs, int kRows, int kVectors>
 [[gnu::always_inline]] inline void AddQuad(typename Dot::Sums (&sums)[kRows][kVectors],
-                                           const std::uint8_t* line, const Inputs* inputs,
-                                           int quad) {
+                                           const std::uint8_t* line, const Tile& tile,
+                                           const Inputs* inputs, int quad) {
   using Ints = typename Dot::Ints;
   decltype(Dot::Prepare(Ints{})) weights[kVectors];
 #pragma GCC unroll 4
   for (int vector = 0; vector < kVectors; ++vector) {
-    weights[vector] = Dot::Prepare((Load<Ints>(line + (vector * sizeof(Ints))) >> kShift) & kMask);
+    weights[vector] =
+        Dot::Prepare((Load<Ints>(VectorAt<Ints>(line, tile, vector)) >> kShift) & kMask);
   }
 #pragma GCC unroll 16
   for (int row = 0; row < kRows; ++row) {
@@ -138,16 +130,6 @@ template <class Dot, int kShift, std::int32_t kMask, class Inputs, int kRows, in
   }
 }
 
-template <class Floats, int kRows, int kVectors>
-void Store(Floats (&results)[kRows][kVectors], const Tile& tile) {
-  for (int row = 0; row < kRows; ++row) {
-    for (Floats& result : results[row]) {
-      result *= tile.factor;
-    }
-    __builtin_memcpy(tile.y + (row * tile.stride), results[row], tile.columns * sizeof(float));
-  }
-}
-
 // Multiplies exactly `kRows` rows. Within a group the sums are integers, and so exact.
 template <class Dot, int kSize, int kRows>
 void MultiplyRows(const Tile& tile) {
@@ -155,38 +137,40 @@ void MultiplyRows(const Tile& tile) {
   using Floats = typename Dot::Floats;
   constexpr bool kIsInt4 = kSize == kInt4Group;
   constexpr int kLanes = sizeof(Ints) / kQuad;
-  constexpr int kVectors = kPanel / kLanes;
+  constexpr int kVectors = kTileVectors<Dot>;
   constexpr int kLines = kSize / kQuad / (kIsInt4 ? 2 : 1);
-  constexpr int kPrefetched = 2048;
   constexpr std::int32_t kNibbles = 0x0f0f0f0f;
 
   const auto* inputs = reinterpret_cast<const Group<Dot, kSize>*>(tile.inputs);
-  const std::uint8_t* line = tile.weights;
+  const std::uint8_t* line = tile.panels.weights;
   Floats results[kRows][kVectors] = {};
   for (std::int64_t group = 0; group < tile.groups; ++group, inputs += kRows) {
     typename Dot::Sums sums[kRows][kVectors] = {};
 #pragma GCC unroll 2
     for (int number = 0; number < kLines; ++number, line += kLine) {
-      __builtin_prefetch(line + kPrefetched);
+      Prefetch<Dot>(line, tile);
       if constexpr (kIsInt4) {
-        AddQuad<Dot, 0, kNibbles>(sums, line, inputs, number);
-        AddQuad<Dot, 4, kNibbles>(sums, line, inputs, number + kLines);
+        AddQuad<Dot, 0, kNibbles>(sums, line, tile, inputs, number);
+        AddQuad<Dot, 4, kNibbles>(sums, line, tile, inputs, number + kLines);
       } else {
-        AddQuad<Dot, 0, -1>(sums, line, inputs, number);
+        AddQuad<Dot, 0, -1>(sums, line, tile, inputs, number);
       }
     }
 #pragma GCC unroll 4
     for (std::int64_t vector = 0; vector < kVectors; ++vector) {
-      Floats scales = Floats{} + 1;
+      auto scales = Splat<Floats>(1);
       if constexpr (kIsInt4) {
-        const Ints whole = Dot::Widen(tile.scales + (group * kPanel) + (vector * kLanes));
+        const std::int64_t output = vector * kLanes;
+        const std::int64_t number =
+            (output / kPanel * tile.panels.bytes / (kLines * std::int64_t{kLine})) + group;
+        const Ints whole = Dot::Widen(tile.panels.scales + (number * kPanel) + (output % kPanel));
         scales = __builtin_convertvector(whole, Floats);
       }
 #pragma GCC unroll 16
       for (int row = 0; row < kRows; ++row) {
         const Ints total = Dot::Total(sums[row][vector]) - Excess(inputs[row]);
-        results[row][vector] +=
-            __builtin_convertvector(total, Floats) * (scales * inputs[row].scale);
+        results[row][vector] = Dot::Fma(__builtin_convertvector(total, Floats),
+                                        scales * inputs[row].scale, results[row][vector]);
       }
     }
   }
@@ -208,9 +192,9 @@ constexpr Kernel KernelOf() {
           MultiplyTile<Dot, kSize>};
 }
 
-// See `InstructionSet::transpose`. It turns squares of four inputs by four outputs.
-inline void Transpose(const std::uint8_t* weights, const std::int8_t* scales, std::int64_t first,
-                      std::uint8_t* lines) {
+// A `Transposer`, which turns squares of four inputs by four outputs. `scales` is null for int8.
+inline void TransposeIntegers(const std::uint8_t* weights, const std::int8_t* scales,
+                              std::int64_t first, std::uint8_t* lines) {
   using Square = std::int8_t __attribute__((vector_size(16)));
   using Products = std::int16_t __attribute__((vector_size(32)));
   using Words = std::int32_t __attribute__((vector_size(16)));
