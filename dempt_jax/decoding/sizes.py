@@ -18,7 +18,8 @@ from dempt_jax.parallel.mesh import round_up
 SLOTS = 128
 _FEWEST_HYPOTHESES = 16  # Shrinking further saves less time than compiling takes.
 _SHORT_INPUT = 16  # In sentences.
-_CPU_HYPOTHESES = 128
+_CPU_HYPOTHESES = 64
+_CPU_TABLE_BYTES = 384 << 20
 _ACCELERATOR_HYPOTHESES = 512
 #: An accelerator stands still while the host refills rows, so it lets several end first.
 _ACCELERATOR_IDLE_SHARE = 1 / 8
@@ -87,7 +88,7 @@ def length_limit(config: DecodeConfig, source_length: int) -> int:
 def _default_rows(model: Model, beam: float, slots: int) -> int:
     """Picks enough rows to keep the devices busy, while leaving room to copy the table."""
     a, memory, sizes = model.network.architecture, device_of(model.mesh).memory, model.mesh.shape
-    hypotheses, room = _CPU_HYPOTHESES, 2 << 30
+    hypotheses, room = _CPU_HYPOTHESES, _CPU_TABLE_BYTES
     if memory:
         held = bytes_on_a_device((model.network, model.adapter))
         hypotheses, room = _ACCELERATOR_HYPOTHESES, (memory - held) // 5

@@ -16,6 +16,7 @@ from dempt_jax.artifacts.folder import save_model
 from dempt_jax.data.batch import to_batch
 from dempt_jax.data.packing import Shape, pack
 from dempt_jax.decoding.scoring import score_examples
+from dempt_jax.models.kernels.native.packed import is_packed
 from dempt_jax.models.llm.loading import abstract_backbone
 from dempt_jax.models.llm.source import find_architecture
 from dempt_jax.models.source import Start
@@ -71,7 +72,8 @@ def test_peft_loads_the_export_and_scores_alike(dempt, backbones, tmp_path, fami
         assert pair["template"] == "\n\nFrench: {source}\nEnglish:"
 
 
-def test_lora_leaves_the_keys_of_blooms_fused_matrix_alone(backbones):
+def test_lora_leaves_the_keys_of_blooms_fused_matrix_alone(backbones, monkeypatch):
+    monkeypatch.setenv("DEMPT_KERNELS", "xla")  # Packed matrices are not merged.
     model, _ = adapted(backbones["bloom"][0], {"system": "mt_lora"})
     before, after = (
         np.array(m.network.weights["h"]["self_attention"]["query_key_value"]["kernel"])
@@ -188,6 +190,6 @@ def test_the_trainable_share_of_llama_2_7b(system, share):
     init = SYSTEMS[system].build(load_config("paper", {"system": system}), Framing(0, 1)).init
     params = jax.eval_shape(init, backbone, jax.random.key(0), Start())["params"]
     trainable, frozen = (
-        sum(x.size for x in jax.tree.leaves(t)) for t in (params, backbone.weights)
+        sum(x.size for x in jax.tree.leaves(t, is_packed)) for t in (params, backbone.weights)
     )
     assert 100 * trainable / (trainable + frozen) == pytest.approx(share, abs=0.005)

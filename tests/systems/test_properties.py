@@ -84,7 +84,10 @@ def test_folding_the_prompts_changes_nothing(llama, tmp_path, init):
 
 
 @pytest.mark.parametrize("family", ["llama", slow("bloom")])
-def test_lora_changes_the_matrices_for_s_and_t_but_not_for_c(backbones, tmp_path, family):
+def test_lora_changes_the_matrices_for_s_and_t_but_not_for_c(
+    backbones, tmp_path, family, monkeypatch
+):
+    monkeypatch.setenv("DEMPT_KERNELS", "xla")  # So that the test can add to the matrices.
     model, _ = adapted(backbones[family][0], {"prompt.lora_rank": 2})
     plain = replace(
         model, settings=replace(model.settings, prompt=replace(model.settings.prompt, lora_rank=0))
@@ -93,7 +96,7 @@ def test_lora_changes_the_matrices_for_s_and_t_but_not_for_c(backbones, tmp_path
     for module, update in by_module(model.adapter["lora"]).items():
         path, changes = (decoder.stack_name, *module, "kernel"), update["a"] @ update["b"]
         assert np.abs(changes).max() > 1e-3
-        weights[path] = tuple(x + y for x, y in zip(weights[path], changes, strict=True))
+        weights[path] += changes
     summed = replace(plain, network=Backbone(decoder, unflatten_dict(weights)))
     examples = examples_of(model)
     ours, theirs = (np.array([s.logprob for s in in_order(m, examples)]) for m in (model, summed))
@@ -101,6 +104,7 @@ def test_lora_changes_the_matrices_for_s_and_t_but_not_for_c(backbones, tmp_path
     np.testing.assert_allclose(ours[~has_context], theirs[~has_context], 0, 1e-3)
     assert np.abs(ours - theirs)[has_context].max() > 1e-2
 
+    monkeypatch.undo()
     save_model(model, tmp_path, {})
     loaded = Translator.load(tmp_path, dtype="float32")
     np.testing.assert_allclose([s.logprob for s in loaded.score(SOURCES, TARGETS)], ours, 0, 1e-3)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
+from dempt_jax.models.kernels.native.packed import is_packed
 from dempt_jax.models.llm.linear import EmbeddingTable, project, project_onto
 from dempt_jax.models.padding import map_chunks
 from dempt_jax.models.top_k import top_k
@@ -84,8 +85,11 @@ def _chunk_logprobs(
     states, weights = mixture.states, mixture.weights
     logits = project(states, head)
     normaliser = jax.nn.logsumexp(logits, axis=-1, keepdims=True)
-    # Indexing `logits` by the labels would gather all of them on one device.
-    chosen = project_onto(states, head, labels[..., None])
+    if is_packed(head.weight):  # Its product rounds the states, and `project_onto` would not.
+        is_label = jnp.arange(logits.shape[-1]) == labels[..., None, None]
+        chosen = jnp.where(is_label, logits, 0).sum(-1, keepdims=True)
+    else:  # Indexing `logits` by the labels would gather all of them on one device.
+        chosen = project_onto(states, head, labels[..., None])
     result = _mix(chosen - normaliser, weights)[..., 0]
     if smoothing:
         return (1 - smoothing) * result + smoothing * _mix(logits - normaliser, weights).mean(-1)

@@ -48,8 +48,9 @@ std::vector<float> RunProduct(const dempt::InstructionSet& set, const dempt::Thr
                              Request::Size(), Request::Size(), Request::Size()},
                             Request::Size() != 0,
                             Request::Size() != 0};
-  std::vector<float> result(product.rows *
-                            (product.transposed ? product.matrix.inputs : product.matrix.outputs));
+  std::vector<float> result(product.rows * (product.transposed
+                                                ? dempt::Padded(product.matrix.inputs)
+                                                : product.matrix.outputs));
   product.y = result.data();
   Multiply(set, product, threads);
   return result;

@@ -47,7 +47,9 @@ class ThroughDriver(NamedTuple):
     def multiply(self, x, packing, shape, transposed=False, rounds=False, threads=3):
         bits = 32 * packing.words.shape[1] // padded(shape[0])
         request = x, len(x), *packing[:2], bits, *shape, transposed, rounds
-        return self._run("product", request, threads).reshape(len(x), -1)
+        return self._run("product", request, threads).reshape(len(x), -1)[
+            :, : shape[not transposed]
+        ]
 
     def differentiate(self, query, key, value, visible, cotangent, threads=3):
         request = query, key, value, visible, *query.shape, *key.shape[1:3], cotangent
@@ -57,11 +59,10 @@ class ThroughDriver(NamedTuple):
 
     def attend(self, query, segments, threads=3):
         grouped = query.reshape(*query.shape[:2], segments[0][0].shape[1], -1, query.shape[3])
-        request = [grouped.swapaxes(1, 2), *grouped.swapaxes(1, 2).shape, len(segments)]
+        request = [grouped, *grouped.shape, len(segments)]
         for key, value, visible in segments:
             request += [key, value, len(key), key.shape[3], visible, *visible.shape[:2]]
-        mixed = self._run("step", request, threads).reshape(request[0].shape)
-        return mixed.swapaxes(1, 2).reshape(query.shape)
+        return self._run("step", request, threads).reshape(query.shape)
 
     def _run(self, kernel, request, threads):
         def encoded(x):

@@ -1,6 +1,8 @@
 """XLA's path serves wherever the native kernels cannot, and gives the same translations."""
 
+import copy
 import functools
+import shutil
 
 import jax
 import numpy as np
@@ -26,15 +28,41 @@ def warnings(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int8"])
-def test_both_paths_search_alike(model_folder, monkeypatch, dtype):
+def test_both_paths_search_alike(model_folder, monkeypatch):
     found = []
     for kernels in ("native", "xla"):
         monkeypatch.setenv("DEMPT_KERNELS", kernels)
-        translator = Translator.load(model_folder, dtype=dtype)
-        found.append(translator.records(SOURCES[2], raw=True, int8_inputs=False))
+        found.append(Translator.load(model_folder).records(SOURCES[2], raw=True))
     assert [r.translation for r in found[0]] == [r.translation for r in found[1]]
     np.testing.assert_allclose(*([r.confidence for r in records] for records in found), 1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int4"])
+def test_rounded_inputs_leave_a_translation_independent_of_its_neighbours(model_folder, dtype):
+    translator, sentences = Translator.load(model_folder, dtype=dtype), list(SOURCES[2])
+    together = translator.records(sentences, raw=True, context="none")
+    for sentence, record in zip(sentences, together, strict=True):
+        (alone,) = translator.records([sentence], raw=True, context="none")
+        assert alone.translation == record.translation
+        assert alone.confidence == pytest.approx(record.confidence, 1e-5)
+
+
+def test_a_search_may_keep_wide_inputs(model_folder):
+    if library.chosen_instructions() == "avx2":
+        pytest.skip("AVX2 always keeps them")
+    translator = Translator.load(model_folder, dtype="int8")
+    found = [translator.records(SOURCES[2], raw=True, int8_inputs=x) for x in (None, True, False)]
+    default, rounded, wide = ([record.confidence for record in records] for records in found)
+    assert default == rounded != wide
+
+
+def test_a_checkpoint_in_bfloat16_stays_so_and_gives_the_results_of_float32(backbones, tmp_path):
+    model = copy.deepcopy(backbones["llama"][1]).bfloat16()
+    for name in ("narrow", "wide"):
+        shutil.copytree(backbones["llama"][0], tmp_path / name)
+        (model if name == "narrow" else model.float()).save_pretrained(tmp_path / name)
+    np.testing.assert_array_equal(logits(tmp_path / "narrow"), logits(tmp_path / "wide"))
+    assert load_backbone(find_backbone(str(tmp_path / "narrow")))[0].head.weight.bits == 16
 
 
 @pytest.mark.parametrize("fault", ["no library", "rejected", "wrong results"])

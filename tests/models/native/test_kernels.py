@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from dempt_jax.models.kernels.native import library
-from dempt_jax.models.kernels.native.packing import FLOATS, pack, quantize, quantize_groups
+from dempt_jax.models.kernels.native.packing import FLOATS, pack, quantize_groups
+from tests.models.native.int8 import int8_levels
 from tests.models.native.runners import ThroughDriver, ThroughXla, built_driver, require
 
 #: Rows, inputs and outputs: around the edges of a tile, a group, a panel, a task and a block.
@@ -39,7 +40,7 @@ def levels(matrix, bits):
     if bits in FLOATS:
         return np.float64(matrix.astype(FLOATS[bits]))
     if bits == 8:
-        return np.float64(quantize(matrix)[0])
+        return int8_levels(matrix)[0]
     padded = np.pad(matrix, [(0, 0), (0, -matrix.shape[1] % 32)])
     whole, scales, _ = quantize_groups(padded.reshape(len(matrix), -1, 32))
     return (np.float64(whole) * scales[..., None]).reshape(len(matrix), -1)[:, : matrix.shape[1]]
@@ -68,6 +69,8 @@ def test_the_largest_sums_do_not_overflow(kernels, bits, rounds):
     matrix = np.ones((4, 640)) * [[1], [-1], [1], [-1]]
     matrix[2:, ::32] *= -1.1  # The other weights of these groups get int4's highest level.
     x = np.float32(np.ones((2, 640)) * [[1], [-1]])
+    if bits == 8:  # These are all ones once they are rotated.
+        matrix, x = (a * (np.arange(640) % 64 == 0) for a in (matrix, x))
     found = kernels.multiply(x, pack(matrix, bits), (640, 4), rounds=rounds)
     np.testing.assert_allclose(found, x @ levels(matrix, bits).T, 1e-6)
 
@@ -165,6 +168,14 @@ def test_the_fastest_instruction_set_passes_its_trial(monkeypatch):
     monkeypatch.delenv("DEMPT_KERNELS", raising=False)
     require("c++")
     assert library.chosen_instructions() == next(iter(library.supported_instructions()), None)
+
+
+def test_an_outlier_costs_its_int8_group_little(kernels):
+    rng = np.random.default_rng(0)
+    matrix, x = rng.normal(size=(20, 64)), np.float32(rng.normal(size=(9, 64)))
+    matrix[:, 3], x[:, 3] = 0, 100  # A step of 100 / 127 would give an error of over 20%.
+    found = kernels.multiply(x, pack(matrix, 8), (64, 20), rounds=True)
+    assert error(found, x @ levels(matrix, 8).T) < 0.05
 
 
 def test_rounding_is_as_good_as_its_bits_allow():

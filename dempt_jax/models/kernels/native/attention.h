@@ -31,11 +31,11 @@ struct Segment {
 
 // A few queries for each row, and the segments of keys that they attend to.
 struct Step {
-  const float* query;  // [rows, kv_heads, queries, group, head_dim], already scaled
+  const float* query;  // [rows, queries, kv_heads, group, head_dim], already scaled
   float* mixed;        // The result, in the same shape.
   std::int64_t rows;
-  std::int64_t kv_heads;
   std::int64_t queries;
+  std::int64_t kv_heads;
   std::int64_t group;
   std::int64_t head_dim;
   std::vector<Segment> segments;

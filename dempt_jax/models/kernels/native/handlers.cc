@@ -56,8 +56,8 @@ ffi::Error HandleProduct(ffi::ThreadPool pool, ffi::BufferR2<ffi::F32> x, Weight
   const std::int64_t count = Padded(inputs) * Padded(outputs);
   const std::int64_t bytes = count * bits / 8;
   const std::int64_t groups = bits == 4 ? count / kInt4Group : 0;
-  if (!is_known || number < 0 || number >= layers || count == 0 ||
-      x.dimensions()[0] != y->dimensions()[0] ||
+  if (!is_known || (transposed && inputs != Padded(inputs)) || number < 0 || number >= layers ||
+      count == 0 || x.dimensions()[0] != y->dimensions()[0] ||
       static_cast<std::int64_t>(weights.size_bytes()) != layers * bytes ||
       static_cast<std::int64_t>(scales.element_count()) != layers * groups) {
     return ffi::Error::InvalidArgument("the packed matrix does not fit the product");

@@ -79,6 +79,8 @@ struct InstructionSet {
   Transposer transpose_float32;
   Transposer transpose_bfloat16;
   Transposer transpose_integers;
+  // Multiplies each `kInt8Group` of the values by the Hadamard matrix.
+  void (*rotate)(float* values, std::int64_t count);
   // Adds `left` times `right` to `sums`, one term after another.
   void (*accumulate)(const FloatProduct& product);
   // Turns scores into probabilities. `count` is a multiple of `kPanel`.

@@ -59,7 +59,9 @@ def _fastest() -> str | None:
     try:
         if found := next(filter(_works, supported_instructions()), None):
             return found
-        reason = "they need AVX2 or Arm's dot product"
+        reason = "their results are wrong"
+        if not supported_instructions():
+            reason = "they need AVX2 or Arm's dot product"
     except Exception as error:  # A JAX that rejects the handlers may raise anything.
         reason = first_line(error)
     log.warning(
@@ -70,9 +72,9 @@ def _fastest() -> str | None:
 
 
 def _works(instructions: str) -> bool:
-    """Tries an instruction set's kernels, on a matrix that every format holds exactly."""
+    """Tries an instruction set's kernels on a small problem, allowing for what rounding costs."""
     rng = np.random.default_rng(0)
-    matrix = -rng.integers(2, size=(80, 80)).astype(np.float32)
+    matrix = rng.choice(np.array([-1, 0.5, 0.5], np.float32), (80, 80))  # int4 holds these.
     x = rng.standard_normal((13, 80), np.float32)
     masses = np.exp(x @ matrix.T)
     mixed = masses / masses.sum(1, keepdims=True) @ matrix
@@ -87,11 +89,12 @@ def _works(instructions: str) -> bool:
             NativeAttention(instructions)(query, keys, keys, pattern),
         ]
         products = [stack.multiply(x, 0, back) for stack in stacks for back in (False, True)]
-        return products + [100 * result[0, :, 0] for result in attended]
+        return products + [result[0, :, 0] for result in attended]
 
     with jax.default_device(jax.local_devices(backend="cpu")[0]):
         stacks = [Packed.of(pack(matrix, bits), (80, 80), instructions) for bits in (32, 16, 8, 4)]
         stacks.append(with_wide_inputs(stacks[2]))
         found = results(x, matrix, stacks)
-    expected = [x @ matrix.T, x @ matrix] * len(stacks) + [100 * mixed] * 2
-    return np.allclose(found, expected, 0, 0.3)
+    expected = [x @ matrix.T, x @ matrix] * len(stacks) + [mixed] * 2
+    errors = np.abs(np.subtract(found, expected)).max((1, 2))
+    return all(errors < 0.1 * np.std(expected, (1, 2)))

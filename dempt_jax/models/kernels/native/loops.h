@@ -5,6 +5,7 @@
 #include "float_tiles.h"
 #include "instruction_set.h"
 #include "integer_tiles.h"
+#include "rotation.h"
 
 namespace dempt {
 namespace {  // Each instruction set's file has its own copy.
@@ -20,6 +21,7 @@ constexpr InstructionSet LoopsOf() {
           TransposeFloats<32>,
           TransposeFloats<16>,
           TransposeIntegers,
+          Rotate<typename Vectors::Floats>,
           Accumulate<Vectors>,
           Softmax<Vectors>};
 }

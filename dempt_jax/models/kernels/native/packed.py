@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int, Int8, Int32
 
-from dempt_jax.models.kernels.native.packing import FLOATS, PANEL, Packing, padded
+from dempt_jax.models.kernels.native.packing import FLOATS, HADAMARD, PANEL, Packing, padded
 
 T = TypeVar("T")
 
@@ -53,7 +53,8 @@ class Packed:
         """Multiplies with a layer's matrix or its transpose, giving float32."""
         multiplier = 1 if self.bits in FLOATS else jnp.asarray(self.multiplier)[layer]
         rows = x.reshape(-1, x.shape[-1]).astype(jnp.float32)
-        result = jax.ShapeDtypeStruct((len(rows), self.shape[0 if transposed else 1]), jnp.float32)
+        inputs, outputs = self.shape
+        result = jax.ShapeDtypeStruct((len(rows), padded(inputs) if transposed else outputs), "f4")
         y = jax.ffi.ffi_call("dempt_product", result, vmap_method="sequential")(
             rows * multiplier if transposed else rows,
             self.words,
@@ -64,14 +65,17 @@ class Packed:
             transposed=transposed,
             rounds_inputs=self.rounds_inputs,
         )
-        return (y if transposed else y * multiplier).reshape(*x.shape[:-1], -1)
+        return (y[:, :inputs] if transposed else y * multiplier).reshape(*x.shape[:-1], -1)
 
     def columns(self, outputs: Int[Array, "*outputs"]) -> Float[Array, "*outputs inputs"]:
         """Returns these outputs' weights in float32, as an embedding does. It is not for int4."""
         words = jnp.asarray(self.words)[0, outputs // PANEL, :, outputs % PANEL]
         weights = jax.lax.bitcast_convert_type(words, FLOATS.get(self.bits, jnp.int8))
-        weights = weights.reshape(*outputs.shape, -1)[..., : self.shape[0]].astype(jnp.float32)
-        return weights if self.bits in FLOATS else weights * self.multiplier[0, outputs, None]
+        weights = weights.astype(jnp.float32).reshape(outputs.size, -1)
+        if self.bits == 8:
+            weights = (weights.reshape(-1, len(HADAMARD)) @ HADAMARD).reshape(weights.shape)
+            weights *= self.multiplier[0, outputs.reshape(-1, 1)]
+        return weights[:, : self.shape[0]].reshape(*outputs.shape, -1)
 
 
 def is_packed(node: Any) -> bool:

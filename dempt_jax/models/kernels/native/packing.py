@@ -4,11 +4,16 @@ Both sides are padded to a multiple of 64. A *panel* has the weights of 16 outpu
 bytes. A line has a 32-bit *word* for each output, which holds its weights for neighbouring inputs:
 one float32, two bfloat16, or the four int8 that the CPUs' dot products take.
 
+In int8, each 64 inputs are *rotated*: multiplied by a Hadamard matrix, whose inverse the weights
+have absorbed. That spreads an outlier over its group, in the inputs and in the weights, and so
+rounding either costs less. Weights in int4 gain nothing from it.
+
 In int4, a group of 32 inputs has four lines. The low nibbles hold its first 16 inputs, the high
 ones the rest, and each is its weight plus 8. Each output has an int8 scale for the group. In both
 integer formats, an output's float multiplier is applied after the product.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -18,6 +23,8 @@ from jaxtyping import Float, Int8, Int32
 PANEL, PADDING, INT4_GROUP = 16, 64, 32
 #: The float formats, by their bits.
 FLOATS: dict[int, Any] = {32: np.float32, 16: ml_dtypes.bfloat16}
+#: Its square is 64 times the identity.
+HADAMARD = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]], np.float32)] * 6)
 _INT4_ZERO = 8
 
 
@@ -76,7 +83,8 @@ def pack(matrix: Float[np.ndarray, "outputs inputs"], bits: int) -> Packing:
     if bits in FLOATS:
         stored = whole.astype(FLOATS[bits], copy=False)
     elif bits == 8:
-        stored, multiplier = quantize(whole)
+        rotated = whole.astype(np.float32).reshape(-1, len(HADAMARD)) @ (HADAMARD / len(HADAMARD))
+        stored, multiplier = quantize(rotated.reshape(whole.shape))
     else:
         levels, scales, multiplier = quantize_groups(whole.reshape(len(whole), -1, INT4_GROUP))
         low, high = np.split(levels + _INT4_ZERO, 2, axis=2)

@@ -78,6 +78,26 @@ const Kernel& KernelFor(const InstructionSet& set, const Product& product) {
   return product.rounds_inputs ? set.int8_rounded : set.int8;
 }
 
+// Encodes some rows of the product's inputs, which an int8 matrix takes rotated.
+void EncodeRows(const InstructionSet& set, const Product& product, std::int64_t first,
+                std::int64_t rows, std::byte* encoded) {
+  const Kernel& kernel = KernelFor(set, product);
+  const std::int64_t width = product.transposed ? product.matrix.outputs : product.matrix.inputs;
+  const float* x = product.x + (first * width);
+  if (product.transposed || product.matrix.bits != 8) {
+    kernel.encode(x, rows, width, encoded);
+    return;
+  }
+  thread_local std::vector<float> rotated;
+  rotated.resize(std::max<std::size_t>(rotated.size(), rows * Padded(width)));
+  for (std::int64_t row = 0; row < rows; ++row) {
+    float* own = &rotated[row * Padded(width)];
+    std::fill_n(std::copy_n(x + (row * width), width, own), Padded(width) - width, 0.0F);
+    set.rotate(own, Padded(width));
+  }
+  kernel.encode(rotated.data(), rows, Padded(width), encoded);
+}
+
 }  // namespace
 
 const InstructionSet* FindInstructionSet([[maybe_unused]] std::string_view name) {
@@ -105,7 +125,7 @@ void Multiply(const InstructionSet& set, const Product& product, const Threads& 
   const Matrix& matrix = product.matrix;
   const Kernel& kernel = KernelFor(set, product);
   const std::int64_t width = product.transposed ? matrix.outputs : matrix.inputs;
-  const std::int64_t columns = product.transposed ? matrix.inputs : matrix.outputs;
+  const std::int64_t columns = product.transposed ? Padded(matrix.inputs) : matrix.outputs;
   const std::int64_t groups = DivideUp(width, kernel.group);
   const std::int64_t row_bytes = groups * kernel.group_bytes;
   const auto rows_from = [&](std::int64_t row) {
@@ -117,12 +137,12 @@ void Multiply(const InstructionSet& set, const Product& product, const Threads& 
   const Threads encoders = product.rows * width < kSharedInputs ? Threads{1, nullptr} : threads;
   ParallelFor(encoders, DivideUp(product.rows, kernel.tile_rows), [&](std::int64_t tile) {
     const std::int64_t row = tile * kernel.tile_rows;
-    kernel.encode(product.x + (row * width), rows_from(row), width, &encoded[row * row_bytes]);
+    EncodeRows(set, product, row, rows_from(row), &encoded[row * row_bytes]);
   });
 
   const std::int64_t block_rows = product.transposed ? kTransposedBlockRows : kBlockRows;
   const std::int64_t tile_columns = set.tile_panels * kPanel;
-  const std::int64_t task_columns = DivideUp(kTaskWeights, width * tile_columns) * tile_columns;
+  const std::int64_t task_columns = Padded(DivideUp(kTaskWeights, width));
   const std::int64_t block_tasks = DivideUp(columns, task_columns);
   const float factor = product.transposed && matrix.bits == 4 ? kTransposedInt4Divisor : 1;
   ParallelFor(threads, DivideUp(product.rows, block_rows) * block_tasks, [&](std::int64_t task) {
@@ -137,6 +157,11 @@ void Multiply(const InstructionSet& set, const Product& product, const Threads& 
         kernel.multiply({panels, &encoded[row * row_bytes], groups, rows_from(row),
                          product.y + (row * columns) + column, columns,
                          std::min(tile_columns, columns - column), factor});
+      }
+    }
+    if (product.transposed && matrix.bits == 8) {
+      for (auto row = first_row; row < end_row; ++row) {
+        set.rotate(product.y + (row * columns) + first_column, end_column - first_column);
       }
     }
   });

@@ -28,7 +28,7 @@ struct Matrix {
 
 struct Product {
   const float* x;  // [rows, inputs], or [rows, outputs] if `transposed`
-  float* y;        // [rows, outputs], or [rows, inputs]
+  float* y;        // [rows, outputs], or [rows, Padded(inputs)]
   std::int64_t rows;
   Matrix matrix;
   bool transposed;

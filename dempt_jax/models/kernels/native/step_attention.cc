@@ -36,7 +36,14 @@ void AttendWithHead(const InstructionSet& set, const Step& step, std::int64_t ro
                     std::int64_t head) {
   const std::int64_t count = step.queries * step.group;
   const std::int64_t size = step.head_dim;
-  const std::int64_t own = ((row * step.kv_heads) + head) * count * size;
+  const std::int64_t floats = step.group * size;  // Those of one query's heads.
+  const auto place = [&](std::int64_t query) {
+    return ((((row * step.queries) + query) * step.kv_heads) + head) * floats;
+  };
+  std::vector<float> own(count * size);  // The queries, and then their results.
+  for (std::int64_t query = 0; query < step.queries; ++query) {
+    std::copy_n(step.query + place(query), floats, &own[query * floats]);
+  }
   const auto offset = [&](const Segment& segment) {
     return ((row % segment.rows * step.kv_heads) + head) * segment.keys * size;
   };
@@ -54,17 +61,20 @@ void AttendWithHead(const InstructionSet& set, const Step& step, std::int64_t ro
       StartScores(VisibleTo(segment, row, query / step.group), keys,
                   &scores[(query * width) + starts[number]]);
     }
-    set.accumulate({step.query + own, size, segment.key + offset(segment), segment.keys,
+    set.accumulate({own.data(), size, segment.key + offset(segment), segment.keys,
                     &scores[starts[number]], width, count, size, keys});
   }
   for (std::int64_t query = 0; query < count; ++query) {
     set.softmax(&scores[query * width], width);
   }
-  std::fill_n(step.mixed + own, count * size, 0.0F);
+  std::fill(own.begin(), own.end(), 0.0F);
   for (std::size_t number = 0; number < step.segments.size(); ++number) {
     const Segment& segment = step.segments[number];
     set.accumulate({&scores[starts[number]], width, segment.value + offset(segment), size,
-                    step.mixed + own, size, count, starts[number + 1] - starts[number], size});
+                    own.data(), size, count, starts[number + 1] - starts[number], size});
+  }
+  for (std::int64_t query = 0; query < step.queries; ++query) {
+    std::copy_n(&own[query * floats], floats, step.mixed + place(query));
   }
 }
 

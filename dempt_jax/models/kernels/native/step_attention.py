@@ -22,9 +22,9 @@ def attend_step(
 ) -> Queries:
     """Attends to the segments with one softmax. The queries are scaled, and get no gradient."""
     batch, queries, _, head_dim = query.shape
-    grouped = query.reshape(batch, queries, segments[0].key.shape[2], -1, head_dim).swapaxes(1, 2)
+    grouped = query.reshape(batch, queries, segments[0].key.shape[2], -1, head_dim)
     result = jax.ShapeDtypeStruct(grouped.shape, grouped.dtype)
     mixed = jax.ffi.ffi_call("dempt_attend_step", result, vmap_method="sequential")(
         grouped, jax.numpy.int32(layer), *jax.tree.leaves(segments), instructions=instructions
     )
-    return mixed.swapaxes(1, 2).reshape(query.shape)
+    return mixed.reshape(query.shape)
