@@ -75,6 +75,8 @@ def default_shape(context: ContextConfig, grouping: Grouping = "context") -> Sha
         return Shape(16, max(window, 256), max(window, 256) if context.many_to_many else 192)
     if context.origin == "sentence":
         return Shape(256, 256, 192)
+    if context.empty:
+        return Shape(1, 256, 192)
     source = max(window * 6 // 5 // 64 * 64 if context.policy == "shared" else 0, 256)
     if context.policy == "disjoint":  # One context, and all the sentences that read it.
         window = 16 * (context.tokens // 16 + 1)

@@ -19,7 +19,7 @@ SLOTS = 128
 _FEWEST_HYPOTHESES = 16  # Shrinking further saves less time than compiling takes.
 _SHORT_INPUT = 16  # In sentences.
 _CPU_HYPOTHESES = 64
-_CPU_TABLE_BYTES = 384 << 20
+_CPU_TABLE_BYTES = 448 << 20  # Resizing takes as much again.
 _ACCELERATOR_HYPOTHESES = 512
 #: An accelerator stands still while the host refills rows, so it lets several end first.
 _ACCELERATOR_IDLE_SHARE = 1 / 8
@@ -93,5 +93,5 @@ def _default_rows(model: Model, beam: float, slots: int) -> int:
         held = bytes_on_a_device((model.network, model.adapter))
         hypotheses, room = _ACCELERATOR_HYPOTHESES, (memory - held) // 5
     heads = a.kv_heads // parts(sizes, "heads")
-    row = slots * 2 * a.layers * heads * a.head_dim * model.network.dtype.itemsize
+    row = slots * 2 * a.layers * heads * a.head_dim * model.network.cache_dtype.itemsize
     return max(min(round(hypotheses / beam), room // row), 1) * parts(sizes, "rows")

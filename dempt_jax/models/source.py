@@ -31,6 +31,10 @@ class Network(Protocol):
     @property
     def dtype(self) -> jnp.dtype: ...
     @property
+    def cache_dtype(self) -> jnp.dtype:
+        """The type in which a search keeps its keys and values."""
+
+    @property
     def mesh(self) -> Mesh | None: ...
     @property
     def quantizable(self) -> bool:

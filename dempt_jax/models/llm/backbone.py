@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Int
 from dempt_jax.models.attention import KV, LISTENER, ColumnKV, Hidden, Segment, StackedKV, View
 from dempt_jax.models.kernels.chunked import chunked_attention
 from dempt_jax.models.kernels.native.packed import Packed
+from dempt_jax.models.kernels.native.step_attention import NARROW, narrow
 from dempt_jax.models.kernels.operands import Kernel
 from dempt_jax.models.kernels.split import sharded_kernel
 from dempt_jax.models.lanes import Lanes
@@ -116,8 +117,8 @@ class Decoder(nn.Module):
     def _step_instructions(self, kvs: list[KV]) -> str | None:
         """Returns the instruction set, if this is a search's step that native attention can do."""
         is_step = kvs and all(isinstance(kv, ColumnKV) for kv in kvs)
-        is_float32 = self.dtype == jnp.float32 and all(kv.key.dtype == self.dtype for kv in kvs)
-        return self.instructions if is_step and is_float32 and not LISTENER.get() else None
+        suits = self.dtype == jnp.float32 and not LISTENER.get()
+        return self.instructions if is_step and suits else None
 
     def embedding_norm(self, embedded: Hidden) -> Hidden:
         """Normalises or scales the embeddings, in a family that does so."""
@@ -164,6 +165,15 @@ class Backbone:
     def quantizable(self) -> bool:
         head = self.head
         return head.weight.bits > 8 if isinstance(head.weight, Packed) else head.multiplier is None
+
+    @property
+    def cache_dtype(self) -> jnp.dtype:
+        """Beside integer weights, the native attention takes its keys and values in 16 bits."""
+        is_native = self.decoder.instructions and self.dtype == jnp.float32
+        return NARROW if is_native and not self.quantizable else jnp.dtype(self.dtype)
+
+    def for_cache(self, kv: KV) -> KV:
+        return jax.tree.map(narrow, kv) if self.cache_dtype == NARROW else kv
 
     @property
     def head(self) -> EmbeddingTable:

@@ -8,16 +8,16 @@ from jaxtyping import Array, Int
 
 from dempt_jax.models.attention import KV
 from dempt_jax.models.llm import llama
-from dempt_jax.models.llm.llama import Angles, Heads, rms_norm, rotate
+from dempt_jax.models.llm.llama import Heads, Rotation, rms_norm, rotate
 
 
 class Attention(llama.Attention):
     """Llama's attention, with a norm after the rotation."""
 
     @nn.nowrap
-    def positioned(self, query: Heads, key: Heads, angles: Angles) -> tuple[Heads, Heads]:
+    def positioned(self, query: Heads, key: Heads, rotation: Rotation) -> tuple[Heads, Heads]:
         a = self.architecture
-        query, key = rotate(query, angles), rotate(key, angles)
+        query, key = rotate(query, rotation), rotate(key, rotation)
         return rms_norm(a, "query_layernorm")(query), rms_norm(a, "key_layernorm")(key)
 
 

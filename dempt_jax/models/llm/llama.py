@@ -20,7 +20,8 @@ from dempt_jax.models.llm.linear import Dense, Update
 from dempt_jax.models.remat import recomputed
 
 Heads = Float[Array, "batch tokens heads head_dim"]
-Angles = Float[Array, "batch tokens 1 half"]
+#: The cosines and the sines of rotary angles.
+Rotation = Float[Array, "2 *#axes half"]
 
 
 def frequencies(rope: Rope, head_dim: int) -> Float[np.ndarray, " half"]:
@@ -42,11 +43,13 @@ def layer_frequencies(a: Architecture) -> Float[np.ndarray, "layers half"]:
     return table
 
 
-def rotate(
-    x: Float[Array, "*axes head_dim"], angles: Float[Array, "*#axes half"]
-) -> Float[Array, "*axes head_dim"]:
+def rotation_by(angles: Float[Array, "*axes half"]) -> Rotation:
+    return jnp.stack([jnp.cos(angles), jnp.sin(angles)])
+
+
+def rotate(x: Float[Array, "*axes head_dim"], rotation: Rotation) -> Float[Array, "*axes head_dim"]:
     """Applies rotary positions. As in Hugging Face, channel i pairs with i + head_dim / 2."""
-    cos, sin = jnp.cos(angles), jnp.sin(angles)
+    cos, sin = rotation
     low, high = jnp.split(x, 2, axis=-1)
     return jnp.concatenate([low * cos - high * sin, high * cos + low * sin], -1).astype(x.dtype)
 
@@ -86,22 +89,24 @@ class Attention(Layer):
             projected = Dense(count * a.head_dim, a.attention_bias, name=name)(x)
             return own.unpacked(projected.reshape(*x.shape[:2], count, a.head_dim))
 
-        table = layer_frequencies(a)
-        # With a constant for all layers, XLA can compute the sines once.
-        own_frequencies = table[0] if (table == table[0]).all() else jnp.asarray(table)[layer]
-        angles = own.positions[..., None, None] * own_frequencies
-        query, key = self.positioned(heads("q_proj", a.heads), heads("k_proj", a.kv_heads), angles)
+        # Layers are of few kinds, whose sines XLA computes once, outside the loop.
+        kinds, kind_of = np.unique(layer_frequencies(a), axis=0, return_inverse=True)
+        rotations = rotation_by(own.positions[..., None, None] * kinds[:, None, None, None])
+        rotation = rotations[:, jnp.asarray(kind_of)[layer]]
+        query, key = self.positioned(
+            heads("q_proj", a.heads), heads("k_proj", a.kv_heads), rotation
+        )
         kv = KV(key.swapaxes(1, 2), heads("v_proj", a.kv_heads).swapaxes(1, 2))
         mixed = own.packed(attend(query, [*prefix, kv], views, self.kernel, cap=a.score_cap))
         return Dense(a.width, a.output_bias, name="o_proj")(mixed), kv
 
     @nn.nowrap
-    def positioned(self, query: Heads, key: Heads, angles: Angles) -> tuple[Heads, Heads]:
+    def positioned(self, query: Heads, key: Heads, rotation: Rotation) -> tuple[Heads, Heads]:
         """Returns the queries and keys with their norms and rotary positions."""
         a = self.architecture
         if a.qk_norm:
             query, key = rms_norm(a, "q_norm")(query), rms_norm(a, "k_norm")(key)
-        return a.query_factor * rotate(query, angles), rotate(key, angles)
+        return a.query_factor * rotate(query, rotation), rotate(key, rotation)
 
 
 class Mlp(nn.Module):
@@ -157,7 +162,7 @@ class Llama(Decoder):
     def move(self, weights: Any, kv: KV, shift: Int[Array, "batch keys"]) -> KV:
         by_layer = layer_frequencies(self.architecture)
         angles = shift[:, None, :, None] * by_layer[:, None, None, None, :]
-        return KV(rotate(kv.key, angles), kv.value)
+        return KV(rotate(kv.key, rotation_by(angles)), kv.value)
 
     @nn.nowrap
     def place_updates(self, query: Update, value: Update) -> dict[tuple[str, str], Update]:

@@ -71,5 +71,9 @@ class EncoderDecoder:
 
     quantizable = False
 
+    @property
+    def cache_dtype(self) -> jnp.dtype:
+        return self.dtype
+
     def configured(self, **options: Any) -> Self:
         return replace(self, **options)

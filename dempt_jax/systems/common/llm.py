@@ -107,7 +107,8 @@ class LlmStepper(Stepper[Backbone]):
         return self.system.keeps_context
 
     def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
-        return self.system.encode(backbone, adapter, batch)
+        result = self.system.encode(backbone, adapter, batch)
+        return result | {"kv": backbone.for_cache(result["kv"])}
 
     def start(self, encoded: Tree, lengths: PerRow, beam: int, slots: int) -> State:
         cache = BeamCache.start(encoded["kv"], encoded["positions"], lengths, beam, slots)
@@ -145,4 +146,4 @@ class LlmStepper(Stepper[Backbone]):
             predicted = shortlisted_probabilities(mixture, backbone.head, self.shortlist)
         else:
             predicted = probabilities(mixture, backbone.head)
-        return predicted, State(cache.append(kv), state.summary)
+        return predicted, State(cache.append(backbone.for_cache(kv)), state.summary)

@@ -61,9 +61,9 @@ std::vector<float> RunStep(const dempt::InstructionSet& set, const dempt::Thread
   dempt::Step step = {request.Array<float>(), nullptr,         Request::Size(), Request::Size(),
                       Request::Size(),        Request::Size(), Request::Size(), {}};
   for (std::int64_t left = Request::Size(); left > 0; --left) {
-    step.segments.push_back({request.Array<float>(), request.Array<float>(), Request::Size(),
-                             Request::Size(), request.Array<std::uint8_t>(), Request::Size(),
-                             Request::Size()});
+    step.segments.push_back({request.Array<std::byte>(), request.Array<std::byte>(),
+                             Request::Size(), Request::Size(), Request::Size(),
+                             request.Array<std::uint8_t>(), Request::Size(), Request::Size()});
   }
   std::vector<float> result(step.rows * step.kv_heads * step.queries * step.group * step.head_dim);
   step.mixed = result.data();

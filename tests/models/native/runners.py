@@ -61,7 +61,8 @@ class ThroughDriver(NamedTuple):
         grouped = query.reshape(*query.shape[:2], segments[0][0].shape[1], -1, query.shape[3])
         request = [grouped, *grouped.shape, len(segments)]
         for key, value, visible in segments:
-            request += [key, value, len(key), key.shape[3], visible, *visible.shape[:2]]
+            request += [key, value, 8 * key.itemsize, len(key), key.shape[3]]
+            request += [visible, *visible.shape[:2]]
         return self._run("step", request, threads).reshape(query.shape)
 
     def _run(self, kernel, request, threads):

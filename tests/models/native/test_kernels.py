@@ -8,6 +8,7 @@ import torch
 
 from dempt_jax.models.kernels.native import library
 from dempt_jax.models.kernels.native.packing import FLOATS, pack, quantize_groups
+from dempt_jax.models.kernels.native.step_attention import narrow
 from tests.models.native.int8 import int8_levels
 from tests.models.native.runners import ThroughDriver, ThroughXla, built_driver, require
 
@@ -104,7 +105,8 @@ def test_attention_over_shared_and_masked_segments(kernels, queries, group, size
     query = np.float32(rng.normal(size=(batch, queries, kv_heads * group, size)))
 
     def segment(rows, visible):
-        keys, values = np.float32(rng.normal(size=(2, rows, kv_heads, visible.shape[2], size)))
+        drawn = rng.normal(size=(2, rows, kv_heads, visible.shape[2], size))
+        keys, values = np.float32(drawn.astype(FLOATS[16]))
         return keys.mT, values, visible
 
     cache = (rng.random((batch, queries, 70)) < 0.6) & (np.arange(70) < [[[0]], [[41]], [[70]]])
@@ -120,8 +122,9 @@ def test_attention_over_shared_and_masked_segments(kernels, queries, group, size
     scores = np.einsum("bqhd,bhdk->bqhk", np.float64(query), joined(0, 3).repeat(group, 1))
     masses = np.exp(scores) * visible[:, :, None]
     weights = masses / masses.sum(-1, keepdims=True)
-    found = kernels.attend(query, segments)
     expected = np.einsum("bqhk,bhkd->bqhd", weights, joined(1, 2).repeat(group, 1))
+    segments[1] = *(np.asarray(narrow(x)) for x in segments[1][:2]), cache
+    found = kernels.attend(query, segments)
     np.testing.assert_allclose(found, expected, 0, 3e-5)
     np.testing.assert_array_equal(found, kernels.attend(query, segments, threads=1))
 

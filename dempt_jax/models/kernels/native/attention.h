@@ -3,6 +3,7 @@
 // A result depends neither on the threads, nor on the hidden keys that lie between the others.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -20,8 +21,9 @@ inline void StartScores(const std::uint8_t* visible, std::int64_t keys, float* s
 
 // One layer's part of a segment. An axis of rows or queries that has length 1 serves them all.
 struct Segment {
-  const float* key;    // [rows, kv_heads, head_dim, keys]
-  const float* value;  // [rows, kv_heads, keys, head_dim]
+  const std::byte* key;    // [rows, kv_heads, head_dim, keys]
+  const std::byte* value;  // [rows, kv_heads, keys, head_dim]
+  std::int64_t bits;       // Both are float32 or bfloat16.
   std::int64_t rows;
   std::int64_t keys;
   const std::uint8_t* visible;  // [visible_rows, visible_queries, keys]

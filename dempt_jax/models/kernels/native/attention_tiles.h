@@ -100,6 +100,13 @@ void Accumulate(const FloatProduct& whole) {
   }
 }
 
+inline void Widen(const std::uint16_t* narrow, std::int64_t count, float* wide) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::uint32_t bits = std::uint32_t{narrow[i]} << 16;
+    wide[i] = Load<float>(&bits);
+  }
+}
+
 // Computes e^x for x <= 0, as 2^n times a Taylor series of the rest. Far below 0 it gives 0.
 template <class Vectors, class Floats>
 Floats Exp(Floats x) {

@@ -54,12 +54,13 @@ void MultiplyFloatRows(const Tile& tile) {
 
   const auto* inputs = reinterpret_cast<const FloatGroup*>(tile.inputs);
   const std::uint8_t* lines = tile.panels.weights;
+  const std::uint8_t* ahead = tile.ahead;
   Floats sums[kRows][kVectors] = {};
   for (std::int64_t group = 0; group < tile.groups; ++group, inputs += kRows) {
 #pragma GCC unroll 1
     for (int pair = 0; pair < kFloatGroup; pair += 2, lines += kPairBytes) {
       for (int byte = 0; byte < kPairBytes; byte += kLine) {
-        Prefetch<Vectors>(lines + byte, tile);
+        Prefetch<Vectors>(ahead, tile);
       }
 #pragma GCC unroll 2
       for (int input = 0; input < 2; ++input) {

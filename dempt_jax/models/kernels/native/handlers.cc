@@ -74,10 +74,12 @@ ffi::Error HandleProduct(ffi::ThreadPool pool, ffi::BufferR2<ffi::F32> x, Weight
 // wrong.
 std::optional<Segment> SegmentOf(const ffi::RemainingArgs& arrays, std::size_t first,
                                  const Step& step, std::int64_t layer) {
-  const auto key = arrays.get<Floats5>(first);
-  const auto value = arrays.get<Floats5>(first + 1);
+  const auto key = arrays.get<ffi::AnyBuffer>(first);
+  const auto value = arrays.get<ffi::AnyBuffer>(first + 1);
   const auto visible = arrays.get<Mask>(first + 2);
-  if (!key.has_value() || !value.has_value() || !visible.has_value()) {
+  if (!key.has_value() || !value.has_value() || !visible.has_value() ||
+      key->dimensions().size() != 5 || value->element_type() != key->element_type() ||
+      (key->element_type() != ffi::F32 && key->element_type() != ffi::U16)) {
     return std::nullopt;
   }
   const auto sizes = key->dimensions();
@@ -90,9 +92,11 @@ std::optional<Segment> SegmentOf(const ffi::RemainingArgs& arrays, std::size_t f
       !serves(seen[1], step.queries) || seen[2] != sizes[4]) {
     return std::nullopt;
   }
-  const std::int64_t offset = number * sizes[1] * sizes[2] * sizes[3] * sizes[4];
-  return Segment{key->typed_data() + offset,
-                 value->typed_data() + offset,
+  const std::int64_t bits = key->element_type() == ffi::F32 ? 32 : 16;
+  const std::int64_t offset = number * sizes[1] * sizes[2] * sizes[3] * sizes[4] * bits / 8;
+  return Segment{static_cast<const std::byte*>(key->untyped_data()) + offset,
+                 static_cast<const std::byte*>(value->untyped_data()) + offset,
+                 bits,
                  sizes[1],
                  sizes[4],
                  static_cast<const std::uint8_t*>(visible->untyped_data()),

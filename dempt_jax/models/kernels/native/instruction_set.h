@@ -32,6 +32,9 @@ struct Panels {
 // A few rows of inputs, and the part of the result that a few panels give for them.
 struct Tile {
   Panels panels;
+  // The weights to fetch meanwhile: from `ahead` on, so many bytes for each line that is read.
+  const std::uint8_t* ahead;
+  std::int64_t ahead_step;
   const std::byte* inputs;  // From `Kernel::encode`.
   std::int64_t groups;
   std::int64_t rows;
@@ -79,6 +82,8 @@ struct InstructionSet {
   Transposer transpose_float32;
   Transposer transpose_bfloat16;
   Transposer transpose_integers;
+  // Turns bfloat16 into float32.
+  void (*widen)(const std::uint16_t* narrow, std::int64_t count, float* wide);
   // Multiplies each `kInt8Group` of the values by the Hadamard matrix.
   void (*rotate)(float* values, std::int64_t count);
   // Adds `left` times `right` to `sums`, one term after another.

@@ -143,12 +143,13 @@ void MultiplyRows(const Tile& tile) {
 
   const auto* inputs = reinterpret_cast<const Group<Dot, kSize>*>(tile.inputs);
   const std::uint8_t* line = tile.panels.weights;
+  const std::uint8_t* ahead = tile.ahead;
   Floats results[kRows][kVectors] = {};
   for (std::int64_t group = 0; group < tile.groups; ++group, inputs += kRows) {
     typename Dot::Sums sums[kRows][kVectors] = {};
 #pragma GCC unroll 2
     for (int number = 0; number < kLines; ++number, line += kLine) {
-      Prefetch<Dot>(line, tile);
+      Prefetch<Dot>(ahead, tile);
       if constexpr (kIsInt4) {
         AddQuad<Dot, 0, kNibbles>(sums, line, tile, inputs, number);
         AddQuad<Dot, 4, kNibbles>(sums, line, tile, inputs, number + kLines);

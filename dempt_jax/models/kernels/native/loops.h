@@ -21,6 +21,7 @@ constexpr InstructionSet LoopsOf() {
           TransposeFloats<32>,
           TransposeFloats<16>,
           TransposeIntegers,
+          Widen,
           Rotate<typename Vectors::Floats>,
           Accumulate<Vectors>,
           Softmax<Vectors>};

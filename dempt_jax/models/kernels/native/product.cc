@@ -21,6 +21,10 @@ namespace {
 // fetching it, so more rows share that. Every kernel's `tile_rows` divides both.
 constexpr std::int64_t kBlockRows = 96;
 constexpr std::int64_t kTransposedBlockRows = 384;
+// The tasks of one block for each thread. Each starts with weights that nothing has fetched.
+constexpr std::int64_t kThreadTasks = 4;
+// How many bytes ahead a tile fetches its own weights.
+constexpr std::int64_t kPrefetched = 2048;
 // The work that repays waking a thread: in weights for a product, and in inputs for encoding.
 constexpr std::int64_t kTaskWeights = std::int64_t{1} << 17;
 constexpr std::int64_t kSharedInputs = std::int64_t{1} << 16;
@@ -142,7 +146,8 @@ void Multiply(const InstructionSet& set, const Product& product, const Threads& 
 
   const std::int64_t block_rows = product.transposed ? kTransposedBlockRows : kBlockRows;
   const std::int64_t tile_columns = set.tile_panels * kPanel;
-  const std::int64_t task_columns = Padded(DivideUp(kTaskWeights, width));
+  const std::int64_t task_columns =
+      Padded(std::max(DivideUp(kTaskWeights, width), columns / (threads.count * kThreadTasks)));
   const std::int64_t block_tasks = DivideUp(columns, task_columns);
   const float factor = product.transposed && matrix.bits == 4 ? kTransposedInt4Divisor : 1;
   ParallelFor(threads, DivideUp(product.rows, block_rows) * block_tasks, [&](std::int64_t task) {
@@ -153,8 +158,15 @@ void Multiply(const InstructionSet& set, const Product& product, const Threads& 
     for (auto column = first_column; column < end_column; column += tile_columns) {
       const Panels panels = product.transposed ? TransposedPanelsFrom(set, matrix, column / kPanel)
                                                : PanelsFrom(matrix, column / kPanel);
-      for (auto row = first_row; row < end_row; row += kernel.tile_rows) {
-        kernel.multiply({panels, &encoded[row * row_bytes], groups, rows_from(row),
+      // Several tiles share the fetching of the next panels, so that memory is never idle.
+      const std::int64_t tiles = DivideUp(end_row - first_row, kernel.tile_rows);
+      const bool shares = tiles > 1 && !product.transposed && column + tile_columns < end_column;
+      const std::int64_t step = shares ? DivideUp(kLine, tiles) : kLine;
+      const std::uint8_t* ahead =
+          panels.weights + (shares ? set.tile_panels * panels.bytes : kPrefetched);
+      const std::int64_t share = shares ? panels.bytes / kLine * step : 0;
+      for (auto row = first_row; row < end_row; row += kernel.tile_rows, ahead += share) {
+        kernel.multiply({panels, ahead, step, &encoded[row * row_bytes], groups, rows_from(row),
                          product.y + (row * columns) + column, columns,
                          std::min(tile_columns, columns - column), factor});
       }

@@ -31,6 +31,31 @@ std::int64_t Extent(const Segment& segment, std::int64_t row) {
   return extent;
 }
 
+// Does as `InstructionSet::accumulate`, with a right matrix of floats that have so many `bits`.
+void Accumulate(const InstructionSet& set, FloatProduct product, const std::byte* right,
+                std::int64_t bits) {
+  if (bits == 32) {
+    product.right = reinterpret_cast<const float*>(right);
+    set.accumulate(product);
+    return;
+  }
+  constexpr std::int64_t kRowsAhead = 8;
+  constexpr std::int64_t kLineValues = kLine / 2;
+  thread_local std::vector<float> wide;
+  wide.resize(std::max<std::size_t>(wide.size(), product.inner * product.columns));
+  for (std::int64_t row = 0; row < product.inner; ++row) {
+    const auto* narrow =
+        reinterpret_cast<const std::uint16_t*>(right) + (row * product.right_stride);
+    for (std::int64_t column = 0; column < product.columns; column += kLineValues) {
+      __builtin_prefetch(narrow + (kRowsAhead * product.right_stride) + column);
+    }
+    set.widen(narrow, product.columns, wide.data() + (row * product.columns));
+  }
+  product.right = wide.data();
+  product.right_stride = product.columns;
+  set.accumulate(product);
+}
+
 // Attends with all of a row's queries that share one head of keys.
 void AttendWithHead(const InstructionSet& set, const Step& step, std::int64_t row,
                     std::int64_t head) {
@@ -45,7 +70,7 @@ void AttendWithHead(const InstructionSet& set, const Step& step, std::int64_t ro
     std::copy_n(step.query + place(query), floats, &own[query * floats]);
   }
   const auto offset = [&](const Segment& segment) {
-    return ((row % segment.rows * step.kv_heads) + head) * segment.keys * size;
+    return ((row % segment.rows * step.kv_heads) + head) * segment.keys * size * segment.bits / 8;
   };
   std::vector<std::int64_t> starts = {0};
   for (const Segment& segment : step.segments) {
@@ -61,8 +86,10 @@ void AttendWithHead(const InstructionSet& set, const Step& step, std::int64_t ro
       StartScores(VisibleTo(segment, row, query / step.group), keys,
                   &scores[(query * width) + starts[number]]);
     }
-    set.accumulate({own.data(), size, segment.key + offset(segment), segment.keys,
-                    &scores[starts[number]], width, count, size, keys});
+    Accumulate(set,
+               {own.data(), size, nullptr, segment.keys, &scores[starts[number]], width, count,
+                size, keys},
+               segment.key + offset(segment), segment.bits);
   }
   for (std::int64_t query = 0; query < count; ++query) {
     set.softmax(&scores[query * width], width);
@@ -70,8 +97,10 @@ void AttendWithHead(const InstructionSet& set, const Step& step, std::int64_t ro
   std::fill(own.begin(), own.end(), 0.0F);
   for (std::size_t number = 0; number < step.segments.size(); ++number) {
     const Segment& segment = step.segments[number];
-    set.accumulate({&scores[starts[number]], width, segment.value + offset(segment), size,
-                    own.data(), size, count, starts[number + 1] - starts[number], size});
+    const std::int64_t keys = starts[number + 1] - starts[number];
+    Accumulate(set,
+               {&scores[starts[number]], width, nullptr, size, own.data(), size, count, keys, size},
+               segment.value + offset(segment), segment.bits);
   }
   for (std::int64_t query = 0; query < step.queries; ++query) {
     std::copy_n(&own[query * floats], floats, step.mixed + place(query));

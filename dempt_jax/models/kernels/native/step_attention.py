@@ -4,16 +4,25 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
-from jaxtyping import Array, Bool, Float, Int
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, Num, UInt16
 
 from dempt_jax.models.kernels.operands import Queries
 
+#: The type of arrays that hold the bits of bfloat16. To write to an array of that type itself, XLA
+#: would widen all of it.
+NARROW = jnp.dtype("uint16")
+
+
+def narrow(x: Float[Array, "*axes"]) -> UInt16[Array, "*axes"]:
+    return jax.lax.bitcast_convert_type(x.astype(jnp.bfloat16), NARROW)
+
 
 class Stacks(NamedTuple):
-    """A segment's keys and values in float32. A lone layer serves for any."""
+    """A segment's keys and values in float32 or `NARROW`. A lone layer serves for any."""
 
-    key: Float[Array, "#layers #batch kv_heads head_dim keys"]
-    value: Float[Array, "#layers #batch kv_heads keys head_dim"]
+    key: Num[Array, "#layers #batch kv_heads head_dim keys"]
+    value: Num[Array, "#layers #batch kv_heads keys head_dim"]
     visible: Bool[Array, "#batch #queries keys"]
 
 
@@ -25,6 +34,6 @@ def attend_step(
     grouped = query.reshape(batch, queries, segments[0].key.shape[2], -1, head_dim)
     result = jax.ShapeDtypeStruct(grouped.shape, grouped.dtype)
     mixed = jax.ffi.ffi_call("dempt_attend_step", result, vmap_method="sequential")(
-        grouped, jax.numpy.int32(layer), *jax.tree.leaves(segments), instructions=instructions
+        grouped, jnp.int32(layer), *jax.tree.leaves(segments), instructions=instructions
     )
     return mixed.reshape(query.shape)

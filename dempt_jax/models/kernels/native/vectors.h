@@ -16,8 +16,6 @@ namespace {  // Each instruction set's file has its own copy.
 
 // Adding 1.5 * 2^23 leaves the nearest integer in a float's low bits.
 constexpr float kRounder = 12582912;
-// How many bytes ahead a panel's weights are fetched.
-constexpr int kPrefetched = 2048;
 
 template <class T>
 T Load(const void* from) {
@@ -42,11 +40,13 @@ const std::uint8_t* VectorAt(const std::uint8_t* line, const Tile& tile, std::in
   return line + (byte / kLine * tile.panels.bytes) + (byte % kLine);
 }
 
+// Fetches the share of the later weights that is due for one line of each panel.
 template <class Vectors>
-void Prefetch(const std::uint8_t* line, const Tile& tile) {
+void Prefetch(const std::uint8_t*& ahead, const Tile& tile) {
   for (int panel = 0; panel < Vectors::kPanels; ++panel) {
-    __builtin_prefetch(line + (panel * tile.panels.bytes) + kPrefetched);
+    __builtin_prefetch(ahead + (panel * tile.panels.bytes));
   }
+  ahead += tile.ahead_step;
 }
 
 template <class Floats, int kRows, int kVectors>
