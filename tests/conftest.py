@@ -1,6 +1,7 @@
 import importlib.metadata
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -46,6 +47,14 @@ def pytest_unconfigure():
 def without_torch_in_subprocesses():
     paths = Path(__file__).parent / "support/without_torch", os.environ.get("PYTHONPATH")
     os.environ["PYTHONPATH"] = os.pathsep.join(str(path) for path in paths if path)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def within_the_limit_on_memory_maps():
+    """Each compiled program holds several maps, and XLA crashes once Linux refuses one more."""
+    maps = Path("/proc/self/maps")
+    if "jax" in sys.modules and maps.exists() and maps.read_bytes().count(b"\n") > 30_000:
+        sys.modules["jax"].clear_caches()
 
 
 @pytest.fixture(scope="session")

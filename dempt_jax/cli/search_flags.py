@@ -19,7 +19,10 @@ _SEARCH = {
 _APPROXIMATIONS = {
     "prune": ("NATS", "drop a hypothesis that falls this far behind the best"),
     "shortlist": ("N", "DeMPT's heads score only the backbone's N likeliest tokens"),
-    "int8_inputs": ("BOOL", "with --dtype int8 on a CPU, round the search's activations too"),
+    "int8_inputs": (
+        "BOOL",
+        "with --dtype int8 on a CPU (default: true); false is finer and slower",
+    ),
 }
 
 
@@ -32,7 +35,7 @@ def add_resource_flags(parser: argparse.ArgumentParser) -> None:
 def add_search_flags(parser: argparse.ArgumentParser) -> None:
     search = parser.add_argument_group("search (the model folder holds the defaults)")
     add_field_flags(search, DecodeConfig, _SEARCH)
-    inexact = parser.add_argument_group("approximations (none by default)")
+    inexact = parser.add_argument_group("approximations (none in float32 and bfloat16, by default)")
     meaning = " ".join(f"--{key} {value}" for key, value in FAST_SEARCH.items())
     inexact.add_argument("--fast", action="store_true", help=f"the safe ones: {meaning}")
     add_field_flags(inexact, DecodeConfig, _APPROXIMATIONS)

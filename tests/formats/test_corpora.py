@@ -125,7 +125,7 @@ _DOC = '<dataset><doc><src><seg id="1">{}</seg></src></doc></dataset>'
         ("wmt-xml", _DOC.format("a\n" * LONGEST_LINE), "limit"),
         ("sgml", "<doc><seg>a</seg>", "never ends"),
         ("lines", "a\n" + "b" * (LONGEST_LINE + 1), "line 2: .* limit"),
-        ("lines", gzip.compress(b"a\n" * 99)[:-9], "cut short"),
+        ("lines", gzip.compress(b"a\n" * 99, mtime=0)[:-9], "cut short"),
         ("csv", 'fr,en\na,"b\n', "line 2: this row is not CSV"),
         ("tsv", "fr\ten\na\tb\tc\n", "line 2: the row has 3 cells"),
         ("jsonl", '{"fr": "a"}\n{"fr": 1}\n', "line 2: 'fr' must be"),

@@ -37,7 +37,8 @@ NAMES = {"llama": "meta-llama/Llama-2-7b-hf", "bloom": "bigscience/bloomz-7b1-mt
         ("tpu", "bloom", "products"),
     ],
 )
-def test_training_encoding_and_search(platform, family, remat):
+def test_training_encoding_and_search(platform, family, remat, monkeypatch):
+    monkeypatch.setenv("DEMPT_KERNELS", "xla")  # As on those devices.
     config = load_config("paper")
     mesh, system = make_mesh(MeshConfig(1)), SYSTEMS[config.system].build(config, Framing(0, 1))
     backbone = abstract_backbone(find_architecture(NAMES[family]), "bfloat16").configured(

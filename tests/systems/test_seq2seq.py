@@ -11,6 +11,7 @@ from dempt_jax.data.packing import Shape
 from dempt_jax.decoding.beam import Hypothesis
 from dempt_jax.decoding.scoring import label_scores
 from dempt_jax.models.seq2seq.dropout import Dropout
+from dempt_jax.models.kernels.chunked import chunked_attention
 from dempt_jax.models.seq2seq.layers import Attention, AttentionMasks, MaskedKV
 from tests.support.engine import script_engine, search_examples
 from tests.support.seq2seq import FROM_SCRATCH, model_of, save_mbart
@@ -140,9 +141,9 @@ def test_the_gate_against_pytorch(grouped):
             x, order, [MaskedKV(module.keys(x, order), AttentionMasks(own[None], own[None] | True))]
         )
 
-    found = Attention(grouped.settings.transformer, np.float32, gated=True).apply(
-        {"params": params}, method=run
-    )
+    found = Attention(
+        grouped.settings.transformer, np.float32, chunked_attention, gated=True
+    ).apply({"params": params}, method=run)
 
     def attention(p, placed, mask):
         q, k, v = (

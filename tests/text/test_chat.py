@@ -98,6 +98,13 @@ def test_a_prompt_does_not_depend_on_the_date(chat, tmp_path):
     assert tokenizer.decode(framing.opening).startswith("2024-07-26<|start|>")
 
 
+def test_an_edited_template_is_not_taken_from_the_cache(chat, tmp_path):
+    for word in ("Before", "After"):
+        tokenizer = with_template(chat, tmp_path, word + TEMPLATE)
+        framing = FrozenLlm(str(tmp_path)).prompt_framing("chat", ("fr", "en"))
+        assert tokenizer.decode(framing.opening).startswith(word)
+
+
 def test_a_template_that_takes_the_languages_writes_the_instruction(chat, tmp_path):
     question = (
         "{% set c = m.content[0] %}You know {{ {'fr': 'French'}[c.source_lang_code] + '.' }}\n"

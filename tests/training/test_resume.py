@@ -149,7 +149,10 @@ def test_a_loss_that_turns_nan(work, keys, dempt, monkeypatch, assert_resumes):
 
     def poisoned(*arguments):
         step = make_train_step(*arguments)
-        return lambda state, b, batch: step(state, jax.tree.map(lambda w: w * np.nan, b), batch)
+        return lambda state, b, batch: step(state, jax.tree.map(not_a_number, b), batch)
+
+    def not_a_number(weight):
+        return weight * np.nan if weight.dtype == np.float32 else weight
 
     with monkeypatch.context() as patch:
         patch.setattr(loop, "make_train_step", poisoned)

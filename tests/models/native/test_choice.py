@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 
 from dempt_jax import DemptError, Translator
+from dempt_jax.artifacts.folder import save_model
 from dempt_jax.models.kernels.native import library
 from dempt_jax.models.llm import packed_cache
 from dempt_jax.models.llm.loading import abstract_backbone, find_backbone, load_backbone
 from dempt_jax.reporting import log
 from tests.models.test_llm_parity import logits
-from tests.support.tiny import SOURCES, save_backbone
+from tests.support.seq2seq import FROM_SCRATCH, model_of
+from tests.support.tiny import SOURCES, TARGETS, save_backbone
 
 pytestmark = pytest.mark.skipif(
     jax.default_backend() != "cpu" or not library.chosen_instructions(), reason="XLA's path serves"
@@ -123,3 +125,14 @@ def test_a_full_disk_costs_only_the_cache(tmp_path, monkeypatch, warnings):
     save_backbone(tmp_path / "backbone", "llama")
     assert np.isfinite(logits(tmp_path / "backbone", dtype="int8")).all()
     assert "No space" in warnings[0] and not [*tmp_path.glob("cache/packed/*")]
+
+
+def test_an_encoder_decoder_in_int8_scores_nearly_as_in_float32(keys, tmp_path):
+    model = model_of(keys | FROM_SCRATCH | {"system": "concat"})
+    save_model(model, tmp_path / "model", {})
+    exact, rounded = (
+        [s.logprob for s in Translator.load(tmp_path, dtype=dtype).score(SOURCES, TARGETS)]
+        for dtype in ("float32", "int8")
+    )
+    assert exact != rounded
+    np.testing.assert_allclose(rounded, exact, 0.02)
