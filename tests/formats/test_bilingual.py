@@ -3,6 +3,7 @@
 import gettext
 import io
 import re
+import os
 import shutil
 import subprocess
 from xml.etree import ElementTree
@@ -206,7 +207,7 @@ def test_a_tiny_model_writes_valid_files(dempt, model_folder, tmp_path):
     units = xliff.xlifffile.parsefile(str(tmp_path / "out/a.xlf")).units
     assert [bool(unit.target) for unit in units] == [True, True, True, False, True]
     if not shutil.which("msgfmt"):
-        pytest.skip("needs gettext's msgfmt")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("install gettext, for msgfmt")
     check = (
         "msgfmt",
         "--check-format",

@@ -20,7 +20,7 @@ from dempt_jax.decoding.scheduler import Request
 from dempt_jax.text.glossary import Glossary
 from tests.support.commands import ROOT, in_subprocess
 from tests.support.engine import search_examples
-from tests.support.marks import slow_but
+from tests.support.marks import slow
 from tests.support.processes import started
 from tests.support.server import serving, until, warm_engine
 from tests.support.tiny import SOURCES, examples_of
@@ -75,9 +75,10 @@ def test_answers_under_load_are_those_of_translator(model, tmp_path, small_table
 
 
 @pytest.mark.parametrize(
-    "system", slow_but(["concat", "target_context", "many_to_many", "g_transformer", "mt_lora"])
+    "system", ["concat", "target_context", "many_to_many", "mt_lora", slow("g_transformer")]
 )
 def test_other_systems(system, tmp_path, monkeypatch):
+    monkeypatch.setattr(warm, "_FEW_ROWS", 1)  # Fewer sizes compile sooner.
     monkeypatch.chdir(ROOT / "tests/released/v1")
     model = load_model(Path(f"systems/{system}/work/model"), None, "auto", MeshConfig())
     assert_serves_as_it_translates(shortened(model.merged()), tmp_path, TEXTS)
