@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dempt_jax import read_documents
+from dempt_jax.text.shots import TextPair
 
-Pair = tuple[str, str]
 #: The numbers of a link's source and target sentences.
 Numbers = tuple[tuple[int, ...], tuple[int, ...]]
 
@@ -66,22 +66,22 @@ def text_berg() -> Case:
     return Case([*map(str.strip, source)], [*map(str.strip, target)], [(a, b) for a, b in sides])
 
 
-def news_commentary(pair: str, split: str) -> list[list[Pair]]:
+def news_commentary(pair: str, split: str) -> list[list[TextPair]]:
     folder = data_folder() / "news-commentary" / pair
     return _parallel([folder / f"{split}.{code}" for code in pair.split("-")])
 
 
-def ntrex(pair: str) -> list[list[Pair]]:
+def ntrex(pair: str) -> list[list[TextPair]]:
     names = (f"newstest2019-{_NTREX[code]}.txt" for code in pair.split("-"))
     return _parallel([data_folder() / "ntrex" / name for name in names])
 
 
-def _parallel(paths: Sequence[Path]) -> list[list[Pair]]:
+def _parallel(paths: Sequence[Path]) -> list[list[TextPair]]:
     documents = zip(*map(read_documents, paths), strict=True)
     return [[pair for pair in zip(a, b, strict=True) if all(pair)] for a, b in documents]
 
 
-def disturb(pairs: Sequence[Pair], rates: Rates, rng: random.Random) -> Case:
+def disturb(pairs: Sequence[TextPair], rates: Rates, rng: random.Random) -> Case:
     """Disturbs an aligned document, and keeps track of its links."""
     case, position = Case([], [], []), 0
     kinds = "merge", "omit", "split", "shift", "insert"

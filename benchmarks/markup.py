@@ -22,9 +22,10 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
 from dempt_jax import Translator
-from dempt_jax.formats.common.inline import Atom, Node, Span, paired, visible, with_items
-from dempt_jax.formats.common.placing import Tokens, Wanted, runs_for
-from dempt_jax.formats.common.projection import Style, phrases_in, project
+from dempt_jax.markup.nodes import Atom, Node, Span, phrases_in, raw, visible
+from dempt_jax.markup.parsing import paired, with_items
+from dempt_jax.markup.placing import Tokens, Wanted, runs_for
+from dempt_jax.markup.projection import project
 from dempt_jax.text.plain_table import plain_table
 
 _TAG = re.compile(r"(</?\w+>)")
@@ -60,7 +61,7 @@ def tags_of(segment: str) -> collections.Counter[tuple[str, int, int]]:
 def place(row: Mapping[str, str], glosses: Mapping[str, str]) -> str:
     """Puts the source's tags into the reference's plain text."""
     plain = unescape(_TAG.sub("", row["en"]))
-    return project(nodes_of(row["fr"]), plain, glosses, Style(lambda text, _: escape(text)))
+    return raw(project(nodes_of(row["fr"]), plain, glosses), lambda new: escape(new.text))
 
 
 def measure(rows: Sequence[Mapping[str, str]], glosses: Mapping[str, str]) -> list[str]:
@@ -115,7 +116,7 @@ def _spans(nodes: Sequence[Node]) -> list[tuple[str, int, int]]:
     """Lists the outermost spans: each one's opening tag, and its characters in the plain text."""
     offsets = itertools.accumulate((len(visible([node])) for node in nodes), initial=0)
     placed = zip(nodes, itertools.pairwise(offsets), strict=True)
-    return [(node.opening, *ends) for node, ends in placed if isinstance(node, Span)]
+    return [(raw([node.opening]), *ends) for node, ends in placed if isinstance(node, Span)]
 
 
 def main() -> None:

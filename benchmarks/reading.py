@@ -9,13 +9,15 @@ import multiprocessing
 import resource
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from dempt_jax.config.schema import FileOptions
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.text.plain_table import plain_table
-from dempt_jax.translation.batching import translate_pieces
+from dempt_jax.translation.batching import Batch, TranslatedPiece, batches
 from dempt_jax.translation.file_job import FileJob
+from dempt_jax.translation.records import Record
 
 _TEXT = "Le chat dort sur la table de la cuisine depuis ce matin, et il ne bouge pas."
 _SEGMENTS = "".join(f'<seg id="{n}">{_TEXT}</seg>\n' for n in range(10))
@@ -35,6 +37,10 @@ FILES = {
 }
 
 
+def _unchanged(batch: Batch) -> Iterator[TranslatedPiece]:
+    return batch.translated([[Record(source=x, translation=x) for x in d] for d in batch.documents])
+
+
 def measure(name: str, sentences: int) -> tuple[float, float]:
     """Reads and writes one generated file, and returns the CPU seconds and the peak MiB."""
     start, ten, end = FILES[name]
@@ -44,7 +50,7 @@ def measure(name: str, sentences: int) -> tuple[float, float]:
             file.writelines([start, *[ten] * (sentences // 10), end])
         started = time.process_time()
         job = FileJob.plan(str(path), path.with_stem("output"), side)
-        job.write(translate_pieces(job.pieces(), list))
+        job.write(piece for batch in batches(job.pieces()) for piece in _unchanged(batch))
         assert job.sentences >= sentences
     return time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 

@@ -1,26 +1,18 @@
 """Translation and scoring for Python programs."""
 
+import contextlib
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, fields, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
-from dempt_jax.artifacts.folder import load_model
-from dempt_jax.artifacts.model import Model
-from dempt_jax.artifacts.prompting import prompted_model
 from dempt_jax.artifacts.settings import locate_model, model_files
+from dempt_jax.backends.endpoint.settings import Endpoint
+from dempt_jax.backends.interface import NO_STYLE, ModelBackend, Style
 from dempt_jax.config.fast import FAST_SEARCH
 from dempt_jax.config.parsing import build
-from dempt_jax.config.schema import (
-    BackboneConfig,
-    DecodeConfig,
-    FileOptions,
-    MeshConfig,
-    Options,
-)
-from dempt_jax.decoding.engine import Engine
-from dempt_jax.decoding.scoring import SentenceScore, score_documents
+from dempt_jax.config.schema import BackboneConfig, FileOptions, MeshConfig, Options
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path
 from dempt_jax.formats.common.pieces import Side
@@ -31,11 +23,17 @@ from dempt_jax.reporting import ignore
 from dempt_jax.text.documents import Document, align, require_unicode, sentences_of
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.shots import draw_shots
+from dempt_jax.translation.brief import Brief
 from dempt_jax.translation.document_translator import DocumentTranslator
 from dempt_jax.translation.file_job import FileJob
 from dempt_jax.translation.memory import Memory
 from dempt_jax.translation.pipeline import translate_job, translate_string
 from dempt_jax.translation.records import FlagSummary, Record, translated
+
+if TYPE_CHECKING:  # Only a local model needs JAX, so its modules are imported where they are used.
+    from dempt_jax.artifacts.model import Model
+    from dempt_jax.backends.local.backend import LocalBackend
+    from dempt_jax.decoding.scoring import SentenceScore
 
 Documents = Iterable[Document | list[str] | tuple[str, ...]]
 #: A sentence, the sentences of one document, or several documents.
@@ -47,9 +45,12 @@ Terms = Mapping[str, str] | str | os.PathLike[str]
 
 
 class Translator:
-    """A model with its backbone. Get one from `Translator.load` or `Translator.prompted`."""
+    """A model. Get one from `Translator.load`, `Translator.prompted` or `Translator.endpoint`."""
 
-    def __init__(self, model: Model, files: Sequence[Path] = ()) -> None:
+    _files: Sequence[Path] = ()
+    _style = NO_STYLE
+
+    def __init__(self, model: "Model", files: Sequence[Path] = ()) -> None:
         self._model, self._files = model.merged(), files
 
     @classmethod
@@ -67,6 +68,8 @@ class Translator:
         `float32`, `bfloat16`, `int8`, `int4`, or `auto`: the first on a CPU, else the second.
         `mesh` gives sizes such as `{"tensor": 4}`, for a backbone that one device cannot hold.
         """
+        from dempt_jax.artifacts.folder import load_model
+
         dtype, sizes = _placement(dtype, mesh)
         folder = locate_model(path)
         return cls(load_model(folder, backbone, dtype, sizes), model_files(folder))
@@ -92,7 +95,11 @@ class Translator:
         translations, or `random`. `dtype` and `mesh` are as in `load`. `template` is `plain`,
         `paragraph` (for target context), `chat`, `auto` (`chat` if the backbone has a chat
         template), or a message with `{source}` in it, as a text or a file.
+
+        A later call may name other languages. Its prompt then has no examples.
         """
+        from dempt_jax.artifacts.prompting import prompted_model
+
         options = build(Options, {"context": context, "seed": seed})
         name, languages = os.fspath(backbone), (source_lang, target_lang)
         chosen = draw_shots(examples, shots, seed)
@@ -100,6 +107,28 @@ class Translator:
         return cls(
             prompted_model(name, languages, chosen, options, dtype, sizes, os.fspath(template))
         )
+
+    @staticmethod
+    def endpoint(
+        url: str,
+        model: str,
+        source_lang: str,
+        target_lang: str,
+        *,
+        examples: Iterable[tuple[str, str]] = (),
+        formality: Literal["formal", "informal"] | None = None,
+        instructions: str | None = None,
+    ) -> "Translator":
+        """Asks an OpenAI-compatible server. Its key, if it needs one, is in `DEMPT_ENDPOINT_KEY`.
+
+        Every chat opens with the translated `examples`. The options of a call are `source_lang`,
+        `target_lang`, `context`, `context_sentences`, `batch_size`, `length_margin` and `raw`.
+        """
+        style = build(Style, {"formality": formality, "instructions": instructions})
+        endpoint = Endpoint.checked(
+            url, model, {"source_lang": source_lang, "target_lang": target_lang}
+        )
+        return _EndpointTranslator(replace(endpoint, shots=list(examples)), style)
 
     @overload
     def translate(self, text: str, **options: Any) -> str: ...
@@ -161,7 +190,8 @@ class Translator:
         """
         if not isinstance(sentences, int) or sentences < 1:
             raise DemptError(f"sentences is {sentences!r}; it must be a whole number, at least 1.")
-        Engine(*self._configured(options)).warm_up(sentences)
+        backend = self._backend(options)
+        backend.engine(backend.languages).warm_up(sentences)
 
     def translate_file(
         self,
@@ -187,20 +217,18 @@ class Translator:
         git-ignored files of a folder that are wanted.
         """
         reading = {f.name: options.pop(f.name, None) for f in fields(FileOptions)}
-        model, config = self._configured(options)
         ids = os.fspath(document_ids) if document_ids else None
-        side = replace(_side(model, reading), document_ids=ids, retranslate=retranslate)
         terms = os.fspath(glossary) if isinstance(glossary, str | os.PathLike) else None
         others = [*paths_read(terms, *_names(memory)), *self._files]
         report_file = as_path(report) if report else None
         patterns = [include] if isinstance(include, str) else include
-        job = FileJob.plan(
-            os.fspath(source), as_path(output), side, others, report_file, overwrite, patterns
-        )
-        job.report()
-        translate_job(
-            job, model, config, _glossary(model, glossary), progress, _memory(model, memory)
-        )
+        with self._opened(options) as backend:
+            side = replace(_side(backend, reading), document_ids=ids, retranslate=retranslate)
+            job = FileJob.plan(
+                os.fspath(source), as_path(output), side, others, report_file, overwrite, patterns
+            )
+            job.report()
+            translate_job(job, backend, self._brief(backend, glossary, memory), progress)
 
     def score(
         self,
@@ -209,12 +237,14 @@ class Translator:
         *,
         progress: Callable[[int], None] = ignore,
         **options: Any,
-    ) -> list[SentenceScore]:
+    ) -> list["SentenceScore"]:
         """Returns the log-probability of each target sentence, given its source and context.
 
         `options` are `source_lang`, `target_lang`, `context`, `context_tokens`,
         `context_sentences`, `context_policy`, `lambda_context`, `lambda_source` and `seed`.
         """
+        from dempt_jax.decoding.scoring import score_documents
+
         model = self._model.with_options(build(Options, options))
         sides = _as_documents(source)[0], _as_documents(target)[0]
         sources, targets = align(*sides, "the source", "the target")
@@ -230,47 +260,74 @@ class Translator:
         options: Mapping[str, Any],
     ) -> tuple[Any, list[Record]]:
         """Returns the translation in the form of `text`, and the record of each sentence."""
-        model, config = self._configured(options)
-        translator = DocumentTranslator(
-            model, config, _glossary(model, glossary), progress, memory=_memory(model, memory)
-        )
-        side = _side(model, {"format": format or "text"})
         if format and not isinstance(text, str):
             raise DemptError("format is for a string. Lists already hold sentences.")
         documents, restore = _as_documents(text)
         for sentence in sentences_of(documents):
             require_unicode(sentence)
-        if isinstance(text, str) and (format or is_prose(text, side.lang)):
-            result, records = translate_string(text, side, translator)
-        else:
-            grouped = translator.records(documents)
-            result = restore([*map(translated, documents, grouped)])
-            records = [record for own in grouped for record in own]
+        with self._opened(options) as backend:
+            translator = DocumentTranslator(
+                backend, self._brief(backend, glossary, memory), progress
+            )
+            side = _side(backend, {"format": format or "text"})
+            if isinstance(text, str) and (format or is_prose(text, side.lang)):
+                result, records = translate_string(text, side, translator)
+            else:
+                grouped = translator.records(documents)
+                result = restore([*map(translated, documents, grouped)])
+                records = [record for own in grouped for record in own]
         translator.report()
         summary = FlagSummary()
         summary.add(records)
         summary.warn("`Translator.records` gives each one's flags.")
         return result, records
 
-    def _configured(self, options: Mapping[str, Any]) -> tuple[Model, DecodeConfig]:
+    def _brief(self, backend: ModelBackend, terms: Terms | None, files: Files | None) -> Brief:
+        side = _side(backend, {})
+        if isinstance(terms, Mapping):
+            glossary: Glossary | None = Glossary.of(terms)
+        else:
+            glossary = None if terms is None else read_glossary(os.fspath(terms), side)
+        memory = None if files is None else Memory.open(_names(files), side)
+        return Brief(backend.languages, glossary, memory, self._style)
+
+    @contextlib.contextmanager
+    def _opened(self, options: Mapping[str, Any]) -> Iterator[ModelBackend]:
+        yield self._backend(options)
+
+    def _backend(self, options: Mapping[str, Any]) -> "LocalBackend":
         """Applies the options of `score` to the model, and the others to its search."""
+        from dempt_jax.backends.local.backend import LocalBackend
+
         given = {name: value for name, value in options.items() if value is not None}
         if not isinstance(fast := given.pop("fast", False), bool):
             raise DemptError(f"fast is {fast!r}; it must be True or False.")
         given = (FAST_SEARCH if fast else {}) | given
         general = {f.name: given.pop(f.name) for f in fields(Options) if f.name in given}
-        model = self._model.with_options(build(Options, general))
-        return model, build(DecodeConfig, asdict(model.settings.decode) | given)
+        return LocalBackend(self._model, build(Options, general), given)
 
 
-def _glossary(model: Model, terms: Terms | None) -> Glossary | None:
-    if isinstance(terms, Mapping):
-        return Glossary.of(terms)
-    return None if terms is None else read_glossary(os.fspath(terms), _side(model, {}))
+class _EndpointTranslator(Translator):
+    def __init__(self, endpoint: Endpoint, style: Style) -> None:
+        self._endpoint, self._style = endpoint, style
 
+    def warm_up(self, sentences: int = 1, **options: Any) -> None:
+        """There is nothing to compile."""
 
-def _memory(model: Model, files: Files | None) -> Memory | None:
-    return None if files is None else Memory.open(_names(files), _side(model, {}))
+    def score(self, source: Text, target: Text, **options: Any) -> list["SentenceScore"]:
+        raise DemptError("An endpoint translates, but cannot score. Load a local model.")
+
+    @contextlib.contextmanager
+    def _opened(self, options: Mapping[str, Any]) -> Iterator[ModelBackend]:
+        from dempt_jax.backends.endpoint.backend import EndpointBackend
+
+        first, (source_lang, target_lang) = self._endpoint, self._endpoint.languages
+        given = {name: value for name, value in options.items() if value is not None}
+        given = {"source_lang": source_lang, "target_lang": target_lang} | given
+        endpoint = Endpoint.checked(f"{first.url}/chat/completions", first.model, given)
+        shots = first.shots if endpoint.languages == first.languages else ()
+        with contextlib.closing(EndpointBackend(replace(endpoint, shots=shots))) as backend:
+            yield backend
 
 
 def _names(files: Files | None) -> list[str]:
@@ -283,9 +340,8 @@ def _placement(dtype: str, mesh: Mapping[str, int] | None) -> tuple[str, MeshCon
     return build(BackboneConfig, {"dtype": dtype}).dtype, build(MeshConfig, mesh or {})
 
 
-def _side(model: Model, reading: Mapping[str, Any]) -> Side:
-    languages = model.settings.source_lang, model.settings.target_lang
-    return Side("source", *languages, build(FileOptions, reading))
+def _side(backend: ModelBackend, reading: Mapping[str, Any]) -> Side:
+    return Side("source", *backend.languages, build(FileOptions, reading))
 
 
 def _as_documents(text: Text) -> tuple[list[Document], Callable[[list[Document]], Any]]:

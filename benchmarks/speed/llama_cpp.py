@@ -3,11 +3,10 @@
 import json
 import os
 import shutil
-from pathlib import Path
 
 import gguf
-import safetensors.torch
 
+from benchmarks.speed.gguf_file import write_gguf
 from benchmarks.speed.processes import new_process, run_program
 from benchmarks.speed.workload import GREEDY_OUTPUT, GREEDY_SOURCE, READ_TOKENS, Rounds, Workload
 
@@ -57,32 +56,3 @@ def _rounds(
     yield first
     while True:
         yield measure(best)
-
-
-def write_gguf(backbone: Path, path: Path, kind: gguf.GGMLQuantizationType) -> None:
-    """Converts a Llama folder to a GGUF file that is fit only for timing.
-
-    The file has no tokeniser, and its rotary channels are not reordered as llama.cpp expects.
-    """
-    config = json.loads((backbone / "config.json").read_text())
-    heads = config["num_attention_heads"]
-    writer = gguf.GGUFWriter(path, "llama", use_temp_file=True)
-    writer.add_tokenizer_model("none")
-    writer.add_vocab_size(config["vocab_size"])
-    writer.add_context_length(2048)
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_head_count(heads)
-    writer.add_head_count_kv(config.get("num_key_value_heads", heads))
-    writer.add_layer_norm_rms_eps(config.get("rms_norm_eps", 1e-6))
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for file in sorted(backbone.glob("*.safetensors")):
-        for name, tensor in safetensors.torch.load_file(file).items():
-            own = kind if tensor.ndim == 2 else gguf.GGMLQuantizationType.F32
-            data = gguf.quantize(tensor.float().numpy(), own)
-            writer.add_tensor(names.get_name(name, [".weight"]), data, raw_dtype=own)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()

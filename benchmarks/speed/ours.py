@@ -34,7 +34,9 @@ from dempt_jax.data.examples import Example
 from dempt_jax.data.packing import Rows, Shape
 from dempt_jax.data.shapes import first_fit
 from dempt_jax.decoding.engine import Engine
-from dempt_jax.decoding.scheduler import Request, Scheduler
+from dempt_jax.decoding.intake import Intake, Search
+from dempt_jax.decoding.policies import GrowingTable
+from dempt_jax.decoding.scheduler import Scheduler
 from dempt_jax.decoding.table import token_rules
 from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.llm.linear import project
@@ -181,7 +183,7 @@ def _decoding(model: Model, examples: list[Example], config: DecodeConfig) -> Ro
         for request, (best,) in engine.results():
             place = request.example.document, request.example.sentence
             outputs[place] = best.tokens[: best.length].tolist()
-        shares.append(engine.plain.useful_steps / engine.plain.row_steps)
+        shares.append(engine.first[0].useful_steps / engine.first[0].row_steps)
 
     compiling = _compile_seconds(translate)
     while True:
@@ -219,14 +221,14 @@ def greedy(
     config = replace(
         w.decode, beam=1, batch_size=w.sequences, length_ratio=0, length_margin=GREEDY_OUTPUT
     )
-    requests, tokens = [*map(Request, examples)], []
+    requests, tokens = [*map(Search, examples)], []
     # Only the start token may end a sequence. If one does end early, its idle steps do not count.
     rules = token_rules(model).replace(ends=np.int32([model.tokenizer.bos]))
-    sentences = list(Scheduler(model, config, rules).encode(requests))
+    sentences = list(Intake(model).encode(requests))
 
     def generate() -> None:
-        scheduler = Scheduler(model, config, rules)
-        scheduler.encode = lambda _: iter(sentences)
+        scheduler = Scheduler(model, rules, GrowingTable(model, config))
+        scheduler.intake.encode = lambda _: iter(sentences)
         for request in requests:
             scheduler.submit(request)
         while scheduler.pending:

@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from dempt_jax.models.source import ModelSource, Network, Tree
 from dempt_jax.parallel.transfer import fetch, place
 from dempt_jax.systems import SYSTEMS
 from dempt_jax.systems.interface import Stepper, System
+from dempt_jax.text.languages import Languages, bare_language
 from dempt_jax.text.tokenizer import Tokenizer
 
 
@@ -37,6 +38,8 @@ class Model:
     prompted: bool = False
     #: The adapter as it was before `merged`.
     unmerged: Tree = None
+    #: For an untrained model: turns it to another pair of languages, with the same weights.
+    redirect: Callable[["Model", Languages], "Model"] | None = None
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -80,7 +83,11 @@ class Model:
         has_budget = options.context_tokens or options.context_sentences
         if not options.context and not (has_budget and self.default_context == "none"):
             options = build(Options, asdict(options) | {"context": self.default_context})
-        return replace(self, settings=apply_options(self.settings, options), default_context=None)
+        model, own = self, (self.settings.source_lang, self.settings.target_lang)
+        wanted = options.source_lang or own[0], options.target_lang or own[1]
+        if self.redirect and [*map(bare_language, wanted)] != [*map(bare_language, own)]:
+            model = self.redirect(self, wanted)
+        return replace(model, settings=apply_options(model.settings, options), default_context=None)
 
     def digest(self) -> str:
         """Hashes the trained weights. Every host must call it."""

@@ -1,7 +1,9 @@
 """An untrained backbone, prompted with an instruction and a few translated examples."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,14 +25,25 @@ from dempt_jax.models.llm.source import FrozenLlm
 from dempt_jax.models.seq2seq.pretrained import FAMILIES
 from dempt_jax.models.seq2seq.source import Seq2Seq
 from dempt_jax.models.seq2seq.tags import check_pair
+from dempt_jax.models.source import Tree
 from dempt_jax.parallel.mesh import inference_mesh
 from dempt_jax.systems.cmt_pt import prompting_adapter
 from dempt_jax.systems.rules import resolve_system
+from dempt_jax.text.framing import Framing
 from dempt_jax.text.languages import Languages
 from dempt_jax.text.shots import TextPair, encode_shots
 from dempt_jax.text.templates import task_line
+from dempt_jax.text.tokenizer import Tokens
 
 _LENGTH_RATIO = 2.0  # Used when there are no examples to estimate it from.
+
+
+class _Prompt(NamedTuple):
+    """The instruction with its examples, the cues that follow, and the limit that they suggest."""
+
+    tokens: Tokens
+    framing: Framing
+    length_ratio: float
 
 
 def prompted_model(
@@ -56,48 +69,74 @@ def prompted_model(
     if template == PARAGRAPH and options.context != "target":
         raise DemptError(f"The template {PARAGRAPH} is for target context. Add --context target.")
     template, llm = read_template(template), FrozenLlm(name)
+    prompt = _prompt(llm, template, languages, shots)
+    mesh = inference_mesh(sizes, llm.architecture.dimensions)
+    backbone, identity = llm.load(dtype, mesh)
+
+    @functools.cache
+    def adapter_for(tokens: Tokens) -> Tree:
+        return prompting_adapter(backbone, np.array(tokens))
+
+    def settings_for(languages: Languages, prompt: _Prompt) -> Settings:
+        return Settings(
+            backbone=identity,
+            source_lang=languages[0],
+            target_lang=languages[1],
+            text=TextSettings(DataConfig.max_tokens, prompt.framing),
+            decode=DecodeConfig(length_ratio=prompt.length_ratio),
+            system="cmt_pt",
+            seed=options.seed or 0,
+            context=ContextConfig(target=options.context == "target"),
+            prompt=PromptConfig(len(prompt.tokens), template=template),
+        )
+
+    def redirect(model: Model, languages: Languages) -> Model:
+        """The examples are of the first pair, and so are left out."""
+        other = _prompt(llm, template, languages, ())
+        settings = replace(settings_for(languages, other), context=model.settings.context)
+        return replace(model, settings=settings, adapter=adapter_for(other.tokens), unmerged=None)
+
+    settings, adapter = settings_for(languages, prompt), adapter_for(prompt.tokens)
+    model = Model(settings, llm, backbone, adapter, mesh, prompted=True, redirect=redirect)
+    return replace(model, default_context=options.context)
+
+
+def _prompt(
+    llm: FrozenLlm, template: str, languages: Languages, shots: Sequence[TextPair]
+) -> _Prompt:
     framing = llm.prompt_framing(template, languages)
     pairs = encode_shots(shots, llm.tokenizer, framing)
     instruction = framing.opening or task_line(llm.tokenizer, [languages])
     tokens = sum((framing.pair(*pair) for pair in pairs), instruction)
     source, target = (sum(len(pair[side]) for pair in pairs) for side in (0, 1))
-
-    mesh = inference_mesh(sizes, llm.architecture.dimensions)
-    backbone, identity = llm.load(dtype, mesh)
-    settings = Settings(
-        backbone=identity,
-        source_lang=languages[0],
-        target_lang=languages[1],
-        text=TextSettings(DataConfig.max_tokens, framing),
-        decode=DecodeConfig(length_ratio=1.5 * target / source if pairs else _LENGTH_RATIO),
-        system="cmt_pt",
-        seed=options.seed or 0,
-        context=ContextConfig(target=options.context == "target"),
-        prompt=PromptConfig(len(tokens), template=template),
-    )
-    adapter = prompting_adapter(backbone, np.array(tokens))
-    return Model(
-        settings, llm, backbone, adapter, mesh, default_context=options.context, prompted=True
-    )
+    return _Prompt(tokens, framing, 1.5 * target / source if pairs else _LENGTH_RATIO)
 
 
 def _untrained_translator(name: str, languages: Languages, dtype: str, sizes: MeshConfig) -> Model:
     source = Seq2Seq.named(name)
-    assert source.snapshot
-    check_pair(source.snapshot.folder, languages)
     config = resolve_system(source.architecture.fit(Config(system="transformer")))
-    framing = source.framing(config, languages, several_targets=False)
-    mesh = inference_mesh(sizes, source.architecture.dimensions)
+
+    def text_for(languages: Languages) -> TextSettings:
+        assert source.snapshot
+        check_pair(source.snapshot.folder, languages)
+        framing = source.framing(config, languages, several_targets=False)
+        return TextSettings(config.data.max_tokens, framing)
+
+    def redirect(model: Model, languages: Languages) -> Model:
+        turned = replace(model.settings, source_lang=languages[0], target_lang=languages[1])
+        return replace(model, settings=replace(turned, text=text_for(languages)))
+
+    text, mesh = text_for(languages), inference_mesh(sizes, source.architecture.dimensions)
     network, identity = source.load(dtype, mesh)
     settings = Settings(
         backbone=identity,
         source_lang=languages[0],
         target_lang=languages[1],
-        text=TextSettings(config.data.max_tokens, framing),
+        text=text,
         decode=DecodeConfig(length_ratio=_LENGTH_RATIO),
         system=config.system,
         context=config.context,
         transformer=config.transformer,
     )
-    model = Model(settings, source, network, None, mesh)
+    model = Model(settings, source, network, None, mesh, redirect=redirect)
     return replace(model, adapter=model.place(source.start(config, [languages], []).adapter))

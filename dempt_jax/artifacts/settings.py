@@ -31,7 +31,7 @@ class TextSettings:
 
 
 @dataclass(frozen=True)
-class Pair:
+class PairSettings:
     """The settings that differ between the language pairs of a model."""
 
     source_lang: str
@@ -49,11 +49,13 @@ class Settings(SystemConfig):
     target_lang: str
     text: TextSettings
     decode: DecodeConfig
-    other_pairs: tuple[Pair, ...] = ()
+    other_pairs: tuple[PairSettings, ...] = ()
 
     @property
-    def pairs(self) -> tuple[Pair, ...]:
-        own = Pair(self.source_lang, self.target_lang, self.text.framing, self.decode.length_ratio)
+    def pairs(self) -> tuple[PairSettings, ...]:
+        own = PairSettings(
+            self.source_lang, self.target_lang, self.text.framing, self.decode.length_ratio
+        )
         return own, *self.other_pairs
 
     def for_languages(self, source: str | None, target: str | None) -> "Settings":

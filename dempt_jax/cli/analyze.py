@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from dempt_jax.cli.command import Parser, in_job, split_list, write_output
@@ -40,13 +39,15 @@ def main(parser: Parser, arguments: list[str]) -> None:
     metric = make_metric("bleu", choice.side.target_lang) if flags.bleu else None
 
     with in_job() as leader, choice.open() as model:
+        from dempt_jax.backends.local.backend import LocalBackend
         from dempt_jax.evaluation.analyses import Analyses
+        from dempt_jax.translation.brief import Brief
         from dempt_jax.translation.document_translator import DocumentTranslator
 
         def bleu(variant: Any, progress: Advance) -> float:
             assert metric
-            search = replace(variant.settings.decode, raw=True)
-            translator = DocumentTranslator(variant, search, progress=progress)
+            backend = LocalBackend(variant, search={"raw": True})
+            translator = DocumentTranslator(backend, Brief(backend.languages), progress)
             return corpus_score(metric, translator.translate(sources), targets)
 
         sizes = [*map(int, split_list(flags.windows))]

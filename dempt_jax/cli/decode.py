@@ -1,12 +1,12 @@
 """Translate a corpus, a document, a catalogue or a folder. The same command again resumes."""
 
 import os
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
-from dempt_jax.cli.command import SEVERAL, ExitStatus, Parser, add_field_flags, in_job
+from dempt_jax.cli.backend_flags import add_backend_flags, choose_backend, style_of
+from dempt_jax.cli.command import SEVERAL, ExitStatus, Parser, add_field_flags
 from dempt_jax.cli.file_flags import add_file_flags
-from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
 from dempt_jax.cli.search_flags import add_resource_flags, add_search_flags, search_overrides
 from dempt_jax.config.parsing import build
 from dempt_jax.config.schema import MBR_SAMPLES, MBR_TEMPERATURE, DecodeConfig
@@ -17,8 +17,10 @@ from dempt_jax.formats.glossary_file import read_glossary
 from dempt_jax.formats.input_file import paths_read
 from dempt_jax.parallel.startup import read_job
 from dempt_jax.reporting import progress_bar
+from dempt_jax.translation.brief import Brief
 from dempt_jax.translation.file_job import FileJob
 from dempt_jax.translation.memory import Memory
+from dempt_jax.translation.pipeline import translate_job
 
 #: The exit status of `--strict`.
 FLAGGED = 3
@@ -39,7 +41,7 @@ _CANDIDATES = {
 
 
 def main(parser: Parser, arguments: list[str]) -> None:
-    add_model_flags(parser)
+    add_backend_flags(parser)
     meaning = "or a folder (default: standard input)"
     parser.add_argument("--input", default=STANDARD_INPUT, metavar="FILE", help=meaning)
     parser.add_argument("--output", type=_output, metavar="FILE", help="default: standard output")
@@ -66,7 +68,9 @@ def main(parser: Parser, arguments: list[str]) -> None:
         raise DemptError("The candidates of --nbest go into a report. Name a file in --report.")
     if flags.input == STANDARD_INPUT and read_job(os.environ):
         raise DemptError("Several processes cannot share standard input. Name a file in --input.")
-    choice = ModelChoice(flags, flags.model)
+    if flags.endpoint and read_job(os.environ):
+        raise DemptError("A job with an --endpoint is one process. Raise --batch-size instead.")
+    choice = choose_backend(flags, overrides)
     glossary = read_glossary(flags.glossary, choice.side) if flags.glossary else None
     other_inputs = [*paths_read(flags.glossary, *(flags.memory or ())), *choice.inputs()]
     side = replace(choice.side, retranslate=flags.retranslate)
@@ -75,13 +79,11 @@ def main(parser: Parser, arguments: list[str]) -> None:
     )
     memory = Memory.open(flags.memory, choice.side) if flags.memory else None
 
-    with in_job(), choice.open() as model:
-        from dempt_jax.translation.pipeline import translate_job
-
+    with choice.open_backend() as backend:
         job.report()
-        config = build(DecodeConfig, asdict(model.settings.decode) | overrides)
+        brief = Brief(backend.languages, glossary, memory, style_of(flags))
         with progress_bar("Translating", job.sentences) as bar:
-            flagged = translate_job(job, model, config, glossary, bar, memory)
+            flagged = translate_job(job, backend, brief, bar)
     if flags.strict and flagged:
         raise ExitStatus(FLAGGED)
 

@@ -17,7 +17,7 @@ from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.corpus import read_parallel
 from dempt_jax.formats.input_file import paths_read
 from dempt_jax.text.documents import sentences_of
-from dempt_jax.text.shots import draw_shots
+from dempt_jax.text.shots import TextPair, draw_shots
 
 if TYPE_CHECKING:
     from dempt_jax.artifacts.model import Model
@@ -67,6 +67,18 @@ def add_model_flags(parser: argparse.ArgumentParser, several: bool = False) -> N
     prompting.add_argument("--template", metavar="NAME", help=meaning)
 
 
+def read_shots(flags: argparse.Namespace, side: Side) -> list[TextPair]:
+    """Draws the prompt's translated examples from the files in `--examples`."""
+    files, pairs = flags.examples or [], list[TextPair]()
+    if len(files) > 2:
+        raise DemptError("--examples takes a source and a target, or one file with both.")
+    if files:  # The flags for reading files describe the input, not these.
+        side = replace(side, options=FileOptions(), document_ids=None)
+        sides = read_parallel(files[0], files[1] if len(files) > 1 else None, side)
+        pairs = list(zip(*map(sentences_of, sides), strict=True))
+    return draw_shots(pairs, flags.shots, from_flags(Options, flags).seed or 0)
+
+
 class ModelChoice:
     """A model that the flags name. The flags are checked at once; the weights load in `open`."""
 
@@ -76,10 +88,8 @@ class ModelChoice:
         With `several`, flags that name no language choose all of the model's pairs.
         """
         self._flags, self._model, self.name = flags, model, model or flags.backbone
-        self._options = options = from_flags(Options, flags)
+        options = from_flags(Options, flags)
         self._mesh = from_flags(MeshConfig, flags, "mesh.")
-        if len(flags.examples or ()) > 2:
-            raise DemptError("--examples takes a source and a target, or one file with both.")
         languages = flags.source_lang, flags.target_lang
         pairs = [languages]
         if model:
@@ -100,6 +110,11 @@ class ModelChoice:
         #: How to read input files, with the languages of each chosen pair, and of the first.
         self.sides = [file_side(flags, *pair) for pair in pairs]
         self.side = self.sides[0]
+        self._shots = [] if model else read_shots(flags, self.side)
+        #: The options for the first pair.
+        self.options = replace(
+            options, source_lang=self.side.source_lang, target_lang=self.side.target_lang
+        )
 
     def inputs(self) -> list[Path]:
         """Lists the files that the model is made from, which no output may replace."""
@@ -113,44 +128,36 @@ class ModelChoice:
     @contextlib.contextmanager
     def open(self) -> Iterator["Model"]:
         """Loads the model, and turns an out-of-memory error into advice. Use it within `in_job`."""
-        with self.open_pairs() as (model,):
-            yield model
+        with self.open_for_all_pairs() as model:
+            yield model.with_options(self.options)
 
     @contextlib.contextmanager
-    def open_pairs(self) -> Iterator[list["Model"]]:
-        """Does as `open` for each of the `sides`. The models share their weights."""
+    def open_for_all_pairs(self) -> Iterator["Model"]:
+        """Does as `open`, but leaves it to the caller to apply the `options`."""
         from dempt_jax.parallel import devices, hosts
 
         with devices.explain_out_of_memory(_MEMORY_ADVICE):
             with hosts.failing_together():
                 model = (self._load(self._model) if self._model else self._prompt()).merged()
-            yield [model.with_options(self._options_for(side)) for side in self.sides]
-
-    def _options_for(self, side: Side) -> Options:
-        return replace(self._options, source_lang=side.source_lang, target_lang=side.target_lang)
+            yield model
 
     def _load(self, name: str) -> "Model":
         from dempt_jax.artifacts.folder import load_model
         from dempt_jax.artifacts.options import apply_options
 
         # This refuses bad options before the weights load.
-        apply_options(self._settings, self._options_for(self.side))
+        apply_options(self._settings, self.options)
         return load_model(locate_model(name), self._flags.backbone, self._flags.dtype, self._mesh)
 
     def _prompt(self) -> "Model":
         from dempt_jax.artifacts.prompting import prompted_model
 
-        flags, seed = self._flags, self._options.seed or 0
-        sources, targets = [], []
-        if flags.examples:  # The flags for reading files describe the input, not these.
-            side = replace(self.side, options=FileOptions(), document_ids=None)
-            target = flags.examples[1] if len(flags.examples) > 1 else None
-            sources, targets = map(sentences_of, read_parallel(flags.examples[0], target, side))
+        flags = self._flags
         return prompted_model(
             flags.backbone,
             (flags.source_lang, flags.target_lang),
-            draw_shots(zip(sources, targets, strict=True), flags.shots, seed),
-            replace(self._options, context=self._options.context or "none"),
+            self._shots,
+            replace(self.options, context=self.options.context or "none"),
             dtype=flags.dtype,
             sizes=self._mesh,
             template=flags.template or "plain",

@@ -5,14 +5,11 @@ import contextlib
 import importlib.util
 import os
 import socket
-from dataclasses import asdict
 from pathlib import Path
 
+from dempt_jax.cli.backend_flags import add_backend_flags, choose_backend, style_of
 from dempt_jax.cli.command import SEVERAL, Parser, add_field_flags, from_flags
-from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
 from dempt_jax.cli.search_flags import add_resource_flags, add_search_flags, search_overrides
-from dempt_jax.config.parsing import build
-from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path, in_bucket
 from dempt_jax.formats.glossary_file import read_glossary
@@ -29,8 +26,6 @@ _LIMITS = {
     "max_queue": ("N", "the most requests under way (default: {default})"),
 }
 _MODULES = "fastapi", "fastapi_offline", "prometheus_client", "python_multipart", "uvicorn"
-#: The server always protects and checks, and searches candidates only when it is asked to.
-_FIXED = dict.fromkeys(["raw", "nbest", "samples", "temperature", "mbr"])
 
 
 def main(parser: Parser, arguments: list[str]) -> None:
@@ -43,7 +38,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
         raise DemptError("serve needs its extra. Use `./run serve`, or `pip install '.[serve]'`.")
     if in_bucket(flags.store):
         raise DemptError("--store must be a local file.")
-    choice = ModelChoice(flags, flags.model, several=True)
+    choice = choose_backend(flags, overrides, several=True)
     glossaries = [
         read_glossary(flags.glossary, s) if flags.glossary else None for s in choice.sides
     ]
@@ -57,23 +52,23 @@ def main(parser: Parser, arguments: list[str]) -> None:
     with (
         _listen(flags, access) as listening,
         contextlib.closing(Store(path)) as store,
-        choice.open_pairs() as models,
+        choice.open_backend(for_server=True) as backend,
     ):
-        from dempt_jax.decoding.warm import WarmEngine
         from dempt_jax.server.running import Listener
-        from dempt_jax.server.service import Pair
-        from dempt_jax.server.sharing import SharedEngine
+        from dempt_jax.server.service import Direction
+        from dempt_jax.server.sharing import SharedBackend
 
-        pairs = []
-        for model, glossary, memory in zip(models, glossaries, memories, strict=True):
-            settings = model.settings
-            if settings.context.origin == "random":
-                raise DemptError("Random context is for experiments. Give --context source.")
-            config = build(DecodeConfig, asdict(settings.decode) | overrides | _FIXED)
-            live = Corrections(store, (settings.source_lang, settings.target_lang))
-            shared = SharedEngine(WarmEngine(model, config))
-            pairs.append(Pair(shared, glossary, live if is_live else memory, flags.encoding))
-        listener = Listener(pairs, store, access, limits)
+        if backend.abilities.context == "random":
+            raise DemptError("Random context is for experiments. Give --context source.")
+        shared, style, directions = SharedBackend(backend), style_of(flags), []
+        for side, glossary, memory in zip(choice.sides, glossaries, memories, strict=True):
+            assert side.source_lang and side.target_lang
+            languages = side.source_lang, side.target_lang
+            matcher = Corrections(store, languages) if is_live else memory
+            directions.append(
+                Direction(shared, languages, glossary, matcher, flags.encoding, style)
+            )
+        listener = Listener(directions, store, access, limits)
         host, port = listening.getsockname()[:2]
         host = f"[{host}]" if ":" in host else host
         log.info(f"Listening at http://{host}:{port}/, with reviews in {path}. Warming up ...")
@@ -81,7 +76,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
 
 
 def _add_flags(parser: Parser) -> None:
-    add_model_flags(parser)
+    add_backend_flags(parser)
     add_resource_flags(parser)
     meaning = "of uploads whose request names none (default: UTF-8)"
     parser.add_argument("--encoding", metavar="NAME", help=meaning)

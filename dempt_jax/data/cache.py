@@ -28,7 +28,7 @@ Arrays = Mapping[str, np.ndarray]
 def cached(kind: str, key: Any, make: Callable[[], Iterable[Arrays]]) -> Arrays:
     """Returns the cached arrays for `key`, computing them with `make` if they are missing.
 
-    `make` yields named pieces, and those of one name are concatenated. The `repr` of `key` must
+    `make` yields named chunks, and those of one name are concatenated. The `repr` of `key` must
     cover all that they depend on. If several processes ask at once, only one does the work.
     """
     name = f"{kind}-{hashlib.sha256(repr((_VERSION, key)).encode()).hexdigest()[:32]}"
@@ -45,12 +45,12 @@ def cached(kind: str, key: Any, make: Callable[[], Iterable[Arrays]]) -> Arrays:
         return _read(folder)
 
 
-def _write(folder: Path, pieces: Iterable[Arrays]) -> None:
+def _write(folder: Path, chunks: Iterable[Arrays]) -> None:
     index: dict[str, tuple[str, list[int]]] = {}
     files: dict[str, IO[bytes]] = {}
     with contextlib.ExitStack() as stack:
-        for piece in pieces:
-            for name, array in piece.items():
+        for chunk in chunks:
+            for name, array in chunk.items():
                 if name not in files:
                     files[name] = stack.enter_context((folder / name).open("wb"))
                     index[name] = array.dtype.str, [0, *array.shape[1:]]

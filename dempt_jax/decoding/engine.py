@@ -1,92 +1,134 @@
 """The engine takes sentences at any time, searches many at once, and returns each as it ends."""
 
-import abc
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from dempt_jax.artifacts.model import Model
 from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.data.examples import Example
-from dempt_jax.decoding.scheduler import Finished, Request, Scheduler
+from dempt_jax.decoding.intake import Search
+from dempt_jax.decoding.policies import Policy, growing_tables
+from dempt_jax.decoding.prefix_cache import PrefixCache
+from dempt_jax.decoding.scheduler import Finished, Scheduler
 from dempt_jax.decoding.table import token_rules
-from dempt_jax.decoding.terms import Term
-
-#: The least beam of a second search, among whose hypotheses the checks choose.
-_RETRY_BEAM = 4
+from dempt_jax.decoding.terms import TokenTerm
+from dempt_jax.models.kernels.native.packed import with_wide_inputs
 
 
-class Searcher(abc.ABC):
-    """What an engine's clients see of it: they submit examples, and step until those end."""
+class _Placement(NamedTuple):
+    """The scheduler that has a search, the wider ones left for it, and the step when it came."""
 
-    model: Model
-    config: DecodeConfig
+    scheduler: Scheduler
+    wider: Sequence[Scheduler]
+    since: int
+
+
+class Engine:
+    """Searches the examples that are submitted to it. One thread must make all the calls.
+
+    Forcing terms slows each step, so second searches have tables of their own. A search that
+    outgrows its table starts again in a wider one. No translation depends on the `policy`, or on
+    which other sentences are running. On a mesh that spans several hosts, they must all make the
+    same calls.
+    """
+
+    def __init__(self, model: Model, config: DecodeConfig, policy: Policy = growing_tables) -> None:
+        self.model, self.config = model, config
+        if config.int8_inputs is False:
+            network, adapter = with_wide_inputs((model.network, model.adapter))
+            model = replace(model, network=network, adapter=adapter)
+        self._layout = layout = policy(model, config)
+        rules, prefixes = token_rules(model), PrefixCache.suited_to(model)
+        self.first = [Scheduler(model, rules, table, prefixes) for table in layout.first]
+        self.second = [Scheduler(model, rules, table, prefixes) for table in layout.second]
+        self._placements: dict[Search, _Placement] = {}
+        self._steps = 0
 
     @property
-    @abc.abstractmethod
     def pending(self) -> int:
-        """The number of requests that `step` has not yet returned."""
+        """The number of searches that `step` has not yet returned."""
+        return len(self._placements)
 
-    @abc.abstractmethod
-    def submit(self, example: Example, terms: Sequence[Term] = (), again: bool = False) -> Request:
-        """Queues an example. `step` later returns this request with its best hypotheses.
+    @property
+    def rows(self) -> int:
+        """The most first searches that run at one time."""
+        return self.first[0].policy.bounds.most_rows
+
+    @property
+    def free_rows(self) -> int:
+        return self.rows - self.first[0].pending
+
+    def submit(
+        self, example: Example, terms: Sequence[TokenTerm] = (), again: bool = False
+    ) -> Search:
+        """Queues an example. `step` later returns this search with its best hypotheses.
 
         `again` asks for the second search, as `terms` do.
         """
+        short = [term for term in terms if term.length <= self._layout.longest_term]
+        search = Search(example, short[: self._layout.most_terms])
+        self._place(search, self.second if terms or again else self.first)
+        return search
 
-    @abc.abstractmethod
+    def cancel(self, searches: Collection[Search]) -> None:
+        """Withdraws those of the searches that are pending."""
+        owners = {s: self._placements.pop(s).scheduler for s in searches if s in self._placements}
+        for scheduler in dict.fromkeys(owners.values()):
+            scheduler.cancel({search for search, owner in owners.items() if owner is scheduler})
+
     def step(self) -> list[Finished]:
-        """Searches for a while, and returns the requests that have ended, if any."""
+        """Runs one table for a while, and returns the searches that have ended, if any."""
+        if not self.pending:
+            return []
+        self._steps += 1
+        scheduler = self._next_to_run()
+        finished = scheduler.step()
+        for search, _ in finished:
+            del self._placements[search]
+        for search in scheduler.outgrown():
+            if wider := self._placements[search].wider:
+                self.cancel([search])
+                self._place(search, wider)
+        return finished
 
     def results(self) -> Iterator[Finished]:
         """Steps until nothing is pending. The caller may submit more between results."""
         while self.pending:
             yield from self.step()
 
+    def warm_up(self, sentences: int = 1, tokens: int = 128) -> None:
+        """Compiles ahead of time. Call it before the first `submit`.
 
-class Engine(Searcher):
-    """Searches the examples that are submitted to it. One thread must make all the calls.
-
-    A translation does not depend on which other sentences are running. On a mesh that spans
-    several hosts, they must all make the same calls.
-    """
-
-    def __init__(self, model: Model, config: DecodeConfig) -> None:
-        self.model, self.config, rules = model, config.resolved(), token_rules(model)
-        self.plain = Scheduler(model, self.config, rules)
-        # Forcing terms slows each step, so second searches get a table of their own.
-        self.guided = Scheduler(model, second_search(config), rules, guided=True)
-
-    @property
-    def pending(self) -> int:
-        return self.plain.pending + self.guided.pending
-
-    def submit(self, example: Example, terms: Sequence[Term] = (), again: bool = False) -> Request:
-        request = Request(example, terms)
-        (self.guided if terms or again else self.plain).submit(request)
-        return request
-
-    def step(self) -> list[Finished]:
-        """Fills the free rows, and searches until sentences end or the table has to grow."""
-        # Second searches wait only until they fill a table, as their documents wait for them.
-        if self.guided.pending > min(self.plain.pending, self.plain.rows):
-            return self.guided.step()
-        return self.plain.step() if self.plain.pending else []
-
-    def warm_up(self, sentences: int, tokens: int = 128) -> None:
-        """Compiles ahead of time for up to `sentences` at once, each with up to `tokens` in S.
-
-        Call it before the first `submit`. What it compiles also serves later engines of the same
-        model and config. Long or many terms, an unusually long search, and an input large enough to
-        repay a row shape of its own still compile when they come.
+        Fixed tables compile all that they can need. Growing ones compile for up to `sentences` at
+        once, each with up to `tokens` in S. Long or many terms, an unusually long search, and an
+        input large enough to repay a row shape of its own then still compile when they come. The
+        programs also serve later engines of the same model and config.
         """
-        self.plain.compile(sentences, tokens)
-        if self.config.retries:
-            self.guided.compile(sentences, tokens)
+        for scheduler in (*self.first, *(self.second if self.config.retries else ())):
+            scheduler.warm_up(sentences, tokens)
 
+    def _place(self, search: Search, schedulers: Sequence[Scheduler]) -> None:
+        """Gives the search to the narrowest of the schedulers that it fits, or to the widest."""
+        scheduler, *wider = schedulers
+        while wider and not scheduler.policy.fits(search.example):
+            scheduler, *wider = wider
+        scheduler.submit(search)
+        self._placements[search] = _Placement(scheduler, wider, self._steps)
 
-def second_search(config: DecodeConfig) -> DecodeConfig:
-    """Returns the settings for a sentence that failed a check, or that must have certain terms."""
-    beam = max(config.beam, _RETRY_BEAM) if config.retries else config.resolved().beam
-    kept = beam if config.retries else config.candidates
-    # Pruning would drop the very hypotheses that write an unlikely term.
-    return replace(config, beam=beam, prune=None, nbest=kept, samples=None, temperature=None)
+    def _next_to_run(self) -> Scheduler:
+        """Takes the fullest table, as that wastes least, but lets no other wait too long."""
+
+        def load(scheduler: Scheduler) -> int:
+            """Counts first searches only up to their rows, so that a long queue starves nobody."""
+            is_first = scheduler is self.first[0]
+            return min(scheduler.pending, self.rows) if is_first else scheduler.pending
+
+        fullest = max((*self.first, *self.second), key=load)
+        if self._steps % 2:
+            for scheduler, _, since in self._placements.values():  # The oldest comes first.
+                if self._steps - since <= self._layout.patience:
+                    break
+                if scheduler is not fullest:
+                    return scheduler
+        return fullest

@@ -31,6 +31,11 @@ def _call(method: Callable[..., Tree], owner: object, *arguments: Tree) -> Tree:
     return method(owner, *arguments)
 
 
+def run(model: Model, method: Callable[..., Tree], owner: object, *arguments: Tree) -> Tree:
+    """Calls the compiled `method(owner, network, adapter, *arguments)`."""
+    return _call(method, owner, model.network, model.adapter, *arguments)
+
+
 def run_batches(
     model: Model,
     method: Callable[..., Tree],
@@ -58,7 +63,7 @@ def run_batches(
         trim = first_fit(needed, trims)
         batch = place_rows(model.mesh, members, trim, count)
         places = [(r, place) for r, row in enumerate(members) for place in placements(row)]
-        yield _call(method, owner, model.network, model.adapter, batch), trim, places
+        yield run(model, method, owner, batch), trim, places
 
 
 def usual_shapes(model: Model) -> list[Shape]:
@@ -73,7 +78,7 @@ def run_empty_batches(
     """Compiles `method` for each of these shapes, as `run_batches` would call it."""
     for shape in shapes:
         batch = place_rows(model.mesh, [], shape, _rows_in_a_batch(model, shapes[-1]))
-        yield _call(method, owner, model.network, model.adapter, batch)
+        yield run(model, method, owner, batch)
 
 
 def _rows_in_a_batch(model: Model, shape: Shape) -> int:

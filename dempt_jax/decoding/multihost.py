@@ -10,26 +10,27 @@ import jax
 from jax.sharding import Mesh
 
 from dempt_jax.parallel import hosts
-from dempt_jax.reporting import Advance, log, scaled
+from dempt_jax.reporting import log
 from dempt_jax.text.documents import Document
 
 
-class HostShare:
-    """This host's part of the `wanted` documents. Their numbers are in `own`.
+class JaxHosts:
+    """JAX's processes. If one mesh spans them, they run in step and each has all the documents."""
 
-    It has them all if it is alone, or if one mesh spans the hosts, which then run in step.
-    """
+    def __init__(self, mesh: Mesh) -> None:
+        self.count, self.is_leader = jax.process_count(), hosts.is_leader()
+        self._shared = self.count > 1 and not mesh.is_multi_process
 
-    def __init__(self, mesh: Mesh, documents: Sequence[Document], wanted: Sequence[int]) -> None:
-        self._shared = jax.process_count() > 1 and not mesh.is_multi_process
-        self.own, self._sizes = set(wanted), {d: len(documents[d]) for d in wanted}
-        if self._shared:
-            owners = assign([documents[d] for d in wanted], jax.process_count())
-            self.own = {d for d, n in zip(wanted, owners, strict=True) if n == jax.process_index()}
+    def from_leader(self, value: Any) -> Any:
+        """Returns the value that the first process has. It must suit JSON."""
+        return hosts.gather(value)[0]
 
-    def scaled(self, progress: Advance) -> Advance:
-        """Estimates overall progress by scaling this host's."""
-        return scaled(progress, sum(self._sizes.values()), sum(self._sizes[d] for d in self.own))
+    def share(self, documents: Sequence[Document], wanted: Sequence[int]) -> set[int]:
+        """Returns the numbers of the `wanted` documents that this host works on."""
+        if not self._shared:
+            return set(wanted)
+        owners = assign([documents[d] for d in wanted], self.count)
+        return {d for d, host in zip(wanted, owners, strict=True) if host == jax.process_index()}
 
     def gather(self, results: Iterator[Any]) -> Iterator[Any]:
         """Yields this host's `results` as they come, and then the others'. They must suit JSON.

@@ -8,10 +8,10 @@ from typing import Any
 from dempt_jax.artifacts.model import Model
 from dempt_jax.data.examples import Example
 from dempt_jax.decoding.forward import run_batches
-from dempt_jax.decoding.multihost import HostShare
+from dempt_jax.decoding.multihost import JaxHosts
 from dempt_jax.errors import DemptError
 from dempt_jax.parallel.transfer import fetch
-from dempt_jax.reporting import Advance, ignore
+from dempt_jax.reporting import Advance, ignore, scaled
 from dempt_jax.text.documents import Document, clean, locate
 
 #: Tokens in the longest sentence that can be scored. Attention's memory grows with its square.
@@ -44,14 +44,16 @@ def score_documents(
     progress: Advance = ignore,
 ) -> list[SentenceScore]:
     """Scores each sentence of aligned documents, in order. Every host must call it."""
-    share = HostShare(model.mesh, sources, range(len(sources)))
+    hosts = JaxHosts(model.mesh)
+    share = hosts.share(sources, range(len(sources)))
+    progress = scaled(progress, sum(map(len, sources)), sum(len(sources[d]) for d in share))
 
     def own() -> Iterator[tuple[Any, ...]]:
-        examples = checked_examples(model, sources, targets, share.own)
-        yield from map(astuple, score_examples(model, examples, share.scaled(progress)))
+        examples = checked_examples(model, sources, targets, share)
+        yield from map(astuple, score_examples(model, examples, progress))
 
     # JSON turns tuples into lists.
-    records = ([tuple(x) if isinstance(x, list) else x for x in r] for r in share.gather(own()))
+    records = ([tuple(x) if isinstance(x, list) else x for x in r] for r in hosts.gather(own()))
     return list(itertools.starmap(SentenceScore, sorted(records)))
 
 

@@ -26,7 +26,7 @@ _ACCELERATOR_IDLE_SHARE = 1 / 8
 
 
 @dataclass(frozen=True)
-class Sizing:
+class Bounds:
     """The bounds within which a table grows and shrinks."""
 
     fewest_rows: int
@@ -38,7 +38,7 @@ class Sizing:
     idle_share: float
 
     @classmethod
-    def suited_to(cls, model: Model, config: DecodeConfig, examples: Sequence[Example]) -> "Sizing":
+    def suited_to(cls, model: Model, config: DecodeConfig, examples: Sequence[Example]) -> "Bounds":
         """Takes the `examples` as typical of all that will come."""
         lengths = [(e.context_length, len(e.source)) for e in examples]
         context, source = np.percentile(lengths, 90, axis=0).astype(int).tolist()

@@ -29,7 +29,7 @@ _MARGIN = 3
 _ANY = 127
 
 
-class Term(NamedTuple):
+class TokenTerm(NamedTuple):
     """A term that must be written so many `times`. `initial` spells it at a sentence's start."""
 
     tokens: tuple[int, ...]
@@ -61,7 +61,7 @@ class TermGuide(Guide):
     @classmethod
     def of(
         cls,
-        terms: Sequence[Term],
+        terms: Sequence[TokenTerm],
         letters: Int[np.ndarray, " vocab"],
         beam: int,
         count: int,

@@ -14,7 +14,7 @@ from dempt_jax.data.corpora import read_corpora
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.consistency import LTCR_VERSION
 from dempt_jax.experiments.backbones import changed_digest
-from dempt_jax.experiments.grid import PROMPTING, Cell, Keys
+from dempt_jax.experiments.grid import ENDPOINT, ENDPOINT_OPTIONS, PROMPTING, Cell, Keys
 from dempt_jax.experiments.steps import Step, folder_for
 from dempt_jax.files import as_path, explain_errors
 from dempt_jax.systems.rules import resolve_for_training
@@ -54,7 +54,12 @@ class Commands:
     def config(self, keys: Keys) -> Config:
         """Returns the training config for a cell's keys, after checking all of them."""
         options = _run_options(keys)
-        if unknown := options.keys() - _RUN - _SEARCH:
+        if (
+            unknown := options.keys()
+            - _RUN
+            - _SEARCH
+            - {*(ENDPOINT_OPTIONS if ENDPOINT in keys else ())}
+        ):
             known = ", ".join(sorted(_RUN | _SEARCH))
             raise DemptError(f"Unknown key run.{min(unknown)}. After run. comes one of: {known}.")
         for section in (Options, DecodeConfig):
@@ -105,6 +110,14 @@ class Commands:
         identity += filter(None, [changed_digest(self.workdir, config.backbone.name)])
         flags += ["--examples", *map(str, examples)] if examples else []
         return ModelSpec(flags, identity, options | _run_options(cell.keys))
+
+    def remote(self, cell: Cell, examples: tuple[Path, Path] | None) -> ModelSpec:
+        """Describes the cell's endpoint. Its address is no part of its identity."""
+        given = _run_options(cell.keys) | {"seed": cell.seed}
+        options = {key: value for key, value in given.items() if key in ENDPOINT_OPTIONS}
+        flags = [f"--endpoint={options.pop('endpoint')}"]
+        flags += ["--examples", *map(str, examples)] if examples else []
+        return ModelSpec(flags, ["endpoint", *map(digest, examples or ())], options)
 
     def run_model(self, cell: Cell, model: ModelSpec, command: str, **flags: Any) -> Step:
         """Returns a step that runs `command` on the model, with the cell's pair and options."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from dempt_jax.backends.endpoint import settings as endpoint_settings
 from dempt_jax.config.loading import run_file
 from dempt_jax.config.parsing import flatten
 from dempt_jax.config.presets import PRESETS
@@ -18,10 +19,17 @@ from dempt_jax.formats.input_file import split_name
 Keys = Mapping[str, Any]
 #: The value of `system` that prompts the untrained backbone.
 PROMPTING = "prompting"
+#: The key that makes a system of an OpenAI-compatible server.
+ENDPOINT = "run.endpoint"
+#: The `run.*` keys that it takes. Others that all systems share do not reach it.
+ENDPOINT_OPTIONS = (
+    *("endpoint", "endpoint_model", "formality", "instructions", "shots", "glossary"),
+    *endpoint_settings.OPTIONS,
+)
 
 
 @dataclass(frozen=True)
-class Pair:
+class PairCorpus:
     """A language pair and its corpus."""
 
     name: str
@@ -41,7 +49,7 @@ class Pair:
 class Cell:
     """One system on one language pair, at one point of the sweep and with one seed."""
 
-    pair: Pair
+    pair: PairCorpus
     system: str
     point: Keys
     seed: int
@@ -54,12 +62,17 @@ class Cell:
     def trained(self) -> bool:
         return self.keys.get("system") != PROMPTING
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether an endpoint translates. It cannot score, so it has no further tests."""
+        return ENDPOINT in self.keys
+
 
 @dataclass(frozen=True)
 class Grid:
     """The keys of an experiment file, with their defaults."""
 
-    pairs: Sequence[Pair]
+    pairs: Sequence[PairCorpus]
     systems: Mapping[str, Keys]
     title: str = ""
     base: str = "base"
@@ -145,6 +158,12 @@ def _build_grid(given: dict[str, Any], file: Path, data: Path | None, pairs: Seq
 
 def _system(name: str, keys: dict[str, Any], file: Path) -> Keys:
     """Completes a system's keys. Without a `system` or a `base`, its name is its `system`."""
+    if ENDPOINT in keys:
+        if "run.endpoint_model" not in keys:
+            raise DemptError(f"{name} needs run.endpoint_model beside {ENDPOINT}.")
+        if unknown := keys.keys() - {f"run.{key}" for key in ENDPOINT_OPTIONS}:
+            raise DemptError(f"{min(unknown)} makes no sense for {name}, which is an endpoint.")
+        return keys | {"system": PROMPTING}
     return keys | {"base": _base(keys["base"], file)} if "base" in keys else {"system": name} | keys
 
 
@@ -165,7 +184,7 @@ def _by_name(given: Keys, key: str) -> dict[str, Keys]:
     return dict(value)
 
 
-def _pair(name: str, given: Keys, data: Path | None) -> Pair:
+def _pair(name: str, given: Keys, data: Path | None) -> PairCorpus:
     """Builds a pair from the files that it lists, or else from those in its folder in `data`."""
     first, _, second = name.partition("-")
     source, target = given.get("source_lang", first), given.get("target_lang", second)
@@ -189,7 +208,7 @@ def _pair(name: str, given: Keys, data: Path | None) -> Pair:
     for path in (path for split in files.values() for path in split.values()):
         if not as_path(split_name(path)[0]).exists():
             raise DemptError(f"There is no {path}. `dempt prepare` writes the files of a pair.")
-    return Pair(name, source, target, files)
+    return PairCorpus(name, source, target, files)
 
 
 def _files(given: Any) -> dict[str, str]:

@@ -14,7 +14,7 @@ import filelock
 from dempt_jax.config.schema import Config
 from dempt_jax.errors import DemptError
 from dempt_jax.experiments.commands import Commands, ModelSpec
-from dempt_jax.experiments.grid import Cell, Grid, Keys, Pair, format_keys, points
+from dempt_jax.experiments.grid import Cell, Grid, Keys, PairCorpus, format_keys, points
 from dempt_jax.experiments.steps import BusyError, Runner, Step, StepError, file_name
 from dempt_jax.files import write_whole
 from dempt_jax.formats.common.pieces import Side
@@ -85,7 +85,7 @@ class Experiment:
 
     def check_backbones(self, cells: Sequence[Cell]) -> None:
         """Refuses a backbone that this installation cannot read, without fetching any weights."""
-        configs = (self.commands.config(cell.keys) for cell in cells)
+        configs = (self.commands.config(cell.keys) for cell in cells if not cell.is_remote)
         # A model that a run continues from has already been through the conversion.
         backbones = (config.backbone for config in configs if not config.train.init_from)
         for name, revision in dict.fromkeys((b.chosen_name, b.revision) for b in backbones):
@@ -122,7 +122,8 @@ class Experiment:
             if not cell.trained:
                 shown = "train" in cell.pair.files and cell.keys.get("run.shots") != 0
                 examples = self._plain(cell.pair, "train", config) if shown else None
-                model = self.commands.prompted(cell, examples)
+                describe = self.commands.remote if cell.is_remote else self.commands.prompted
+                model = describe(cell, examples)
             else:
                 model = self.commands.trained(cell, self._train(outcome))
             default = config.context.origin if cell.trained else "none"
@@ -164,6 +165,8 @@ class Experiment:
         analyze = functools.partial(run, "analyze", json=None)
         with outcome.recording_failure():
             outcome.decoding = run("decode", input=source)
+        if cell.is_remote:
+            return
         for name, paths in self.grid.contrastive.items():
             sets, context = contrastive_files(paths)
             with outcome.recording_failure():
@@ -182,7 +185,7 @@ class Experiment:
             with outcome.recording_failure():
                 outcome.shading = analyze(source=heads[0], target=heads[1], analyses=["cxmi"])
 
-    def _plain(self, pair: Pair, split: str, config: Config) -> Files:
+    def _plain(self, pair: PairCorpus, split: str, config: Config) -> Files:
         """Writes a split of any format as two plain text files, once, and returns their paths."""
         if (pair.name, split) not in self._written:
             files, options = pair.files[split], config.data.file_options()

@@ -8,10 +8,12 @@ from typing import NamedTuple
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common import columns
 from dempt_jax.formats.common.dialect import Dialect, as_cell, from_cell
+from dempt_jax.formats.common.messages import read_cell
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
 from dempt_jax.formats.common.table import Table, trimmed
-from dempt_jax.formats.common.units import Edited, cell_piece
+from dempt_jax.markup.nodes import raw
+from dempt_jax.markup.units import Translation
 from dempt_jax.reporting import log
 from dempt_jax.text.documents import BOUNDARY, clean
 from dempt_jax.text.languages import LANGUAGES
@@ -87,16 +89,15 @@ def read_table(table: Table, side: Side, kind: str) -> Reader:
         return dialect.line([*cells[: output.column], cell, *cells[output.column + 1 :]])
 
     def row_piece(number: int, cells: list[str]) -> Piece:
-        piece = cell_piece(from_cell(cells[text]) if escaped else cells[text], number, side)
+        unit = read_cell(from_cell(cells[text]) if escaped else cells[text], number, side)
         old = "".join(cells[output.column : output.column + 1])
-        keeps = bool(old.strip()) and output.name != columns.OWN_HYPOTHESIS and not side.retranslate
+        if old.strip() and output.name != columns.OWN_HYPOTHESIS and not side.retranslate:
+            unit = unit._replace(segments=[unit.segments[0]._replace(kept=clean(from_cell(old)))])
 
-        def render(translations: Sequence[str]) -> str:
-            stays = keeps and not isinstance(translations[0], Edited)
-            new = old if stays else as_cell(piece.render(translations), cells[text])
-            return with_output(cells, new or old)
+        def write(translations: Sequence[Translation]) -> str:
+            return with_output(cells, as_cell(raw(translations[0].nodes), cells[text]) or old)
 
-        return piece._replace(render=render, kept=[clean(from_cell(old))] * keeps)
+        return Piece(number, [unit], write)
 
     def pieces() -> Iterator[Piece]:
         current, started = None, False

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
-from dempt_jax.formats.plain import as_line, clean_lines
+from dempt_jax.formats.plain import clean_lines, line_piece
 
 EXTRA_ID = "<extra_id_0>"
 
@@ -35,7 +35,7 @@ def read(stream: Stream, side: Side) -> Reader:
             if previous is not None and not _follows(parts[0], previous):
                 yield Piece.fixed(number, "<d>\n", ends=True)
             previous = parts[1]
-            yield Piece(number, (parts[wanted],), as_line)
+            yield line_piece(number, parts[wanted])
 
     return Reader(pieces, f"the DeMPT authors' lines, the {name}", name)
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.elements import Element
-from dempt_jax.formats.common.inline import Atom, Gap, Node, Span
+from dempt_jax.formats.common.messages import as_xml
 from dempt_jax.formats.common.pieces import Piece
-from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.formats.common.stream import Stream
-from dempt_jax.formats.common.units import as_xml, code
 from dempt_jax.formats.common.xml_source import source_of, walk
+from dempt_jax.markup.nodes import Gap, Node, Span, XmlCode, stop
+from dempt_jax.markup.units import prose_unit
 from dempt_jax.text.documents import BOUNDARY
 
 _PROLOGUE = re.compile(r"(?:\s*<\?xml\s[^>]*>)?(?:\s*<!DOCTYPE[^>\[]*>)?")
@@ -26,7 +26,7 @@ def line_pieces(text: str) -> Iterator[Piece]:
     """Yields each line as a segment. The space around it stays as it is."""
     for number, line in enumerate(text.splitlines(keepends=True), 1):
         if (core := line.strip()) and core != BOUNDARY:
-            yield Piece(number, [core], functools.partial(_replaced, line, core))
+            yield Piece.plain(number, [core], functools.partial(_replaced, line, core))
         else:
             yield Piece.fixed(number, line, ends=bool(core))
 
@@ -55,15 +55,15 @@ def xml_piece(text: str, lang: str, rules: XmlRules) -> Piece:
     except DemptError as error:  # Its advice is for files.
         raise DemptError(str(error).partition(" Mend it;")[0]) from None
     root = next(part for part in parts if isinstance(part, Element))
-    piece = piece_of(list(_nodes(root, rules, itertools.count(1))), 1, lang, Style())
-    return piece._replace(render=lambda texts: prologue + as_xml(piece.render(texts)))
+    unit = prose_unit(list(_nodes(root, rules, itertools.count(1))), 1, lang)
+    return Piece(1, [unit], lambda translations: prologue + as_xml(translations[0].nodes))
 
 
 def _nodes(parent: Element, rules: XmlRules, numbers: Iterator[int]) -> Iterator[Node]:
     has_text = any(isinstance(child, str) and child.strip() for child in parent.children)
     for child in parent.children:
         if isinstance(child, str):
-            yield from (Atom(code(aside)) for aside in _ASIDE.findall(source_of(child)) if aside)
+            yield from (XmlCode(aside) for aside in _ASIDE.findall(source_of(child)) if aside)
             yield from (Gap(part) if n % 2 else part for n, part in enumerate(_WRAP.split(child)))
             continue
         names, inner = {child.name, child.local}, list(_nodes(child, rules, numbers))
@@ -71,10 +71,10 @@ def _nodes(parent: Element, rules: XmlRules, numbers: Iterator[int]) -> Iterator
         has_stop = any(isinstance(node, Gap) and node.kind == "stop" for node in inner)
         if not names.isdisjoint(rules.ignored):
             # The model would translate the text, and so gets a placeholder.
-            yield Atom(code(source_of(child)), f"{{{next(numbers)}}}")
+            yield XmlCode(source_of(child), f"{{{next(numbers)}}}")
         elif by_outline or has_stop or not names.isdisjoint(rules.splitting):
-            yield from (Gap(code(child.opening), "stop"), *inner, Gap(code(child.closing), "stop"))
+            yield from (stop(XmlCode(child.opening)), *inner, stop(XmlCode(child.closing)))
         elif inner:
-            yield Span(code(child.opening), inner, code(child.closing))
+            yield Span(XmlCode(child.opening), inner, XmlCode(child.closing))
         else:
-            yield Atom(code(source_of(child)))
+            yield XmlCode(source_of(child))

@@ -3,26 +3,31 @@
 import html
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from typing import NamedTuple
 
 from dempt_jax.errors import DemptError
-from dempt_jax.formats.common.inline import (
+from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
+from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
+from dempt_jax.formats.common.xml_source import with_attributes
+from dempt_jax.markup.nodes import (
     Atom,
     Gap,
+    Leaf,
+    NewText,
     Node,
     Span,
+    frozen,
     has_words,
-    paired,
+    leaves,
     raw,
     sentence_of,
+    stop,
 )
-from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
-from dempt_jax.formats.common.projection import Style, piece_of
-from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
-from dempt_jax.formats.common.units import hole, with_holes
-from dempt_jax.formats.common.xml_source import with_attributes
+from dempt_jax.markup.parsing import paired
+from dempt_jax.markup.units import Translation, Unit, prose_unit
 from dempt_jax.text.languages import bare_language, is_right_to_left
 
 #: The elements that may stand within a sentence. Any other ends it.
@@ -86,8 +91,12 @@ _META = re.compile(r"(?:(?:og|twitter):)?(?:title|description)|keywords", re.IGN
 _TEXT = re.compile(r"(&#?\w{1,32};?)|([^\S\n\xa0]*\n[^\S\xa0]*)")
 _DEEPEST = 500
 
-TEXT = Style(lambda text, _: html.escape(text, False).replace("{", "&#123;"))
-_VALUE = Style(lambda text, _: html.escape(text).replace("{", "&#123;"))
+
+@dataclass(frozen=True)
+class _Tag(Atom):
+    """A start tag. `values` has the number of each translated attribute's unit in its piece."""
+
+    values: Mapping[str, int] = field(kw_only=True)
 
 
 class _Token(NamedTuple):
@@ -113,6 +122,27 @@ def recognise(head: FileHead) -> bool:
 
 def read(stream: Stream, side: Side) -> Reader:
     return Reader(lambda: _Page(stream, side).pieces(), "HTML")
+
+
+def escape_text(new: NewText) -> str:
+    """Escapes a translation, and also the brace that a site's templates would read."""
+    return html.escape(new.text, quote=False).replace("{", "&#123;")
+
+
+def _escape_value(new: NewText) -> str:
+    return html.escape(new.text).replace("{", "&#123;")
+
+
+def _write(translations: Sequence[Translation]) -> str:
+    """Writes a run of inline content, which is the first unit, with its translated attributes."""
+
+    def written(leaf: Leaf) -> str:
+        if not isinstance(leaf, _Tag):
+            return raw([leaf], escape_text)
+        values = {key: raw(translations[n].nodes, _escape_value) for key, n in leaf.values.items()}
+        return with_attributes(leaf.raw, values, escaped=True)
+
+    return "".join(map(written, leaves(translations[0].nodes)))
 
 
 class _Tokenizer(HTMLParser):
@@ -154,8 +184,8 @@ class _Page:
         self._stream, self._side = stream, side
         self._open = [_Open("", True)]
         self._nodes: list[Node] = []
-        #: The pieces of the run's attributes.
-        self._values: list[Piece] = []
+        #: The units of the run's attributes.
+        self._values: list[Unit] = []
         #: The depth of the open inline element that is not translated, and its first node.
         self._verbatim: tuple[int, int] | None = None
 
@@ -172,10 +202,10 @@ class _Page:
             if token.kind == "text":
                 self._add_text(written, token.line)
             elif token.kind == "other" or token.name in _INLINE:
-                self._nodes.append(Atom(self._tag(token, written)))
+                self._nodes.append(self._tag(token, written))
                 self._close_verbatim()
             else:
-                self._nodes.append(Gap(self._tag(token, written), "stop"))
+                self._nodes.append(stop(self._tag(token, written)))
                 yield self._piece(line)
         yield self._piece(line)
 
@@ -192,27 +222,25 @@ class _Page:
         """Makes one atom of an inline element that is not translated, once it has closed."""
         if self._verbatim and len(self._open) <= self._verbatim[0]:
             nodes = self._nodes[self._verbatim[1] :]
-            self._nodes[self._verbatim[1] :] = [Atom(raw(nodes), sentence_of(nodes)[:100])]
+            self._nodes[self._verbatim[1] :] = [frozen(nodes, sentence_of(nodes)[:100])]
             self._verbatim = None
 
     def _piece(self, line: int) -> Piece:
         nodes = paired(self._nodes)
-        others = [
-            n for n in nodes if not (isinstance(n, Span) and re.match(r"(?i)<a\s", n.opening))
-        ]
+        others = [node for node in nodes if not _is_link(node)]
         if not has_words(others):
             # Links with no words between them are a menu, and no sentence.
             nodes = [part for node in nodes for part in (node, Gap("", "stop"))]
-        piece = with_holes(piece_of(nodes, line, self._side.lang, TEXT), self._values)
+        piece = Piece(line, [prose_unit(nodes, line, self._side.lang), *self._values], _write)
         self._nodes, self._values, self._verbatim = [], [], None
         return piece
 
-    def _tag(self, token: _Token, written: str) -> str:
+    def _tag(self, token: _Token, written: str) -> Atom:
         """Follows which elements are open, and returns the tag as it will be written."""
         if token.kind == "end" and token.name in (names := [e.name for e in self._open]):
             del self._open[len(names) - 1 - names[::-1].index(token.name) :]
         if token.kind != "start":
-            return written
+            return Atom(written)
         implied = _IMPLIED.get(token.name, []) + ["p"] * (
             token.name not in (*_INLINE, "br", "input")
         )
@@ -225,12 +253,13 @@ class _Page:
                 self._verbatim = len(self._open), len(self._nodes)
             self._open.append(_Open(token.name, inside))
         changes = self._language_attributes(token) | self._encoding_attributes(token)
+        values = {}
         for name in _text_attributes(token) if translated else ():
             value = _text_nodes(html.escape(token.attributes[name]))
             if has_words(value):
-                changes[name] = hole(len(self._values))
-                self._values.append(piece_of(value, token.line, self._side.lang, _VALUE))
-        return with_attributes(written, changes)
+                self._values.append(prose_unit(value, token.line, self._side.lang))
+                values[name] = len(self._values)
+        return _Tag(with_attributes(written, changes), values=values)
 
     def _is_translated(self, token: _Token) -> bool:
         """Whether an element is translated. A quotation in a third language is not."""
@@ -263,6 +292,10 @@ class _Page:
         if token.attributes.get("http-equiv", "").lower() == "content-type":
             return {"content": "text/html; charset=utf-8"}
         return {"charset": "utf-8"} if "charset" in token.attributes else {}
+
+
+def _is_link(node: Node) -> bool:
+    return isinstance(node, Span) and bool(re.match(r"(?i)<a\s", raw([node.opening])))
 
 
 def _text_attributes(token: _Token) -> list[str]:

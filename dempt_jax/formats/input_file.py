@@ -9,12 +9,12 @@ from pathlib import Path
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path, in_bucket
 from dempt_jax.formats import plain
-from dempt_jax.formats.common.inline import OverLimit
 from dempt_jax.formats.common.pieces import Format, Piece, Reader, Side, Translated, write_text
 from dempt_jax.formats.common.stream import STANDARD_INPUT, Stream, split_encoding, suffix
 from dempt_jax.formats.registry import detect, format_by_suffix, format_named
+from dempt_jax.markup.units import OverLimit
 from dempt_jax.reporting import log
-from dempt_jax.text.annotations import NO_ANNOTATION, Annotation
+from dempt_jax.text.annotations import Annotation
 from dempt_jax.text.documents import Document
 from dempt_jax.text.languages import bare_language
 
@@ -122,8 +122,7 @@ class InputFile:
 
     def annotations(self) -> Iterator[Annotation]:
         """Yields what the file says about each of its `sentences`."""
-        for piece in self._pieces():
-            yield from piece.annotations or [NO_ANNOTATION] * len(piece.sentences)
+        return (segment.annotation for piece in self._pieces() for segment in piece.segments)
 
     def documents(self) -> list[Document]:
         documents, sentences, lines = [], list[str](), list[int]()

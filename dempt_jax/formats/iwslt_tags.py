@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
-from dempt_jax.formats.plain import as_line, clean_lines
+from dempt_jax.formats.plain import clean_lines, line_piece
 from dempt_jax.text.documents import BOUNDARY
 
 _METADATA = re.compile(
@@ -27,7 +27,7 @@ def read(stream: Stream, side: Side) -> Reader:
                 yield Piece.fixed(number, f"{BOUNDARY}\n" * started, ends=started)
                 started = False
             elif line or started:
-                yield Piece(number, (line,), as_line)
+                yield line_piece(number, line)
                 started = True
 
     return Reader(pieces, "IWSLT's training text")

@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 
 from dempt_jax.errors import DemptError, first_line
 from dempt_jax.formats.common import columns
+from dempt_jax.formats.common.messages import read_cell
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream, suffix
-from dempt_jax.formats.common.units import cell_piece, combine
 from dempt_jax.formats.foreign import THROUGH_PO
+from dempt_jax.markup.nodes import raw as as_text
+from dempt_jax.markup.units import Translation
 
 #: The most characters in an array, which is read whole.
 LONGEST_ARRAY = 100_000_000
@@ -73,8 +75,9 @@ def read(stream: Stream, side: Side) -> Reader:
         taken = any(found.record.get(columns.HYPOTHESIS) for found in objects(stream))
         return columns.OWN_HYPOTHESIS if taken else columns.HYPOTHESIS
 
-    def render(found: _Object, is_document: bool, translations: Sequence[str]) -> str:
-        value = list(translations) if is_document else translations[0]
+    def render(found: _Object, is_document: bool, translations: Sequence[Translation]) -> str:
+        texts = [as_text(translation.nodes) for translation in translations]
+        value = texts if is_document else texts[0]
         return found.before + _with_member(found, output_key(), value) + found.after
 
     def pieces() -> Iterator[Piece]:
@@ -95,8 +98,8 @@ def read(stream: Stream, side: Side) -> Reader:
                 yield Piece.fixed(found.line, ends=started)
             current, started = fields.get(document_key, current), not is_document
             write = functools.partial(render, found, is_document)
-            texts = [cell_piece(sentence, found.line, side) for sentence in sentences]
-            yield combine(texts, found.line, write)._replace(ends=is_document)
+            units = [read_cell(sentence, found.line, side) for sentence in sentences]
+            yield Piece(found.line, units, write, ends=is_document)
 
     documents = f", documents by the key {document_key}" if document_key else ""
     return Reader(pieces, f"{kind}, key {key}{documents}", key)

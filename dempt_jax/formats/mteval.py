@@ -66,7 +66,7 @@ def _read(stream: Stream, side: Side, xml: bool) -> Reader:
                 seen.add(name)
                 segments = elements.segments_by_id(doc)
                 render = functools.partial(_render, doc, list(segments))
-                yield Piece(doc.line, list(segments.values()), render, ends=True)
+                yield Piece.plain(doc.line, segments.values(), render, ends=True)
         yield Piece.fixed(1, f"</tstset>\n{closing}")
 
     return Reader(pieces, "IWSLT XML" if xml else "SGML", side.column)

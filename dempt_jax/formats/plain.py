@@ -8,6 +8,8 @@ from dempt_jax.errors import DemptError
 from dempt_jax.files import in_bucket
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream, named_stream, suffix
+from dempt_jax.markup.nodes import raw
+from dempt_jax.markup.units import Translation, plain_unit
 from dempt_jax.text.documents import BOUNDARY, clean
 
 #: The description of a file that marks its documents by nothing, or at most by blank lines.
@@ -55,7 +57,7 @@ def read_sentences(stream: Stream, side: Side) -> Reader:
 
     def pieces() -> Iterator[Piece]:
         blanks = "ignore" if side.options.blank_lines == "ignore" else "sentence"
-        return (p._replace(ends=bool(p.sentences)) for p in _pieces(stream, blanks))
+        return (p._replace(ends=bool(p.units)) for p in _pieces(stream, blanks))
 
     return Reader(pieces, f"{UNMARKED}, each a document of its own")
 
@@ -66,9 +68,13 @@ def has_inner_blank(stream: Stream) -> bool:
     return len(list(itertools.islice(filter(None, runs), 2))) == 2
 
 
-def as_line(translations: Sequence[str]) -> str:
-    """Renders a piece of one sentence as a line."""
-    return f"{translations[0]}\n"
+def line_piece(number: int, text: str, ends: bool = False) -> Piece:
+    """Returns the piece of a line, which is written as its translation alone."""
+    return Piece(number, (plain_unit(text),), _as_line, ends)
+
+
+def _as_line(translations: Sequence[Translation]) -> str:
+    return f"{raw(translations[0].nodes)}\n"
 
 
 def _pieces(stream: Stream, blanks: str) -> Iterator[Piece]:
@@ -78,7 +84,7 @@ def _pieces(stream: Stream, blanks: str) -> Iterator[Piece]:
             yield Piece.fixed(number, f"{BOUNDARY}\n", ends=started or blanks != "boundary")
             started = False
         elif line or blanks == "sentence":
-            yield Piece(number, (line,), as_line)
+            yield line_piece(number, line)
             started = True
         else:
             yield Piece.fixed(number, "\n", ends=started and blanks == "boundary")
@@ -131,6 +137,6 @@ def _with_ids(stream: Stream, ids: Stream, blanks_count: bool) -> Reader:
             if last is None:
                 yield Piece.fixed(number, "\n")
             else:
-                yield Piece(number, (line,), as_line, ends=last)
+                yield line_piece(number, line, ends=last)
 
     return Reader(pieces, f"{UNMARKED}, with the document ids in {ids.name}", depends=ids.digest())

@@ -1,6 +1,7 @@
 """Reads gettext catalogues. Each message without a translation gains one, marked fuzzy."""
 
 import copy
+import functools
 import gettext
 import hashlib
 import json
@@ -11,18 +12,17 @@ from typing import NamedTuple
 import polib
 
 from dempt_jax.errors import DemptError, first_line
-from dempt_jax.formats.common.inline import Atom, Node
-from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
-from dempt_jax.formats.common.projection import Style
-from dempt_jax.formats.common.stream import Stream
-from dempt_jax.formats.common.units import (
+from dempt_jax.formats.common.messages import (
     all_approved,
     check_language,
-    combine,
     is_marked_copy,
+    read_message,
     text_nodes,
-    unit_piece,
 )
+from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
+from dempt_jax.formats.common.stream import Stream
+from dempt_jax.markup.nodes import Atom, NewText, Node, raw
+from dempt_jax.markup.units import Translation
 from dempt_jax.text.annotations import Annotation
 from dempt_jax.text.languages import bare_language
 from dempt_jax.text.protected import count_items, find_items, without_items
@@ -158,15 +158,15 @@ def _as_corpus(entry: polib.POEntry, column: str, side: Side) -> Piece:
     if column == "msgstr" and is_missing and side.role != "hypothesis":
         texts = ["", ""]
     annotation = Annotation(msgctxt=entry.msgctxt or "")
-    pieces = [
-        unit_piece(_nodes(text, side.as_memory), entry.linenum, side, annotation=annotation)
+    units = [
+        read_message(_nodes(text, side.as_memory), entry.linenum, side, annotation=annotation)
         for text in texts[: 1 + bool(entry.msgid_plural)]
     ]
-    return combine(pieces, entry.linenum, "".join)
+    return Piece(entry.linenum, units, lambda _: _written(entry))
 
 
 def _to_translate(entry: polib.POEntry, forms: Sequence[_Form], side: Side) -> Piece:
-    """Returns the piece of a message, with a sentence for each of the target's plural forms."""
+    """Returns the piece of a message, with a unit for each of the target's plural forms."""
     if entry.msgid_plural:
         existing = [entry.msgstr_plural.get(number, "") for number in range(len(forms))]
     else:
@@ -175,10 +175,11 @@ def _to_translate(entry: polib.POEntry, forms: Sequence[_Form], side: Side) -> P
     is_stale = entry.fuzzy and _signature(entry) not in entry.tcomment
     kept = ["" if is_stale or is_marked_copy(entry.msgid, text) else text for text in existing]
 
-    def assemble(written: list[str]) -> str:
-        if not any(written):
+    def write(translations: Sequence[Translation]) -> str:
+        if not any(translation.is_new for translation in translations):
             return _written(entry)
-        result = _marked(entry, approved=all_approved(written))
+        result = _marked(entry, approved=all_approved(translations))
+        written = (raw(new.nodes, functools.partial(_escape, entry)) for new in translations)
         texts = [new or old for new, old in zip(written, kept, strict=True)]
         if entry.msgid_plural:
             result.msgstr_plural = dict(enumerate(texts))
@@ -186,7 +187,7 @@ def _to_translate(entry: polib.POEntry, forms: Sequence[_Form], side: Side) -> P
             result.msgstr = texts[0]
         return _written(result)
 
-    pieces = []
+    units = []
     for number, old in enumerate(kept):
         if entry.msgid_plural:
             source, translation = _plural_nodes(entry, forms, number, old)
@@ -198,10 +199,8 @@ def _to_translate(entry: polib.POEntry, forms: Sequence[_Form], side: Side) -> P
             plural_form=number if entry.msgid_plural else None,
             optional_count=(is_for_one and _count_in(entry.msgid_plural)) or "",
         )
-        pieces.append(
-            unit_piece(source, entry.linenum, side, translation, _style(entry), annotation)
-        )
-    return combine(pieces, entry.linenum, assemble)
+        units.append(read_message(source, entry.linenum, side, translation, annotation))
+    return Piece(entry.linenum, units, write)
 
 
 def _signature(entry: polib.POEntry) -> str:
@@ -254,13 +253,9 @@ def _with_number(text: str, count: str, number: int) -> list[Node]:
     return [*_nodes(before, True), *[Atom(count, str(number))] * bool(found), *_nodes(after, True)]
 
 
-def _style(entry: polib.POEntry) -> Style:
+def _escape(entry: polib.POEntry, new: NewText) -> str:
     """Doubles what would be read as a placeholder, unless the source has one that is not known."""
     rest = without_items(entry.msgid, find_items(entry.msgid))
     signs = [s for flag in entry.flags for s in _DOUBLED.get(flag, "") if s not in rest]
-
-    def escape(text: str, _: bool) -> str:
-        in_item = {n for item in find_items(text) for n in range(item.start, item.end)}
-        return "".join(c * (1 + (c in signs and n not in in_item)) for n, c in enumerate(text))
-
-    return Style(escape)
+    in_item = {n for item in find_items(new.text) for n in range(item.start, item.end)}
+    return "".join(c * (1 + (c in signs and n not in in_item)) for n, c in enumerate(new.text))

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from dempt_jax.formats.common.inline import Gap, parse_lines, prefix, sentence_ends
 from dempt_jax.formats.common.pieces import Piece, Reader, Side
-from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
+from dempt_jax.markup.nodes import Gap, raw
+from dempt_jax.markup.parsing import parse_lines, prefix
+from dempt_jax.markup.sentences import sentence_ends
+from dempt_jax.markup.units import prose_unit
 
 _MARKER = re.compile(r"\ufeff*\s*(?:(?:[-*+•–—>]|\d{1,3}[.)]|\(?[a-z]\))\s+)?")
 _MIN_WIDTH = 30
@@ -17,7 +19,8 @@ def read(stream: Stream, side: Side) -> Reader:
         for number, lines in _paragraphs(stream):
             opening, nodes, closing = parse_lines(lines, _MARKER, lambda text: [text])
             nodes = [Gap(opening, "stop"), *nodes, Gap(closing, "stop")]
-            yield piece_of(nodes, number, side.lang, Style())
+            unit = prose_unit(nodes, number, side.lang)
+            yield Piece(number, [unit], lambda translations: raw(translations[0].nodes))
 
     return Reader(pieces, "running prose")
 

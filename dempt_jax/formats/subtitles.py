@@ -4,25 +4,18 @@ import html
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import regex
 
 from dempt_jax.errors import DemptError
-from dempt_jax.formats.common.inline import (
-    Atom,
-    Gap,
-    Node,
-    Span,
-    paired,
-    parse_lines,
-    sentence_ends,
-    visible,
-)
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
-from dempt_jax.formats.common.projection import Style, piece_of
 from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
+from dempt_jax.markup.nodes import Atom, Gap, NewText, Node, Span, raw, visible
+from dempt_jax.markup.parsing import paired, parse_lines
+from dempt_jax.markup.sentences import sentence_ends
+from dempt_jax.markup.units import Translation, prose_unit
 
 #: Players also accept a short or a missing arrow, and a colon before the milliseconds.
 TIMING = re.compile(
@@ -49,6 +42,9 @@ _MOST_CUES, _LONGEST_RUN = 4, 100
 _LONGEST_PAUSE = 5  # Seconds, within a sentence.
 
 
+_Escape = Callable[[NewText], str]
+
+
 class _Cue(NamedTuple):
     """One subtitle: the number of its first line of text, what precedes it, and its lines."""
 
@@ -69,13 +65,19 @@ def recognise_vtt(head: FileHead) -> bool:
 
 
 def read_srt(stream: Stream, side: Side) -> Reader:
-    style = Style(lambda text, _: _without_arrows(text).replace("<", "‹").replace("{\\", "{ \\"))
-    return Reader(lambda: _pieces(stream, side, style), "SRT subtitles")
+    return Reader(lambda: _pieces(stream, side, _escape_srt), "SRT subtitles")
 
 
 def read_vtt(stream: Stream, side: Side) -> Reader:
-    style = Style(lambda text, _: _without_arrows(text).replace("&", "&amp;").replace("<", "&lt;"))
-    return Reader(lambda: _pieces(stream, side, style), "WebVTT subtitles")
+    return Reader(lambda: _pieces(stream, side, _escape_vtt), "WebVTT subtitles")
+
+
+def _escape_srt(new: NewText) -> str:
+    return _without_arrows(new.text).replace("<", "‹").replace("{\\", "{ \\")
+
+
+def _escape_vtt(new: NewText) -> str:
+    return _without_arrows(new.text).replace("&", "&amp;").replace("<", "&lt;")
 
 
 def _without_arrows(text: str) -> str:
@@ -83,7 +85,7 @@ def _without_arrows(text: str) -> str:
     return re.sub(r"-->|(?<=\d)\s*[-–—]+ ?>\s*(?=\d)", "→", text)
 
 
-def _pieces(stream: Stream, side: Side, style: Style) -> Iterator[Piece]:
+def _pieces(stream: Stream, side: Side, escape: _Escape) -> Iterator[Piece]:
     head, nodes, last = "", list[Node](), list[Node]()
     first = in_sentence = in_run = 0
     for cue in _cues(stream):
@@ -95,26 +97,25 @@ def _pieces(stream: Stream, side: Side, style: Style) -> Iterator[Piece]:
             assert isinstance(end, Gap)
             nodes.append(Gap(end.raw + cue.before + opening, "cue"))
         else:
-            yield _piece(head, nodes, first, side, style)
+            yield _piece(head, nodes, first, side, escape)
             head, nodes, first = cue.before, [Gap(opening, "stop")], cue.line
             in_sentence = in_run = 0
         nodes += [*text, Gap(closing, "stop")]
         in_sentence = 1 if sentence_ends(visible(text), side.lang) else in_sentence + 1
         in_run, last = in_run + 1, text
-    yield _piece(head, nodes, first, side, style)
+    yield _piece(head, nodes, first, side, escape)
 
 
-def _piece(head: str, nodes: Sequence[Node], line: int, side: Side, style: Style) -> Piece:
+def _piece(head: str, nodes: Sequence[Node], line: int, side: Side, escape: _Escape) -> Piece:
     """Returns the piece of some joined cues. `head` is what precedes their text."""
-    piece = piece_of(nodes, line or 1, side.lang, style)
 
-    def render(translations: Sequence[str]) -> str:
-        written = piece.render(translations)
-        if piece.is_unchanged_by(translations):
+    def write(translations: Sequence[Translation]) -> str:
+        written = raw(translations[0].nodes, escape)
+        if not translations[0].is_new:
             return head + written
         return head + re.sub(r"[^\r\n]+", lambda line: _with_direction(line[0]), written)
 
-    return piece._replace(render=render)
+    return Piece(line or 1, [prose_unit(nodes, line or 1, side.lang)], write)
 
 
 def _with_direction(line: str) -> str:

@@ -1,15 +1,15 @@
 """Reads TMX translation memories. A unit without the target language gains it."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common import columns
 from dempt_jax.formats.common.codes import nodes_in
 from dempt_jax.formats.common.elements import SYSTEM_NAME, Element, parse, tag
+from dempt_jax.formats.common.messages import as_xml, read_message
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
-from dempt_jax.formats.common.units import all_approved, as_xml, combine, unit_piece
 from dempt_jax.formats.common.xml_source import (
     content_of,
     indentation,
@@ -17,6 +17,7 @@ from dempt_jax.formats.common.xml_source import (
     walk,
     with_content,
 )
+from dempt_jax.markup.units import Translation
 from dempt_jax.text.annotations import Annotation
 from dempt_jax.text.languages import bare_language, read_alike
 
@@ -95,10 +96,11 @@ def _unit(unit: Element, lang: str, side: Side) -> Piece:
     if side.as_memory and len(segments) == 1:
         source = _variant(unit, side.source_lang or lang)
         nodes = nodes_in(segments[0], source=source and source.child("seg"), hard_breaks=True)
-        return unit_piece(nodes, unit.line, side, annotation=annotation)
+        message = read_message(nodes, unit.line, side, annotation=annotation)
+        return Piece(unit.line, [message], lambda _: source_of(unit))
     if not side.translating or not segments:
         text = " ".join(segment.sentence(_CODES) for segment in segments)
-        return Piece(unit.line, (text,), lambda _: source_of(unit))
+        return Piece.plain(unit.line, [text], lambda _: source_of(unit))
     wanted = side.target_lang or "und"
     target = _variant(unit, wanted)
     names = {id(own): name for name, own in _variants(unit).items()}
@@ -106,10 +108,12 @@ def _unit(unit: Element, lang: str, side: Side) -> Piece:
         target = _variants(unit).get(wanted)
     old = target.child("seg") if target else None
 
-    def assemble(written: list[str]) -> str:
-        if not written[0]:
+    def write(translations: Sequence[Translation]) -> str:
+        (translation,) = translations
+        if not translation.is_new:
             return source_of(unit)
-        content, author = as_xml(written[0]), REVIEWER if all_approved(written) else SYSTEM_NAME
+        content = as_xml(translation.nodes)
+        author = REVIEWER if translation.approved else SYSTEM_NAME
         if target and old:
             inner = {id(old): with_content(old, content, {})}
             children = content_of(target, inner)
@@ -122,5 +126,5 @@ def _unit(unit: Element, lang: str, side: Side) -> Piece:
         return source_of(unit, {id(last): source_of(last) + indentation(last) + new})
 
     existing = nodes_in(old, source=segments[0]) if old else []
-    piece = unit_piece(nodes_in(segments[0]), unit.line, side, existing, None, annotation)
-    return combine([piece], unit.line, assemble)
+    message = read_message(nodes_in(segments[0]), unit.line, side, existing, annotation)
+    return Piece(unit.line, [message], write)

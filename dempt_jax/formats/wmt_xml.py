@@ -37,7 +37,7 @@ def read(stream: Stream, side: Side) -> Reader:
             # A reference may lack segments, or whole documents.
             ids = list(elements.segments_by_id(source) | texts)
             render = functools.partial(_render, doc, source, ids, side.target_lang or "")
-            yield Piece(doc.line, [texts.get(i, "") for i in ids], render, ends=True)
+            yield Piece.plain(doc.line, [texts.get(i, "") for i in ids], render, ends=True)
         yield Piece.fixed(1, _between(around, []))
 
     return Reader(pieces, f"WMT XML, {_name(first)}", _name(first))

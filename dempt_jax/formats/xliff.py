@@ -8,16 +8,15 @@ from dempt_jax.formats import cat_tools
 from dempt_jax.formats.common import columns
 from dempt_jax.formats.common.codes import nodes_in, plain_text
 from dempt_jax.formats.common.elements import Element
-from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
-from dempt_jax.formats.common.stream import Stream
-from dempt_jax.formats.common.units import (
+from dempt_jax.formats.common.messages import (
     all_approved,
     as_xml,
     check_language,
-    combine,
     is_marked_copy,
-    unit_piece,
+    read_message,
 )
+from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
+from dempt_jax.formats.common.stream import Stream
 from dempt_jax.formats.common.xml_source import (
     content_of,
     indentation,
@@ -26,6 +25,7 @@ from dempt_jax.formats.common.xml_source import (
     with_attributes,
     with_content,
 )
+from dempt_jax.markup.units import NO_TEXT, Translation, Unit
 from dempt_jax.text.annotations import Annotation
 
 _UNITS = "trans-unit", "unit"
@@ -112,8 +112,8 @@ def _opening(element: Element, side: Side, file: str) -> str:
 
 def _segment(
     source: Element, target: Element | None, marked: Element | None, side: Side, reads_target: bool
-) -> Piece:
-    """Returns the piece of one segment. `marked` is the element that has its state."""
+) -> Unit:
+    """Reads one segment. `marked` is the element that has its state."""
     attributes = marked.attributes if marked else {}
     state, unit = attributes.get("state", "initial"), _unit_of(source)
     tool = cat_tools.tool_state(unit, source)
@@ -127,14 +127,14 @@ def _segment(
     data = {datum.attributes.get("id", ""): datum.text() for datum in unit.all("data")}
     existing = nodes_in(target, data, source) if target else []
     if is_settled and side.translating and not side.retranslate and not plain_text(target):
-        return Piece.fixed(source.line)
+        return NO_TEXT
     if not reads_target:
         annotation = Annotation(msgctxt=_msgctxt(unit))
-        return unit_piece(nodes_in(source, data), source.line, side, existing, None, annotation)
+        return read_message(nodes_in(source, data), source.line, side, existing, annotation)
     is_suggestion = qualifier.endswith(("mt-suggestion", "fuzzy-match"))
     by_machine = tool.by_machine or (is_suggestion and state in _UNREVIEWED)
     usable = is_approved or not by_machine or side.role == "hypothesis"
-    return unit_piece(existing if usable else [], source.line, side)
+    return read_message(existing if usable else [], source.line, side)
 
 
 def _unit_of(source: Element) -> Element:
@@ -162,18 +162,18 @@ def _unit(unit: Element, side: Side, reads_target: bool) -> Piece:
     found = ((s, s.child("source"), s.child("target")) for s in unit.each("segment"))
     segments = [(segment, source, target) for segment, source, target in found if source]
 
-    def assemble(written: list[str]) -> str:
+    def write(translations: Sequence[Translation]) -> str:
         changed = {}
-        for (segment, source, target), text in zip(segments, written, strict=True):
-            if text:
-                inner = _with_target(source, target, as_xml(text), {})
+        for (segment, source, target), translation in zip(segments, translations, strict=True):
+            if translation.is_new:
+                inner = _with_target(source, target, as_xml(translation.nodes), {})
                 content = content_of(segment, inner)
-                state = _APPROVED_2 if all_approved([text]) else _MACHINE_2
+                state = _APPROVED_2 if translation.approved else _MACHINE_2
                 changed[id(segment)] = with_content(segment, content, state)
         return source_of(unit, changed)
 
-    pieces = [_segment(s, t, segment, side, reads_target) for segment, s, t in segments]
-    return combine(pieces, unit.line, assemble)
+    messages = [_segment(s, t, segment, side, reads_target) for segment, s, t in segments]
+    return Piece(unit.line, messages, write)
 
 
 def _trans_unit(unit: Element, side: Side, reads_target: bool) -> Piece:
@@ -185,30 +185,28 @@ def _trans_unit(unit: Element, side: Side, reads_target: bool) -> Piece:
     is_whole = not sources or (plain_text(target) and not targets)
     pairs = [(source, target)] if is_whole else [(s, targets.get(k)) for k, s in sources.items()]
 
-    def assemble(written: list[str]) -> str:
+    def write(translations: Sequence[Translation]) -> str:
+        written = [as_xml(translation.nodes) for translation in translations]
         if not any(written):
             return source_of(unit)
-        content = as_xml(written[0])
+        content = written[0]
         if cut and not is_whole:
             # The target keeps its own frame, if that has a place for every segment.
             frame = target if target and sources.keys() <= targets.keys() else cut
             marks: dict[int, str] = {}
             for (own, old), text in zip(pairs, written, strict=True):
-                new = source_of(old) if old and not text else with_content(own, as_xml(text), {})
+                new = source_of(old) if old and not text else with_content(own, text, {})
                 marks |= {id(own): new, id(old): new}
             content = content_of(frame, marks)
-        state = _APPROVED_1 if (approved := all_approved(written)) else _MACHINE_1
+        state = _APPROVED_1 if (approved := all_approved(translations)) else _MACHINE_1
         changed = _with_target(cut or source, target, content, state)
-        for (segment, _), text in zip(pairs, written, strict=True):
-            changed |= (
-                cat_tools.segment_changes(unit, segment, all_approved([text])) if text else {}
-            )
+        for (segment, _), translation in zip(pairs, translations, strict=True):
+            if translation.is_new:
+                changed |= cat_tools.segment_changes(unit, segment, translation.approved)
         attributes = cat_tools.unit_attributes(unit, approved)
         return with_content(unit, content_of(unit, changed), attributes)
 
-    return combine(
-        [_segment(s, t, target, side, reads_target) for s, t in pairs], unit.line, assemble
-    )
+    return Piece(unit.line, [_segment(s, t, target, side, reads_target) for s, t in pairs], write)
 
 
 def _marked_segments(text: Element | None) -> dict[str, Element]:

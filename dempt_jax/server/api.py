@@ -13,7 +13,7 @@ from dempt_jax.formats.review.approvals import as_tmx
 from dempt_jax.formats.review.schema import Sentence
 from dempt_jax.server import web
 from dempt_jax.server.errors import Refusal
-from dempt_jax.server.service import Job, Pair
+from dempt_jax.server.service import Direction, Job
 from dempt_jax.server.settings import MOST_CANDIDATES, MOST_SENTENCES
 from dempt_jax.server.texts import Source
 from dempt_jax.server.web import KEY, ROOM, Parameters, This
@@ -55,23 +55,25 @@ class Edit(Parameters):
 async def translate_with_records(request: Request, server: This) -> dict[str, Any]:
     """Translates a text, and gives each sentence's record as `decode --report` does."""
     given = await web.parse(request, TextParameters)
-    pair = server.service.find_pair(given.source_lang, given.target_lang)
+    direction = server.service.find_direction(given.source_lang, given.target_lang)
 
     def work(job: Job) -> dict[str, Any]:
-        source = Source.of_text(given.text, pair, given.format)
+        source = Source.of_text(given.text, direction, given.format)
         (done,) = web.translate(server, job, [source], given.context, given.nbest)
         records = [asdict(record) for record in done.records]
         records = [own | {"candidates": own["candidates"][: given.nbest]} for own in records]
         return {"translation": done.written().decode(), "records": records}
 
-    return await web.run_job(request, pair, work)
+    return await web.run_job(request, direction, work)
 
 
 @router.get("/server")
 async def describe_server(server: This) -> dict[str, Any]:
     """Gives the language pairs, the formats and the limits."""
     return {
-        "pairs": [[*map(_language, pair.languages)] for pair in server.service.pairs],
+        "pairs": [
+            [*map(_language, direction.languages)] for direction in server.service.directions
+        ],
         "formats": [format.name for format in FORMATS if format.name not in ("xlsx", "review")],
         "limits": asdict(server.service.limits),
     }
@@ -87,9 +89,9 @@ async def add_document(request: Request, server: This) -> dict[str, Any]:
     """Stores a file for review, and translates it in the background."""
     server.review.check_room()
     given = await web.parse(request, DocumentParameters)
-    pair = server.service.find_pair(given.source_lang, given.target_lang)
-    upload = await web.read_upload(server, given.file, given.reading(pair, given.retranslate))
-    document = await run_in_threadpool(server.review.add, upload, pair)
+    direction = server.service.find_direction(given.source_lang, given.target_lang)
+    upload = await web.read_upload(server, given.file, given.reading(direction, given.retranslate))
+    document = await run_in_threadpool(server.review.add, upload, direction)
     return await run_in_threadpool(server.review.store.summary, document)
 
 
@@ -102,7 +104,7 @@ def read_document(
     with store.transaction():
         summary, rows = store.summary(document), store.changed(document, since)
     languages, error = (summary["source_lang"], summary["target_lang"]), drafts.errors.get(document)
-    if summary["pending"] and not drafts.pair_for(languages):
+    if summary["pending"] and not drafts.direction_for(languages):
         error = f"This server's model does not translate {' to '.join(languages)}."
     return summary | {
         "languages": [*map(_language, languages)],
@@ -141,9 +143,9 @@ async def candidates(
     document: str, position: Position, request: Request, server: This
 ) -> list[str]:
     """Searches other translations of a sentence."""
-    pair = await run_in_threadpool(_pair_of, server, document)
+    direction = await run_in_threadpool(_direction_of, server, document)
     return await web.run_job(
-        request, pair, lambda job: server.review.candidates(job, document, position)
+        request, direction, lambda job: server.review.candidates(job, document, position)
     )
 
 
@@ -152,9 +154,9 @@ async def context_effect(
     document: str, position: Position, request: Request, server: This
 ) -> dict[str, Any]:
     """Translates a sentence `with` and `without` context, as texts that say if they differ."""
-    pair = await run_in_threadpool(_pair_of, server, document)
+    direction = await run_in_threadpool(_direction_of, server, document)
     return await web.run_job(
-        request, pair, lambda job: server.review.context_effect(job, document, position)
+        request, direction, lambda job: server.review.context_effect(job, document, position)
     )
 
 
@@ -164,11 +166,11 @@ def export_approved(server: This) -> Response:
     return web.attachment("approved.tmx", as_tmx(server.review.store.approved()))
 
 
-def _pair_of(server: web.Server, document: str) -> Pair:
+def _direction_of(server: web.Server, document: str) -> Direction:
     languages = server.review.store.languages(document)
-    if not (pair := server.review.drafts.pair_for(languages)):
+    if not (direction := server.review.drafts.direction_for(languages)):
         raise Refusal(409, f"This server's model does not translate {' to '.join(languages)}.")
-    return pair
+    return direction
 
 
 def _language(code: str) -> dict[str, str]:

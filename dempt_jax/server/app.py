@@ -13,6 +13,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from dempt_jax.backends.interface import BackendError
 from dempt_jax.errors import DemptError
 from dempt_jax.server import api, deepl, libretranslate
 from dempt_jax.server.errors import Refusal
@@ -66,6 +67,8 @@ async def _answer_error(request: Request, error: Any) -> Response:
         error = DemptError(describe(error.errors()[0]))
     elif isinstance(error, Cancelled | ClientDisconnect):
         error = Refusal(503, "The translation was cancelled.")
+    elif isinstance(error, BackendError):
+        error = Refusal(502, str(error))
     elif not isinstance(error, DemptError):
         error = Refusal(500, "The server failed. Its log has the cause.")
     return error_response(request.url.path, error)

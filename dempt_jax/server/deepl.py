@@ -8,14 +8,14 @@ from pydantic import BeforeValidator, Field
 from starlette.concurrency import run_in_threadpool
 
 from dempt_jax.errors import DemptError
-from dempt_jax.formats.common.inline import sentence_ends
 from dempt_jax.formats.common.stream import suffix
 from dempt_jax.formats.fragments import XmlRules
 from dempt_jax.formats.registry import FORMATS
+from dempt_jax.markup.sentences import sentence_ends
 from dempt_jax.server import web
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.results import Result
-from dempt_jax.server.service import Job, Pair
+from dempt_jax.server.service import Direction, Job
 from dempt_jax.server.texts import Source
 from dempt_jax.server.uploads import limited
 from dempt_jax.server.web import KEY, ROOM, Parameters, This
@@ -72,21 +72,24 @@ class LanguageParameters(Parameters):
 async def translate_text(request: Request, server: This) -> dict[str, Any]:
     """Translates each text on its own, after the `context`."""
     given = await web.parse(request, TextParameters)
-    pair, format = server.service.find_pair(given.source_lang, given.target_lang), _format(given)
+    direction, format = (
+        server.service.find_direction(given.source_lang, given.target_lang),
+        _format(given),
+    )
 
     def work(job: Job) -> list[dict[str, Any]]:
-        sources = [_source(text, pair, format, given) for text in given.text]
+        sources = [_source(text, direction, format, given) for text in given.text]
         done = web.translate(server, job, sources, given.context)
         return [
             {
-                "detected_source_language": bare_language(pair.languages[0]).upper(),
+                "detected_source_language": bare_language(direction.languages[0]).upper(),
                 "text": translation.written().decode(),
                 **({"billed_characters": len(text)} if given.show_billed_characters else {}),
             }
             for text, translation in zip(given.text, done, strict=True)
         ]
 
-    return {"translations": await web.run_job(request, pair, work)}
+    return {"translations": await web.run_job(request, direction, work)}
 
 
 def _format(given: TextParameters) -> str | XmlRules | None:
@@ -99,12 +102,14 @@ def _format(given: TextParameters) -> str | XmlRules | None:
     return given.tag_handling or ("text" if given.split_sentences == "nonewlines" else None)
 
 
-def _source(text: str, pair: Pair, format: str | XmlRules | None, given: TextParameters) -> Source:
-    source = Source.of_text(text, pair, format)
+def _source(
+    text: str, direction: Direction, format: str | XmlRules | None, given: TextParameters
+) -> Source:
+    source = Source.of_text(text, direction, format)
     source = source._replace(pieces=limited(source.pieces))
     if given.split_sentences in ("0", 0):
         segments = [segment for piece in source.pieces for segment in piece.sentences]
-        if len(segments) > 1 or any(sentence_ends(own, pair.languages[0]) for own in segments):
+        if len(segments) > 1 or any(sentence_ends(own, direction.languages[0]) for own in segments):
             raise DemptError(
                 "split_sentences=0 is not supported for a text of several sentences, as the model "
                 "translates one at a time."
@@ -116,8 +121,8 @@ def _source(text: str, pair: Pair, format: str | XmlRules | None, given: TextPar
 async def upload_document(request: Request, server: This) -> dict[str, str]:
     """Starts the translation of a file of any format that `decode` takes."""
     given = await web.parse(request, DocumentParameters)
-    pair = server.service.find_pair(given.source_lang, given.target_lang)
-    upload = await web.read_upload(server, given.file, given.reading(pair), given.filename)
+    direction = server.service.find_direction(given.source_lang, given.target_lang)
+    upload = await web.read_upload(server, given.file, given.reading(direction), given.filename)
     # The official clients send the suffix of the output's name, if it differs from the input's.
     suffixes = {suffix(upload.name), (given.output_format or suffix(upload.name)).lower()}
     if len(suffixes) > 1 and not any(suffixes <= {*format.suffixes} for format in FORMATS):
@@ -127,11 +132,11 @@ async def upload_document(request: Request, server: This) -> dict[str, str]:
         )
 
     def read() -> Source:
-        file = upload.open(pair.side)
+        file = upload.open(direction.side)
         return Source(limited(file.pieces()), file.write)
 
     work = functools.partial(web.translate_file, server, await run_in_threadpool(read))
-    result = Result(upload.name, server.service.start(Job(pair), work))
+    result = Result(upload.name, server.service.start(Job(direction), work))
     return {"document_id": server.results.add(result), "document_key": result.key}
 
 
@@ -166,11 +171,11 @@ async def _result(document_id: str, request: Request, server: web.Server) -> Res
 @router.post("/languages", dependencies=[KEY], include_in_schema=False)
 async def list_languages(request: Request, server: This) -> list[dict[str, Any]]:
     """Lists the source languages, or with `type=target` the target languages."""
-    given, pairs = await web.parse(request, LanguageParameters), server.service.pairs
+    given, directions = await web.parse(request, LanguageParameters), server.service.directions
     if given.type == "source":
-        codes, extra = [bare_language(pair.languages[0]) for pair in pairs], {}
+        codes, extra = [bare_language(direction.languages[0]) for direction in directions], {}
     else:
-        targets = [pair.languages[1] for pair in pairs]
+        targets = [direction.languages[1] for direction in directions]
         codes = [code for target in targets for code in _REGIONS.get(target, [target])]
         extra = {"supports_formality": False}
     return [

@@ -12,7 +12,7 @@ from dempt_jax.errors import DemptError
 from dempt_jax.formats.review.schema import Sentence
 from dempt_jax.reporting import log
 from dempt_jax.server.corrections import Corrections
-from dempt_jax.server.service import Job, Pair, Service
+from dempt_jax.server.service import Direction, Job, Service
 from dempt_jax.server.sharing import Cancelled
 from dempt_jax.server.store import Store
 from dempt_jax.text.documents import Document, clean
@@ -39,9 +39,16 @@ class Drafts:
         self.errors: dict[str, str] = {}
         self._stopped = False
 
-    def pair_for(self, languages: Languages) -> Pair | None:
+    def direction_for(self, languages: Languages) -> Direction | None:
         """Returns a document's pair. Another model's server may have stored it."""
-        return next((pair for pair in self._service.pairs if pair.languages == languages), None)
+        return next(
+            (
+                direction
+                for direction in self._service.directions
+                if direction.languages == languages
+            ),
+            None,
+        )
 
     def resume(self) -> None:
         for summary in reversed(self._store.summaries()):
@@ -50,13 +57,13 @@ class Drafts:
 
     def wake(self, document: str) -> None:
         """Starts on a document's first pending sentence, and drops any searches under way in it."""
-        pair = self.pair_for(self._store.languages(document))
+        direction = self.direction_for(self._store.languages(document))
         with self._lock:
             self.errors.pop(document, None)
             if job := self.jobs.get(document):
                 job.cancel()
-            elif pair and self._service.warm.is_set() and not self._stopped:
-                self._queue(document, pair)
+            elif direction and self._service.warm.is_set() and not self._stopped:
+                self._queue(document, direction)
 
     def forget(self, document: str) -> None:
         """Frees the rows of a document that was deleted."""
@@ -73,8 +80,8 @@ class Drafts:
                 job.cancel()
         self._workers.shutdown()
 
-    def _queue(self, document: str, pair: Pair) -> None:
-        self.jobs[document] = job = Job(pair)
+    def _queue(self, document: str, direction: Direction) -> None:
+        self.jobs[document] = job = Job(direction)
         self._workers.submit(self._take_turn, document, job)
 
     def _take_turn(self, document: str, job: Job) -> None:
@@ -93,35 +100,44 @@ class Drafts:
             elif self._stopped or self._service.failure:
                 return
             elif self._store.first_pending(document) is not None:
-                self._queue(document, job.pair)
+                self._queue(document, job.direction)
 
     def _translate_stretch(self, document: str, job: Job) -> None:
-        pair, store = job.pair, self._store
+        direction, store = job.direction, self._store
         if (first := store.first_pending(document)) is None:
             return
         rows = store.stretch(document, first - LEAD, first + _STRETCH)
         parts = [list(own) for _, own in itertools.groupby(rows, lambda row: row.part)]
         parts = [part for part in parts if any(row.pending for row in part)]
-        memory = Corrections(store, pair.languages, document, pair.memory)
+        memory = Corrections(store, direction.languages, document, direction.memory)
         for d, s, record in job.translator(memory).stream([*map(as_document, parts)]):
             if (row := parts[d][s]).pending:
                 query = Query(row.source, store.source_before(document, row), "", row.annotation)
                 correction = memory.correction(query) if record.origin == "memory" else None
                 self._save(
-                    document, pair, row, record, bool(correction and not correction.same_context)
+                    document,
+                    direction,
+                    row,
+                    record,
+                    bool(correction and not correction.same_context),
                 )
 
     def _save(
-        self, document: str, pair: Pair, row: Sentence, record: Record, other_context: bool
+        self,
+        document: str,
+        direction: Direction,
+        row: Sentence,
+        record: Record,
+        other_context: bool,
     ) -> None:
-        details = details_of(record, pair.glossary) | {"other_context": other_context}
+        details = details_of(record, direction.glossary) | {"other_context": other_context}
         with self._store.transaction():
             # An edit, an approval or a correction elsewhere has given the row a new revision.
             if self._store.stretch(document, row.position, row.position + 1) != [row]:
                 return
             done = replace(row, translation=record.translation, pending=False, details=details)
             has_changed = row.translation not in (None, record.translation)
-            readers = readers_of(self._store, document, pair, done) if has_changed else ()
+            readers = readers_of(self._store, document, direction, done) if has_changed else ()
             later = [replace(reader, pending=True) for reader in readers if not reader.pending]
             self._store.put(document, [done, *later])
 
@@ -134,13 +150,14 @@ def as_document(rows: Sequence[Sentence]) -> Document:
     return Document(sources, line=lines[0], lines=lines, kept=kept, annotations=annotations)
 
 
-def readers_of(store: Store, document: str, pair: Pair, row: Sentence) -> Iterator[Sentence]:
+def readers_of(
+    store: Store, document: str, direction: Direction, row: Sentence
+) -> Iterator[Sentence]:
     """Yields the machine's sentences whose context may hold this row's translation."""
-    context = pair.model.settings.context
-    if context.target and pair.reads_context:
+    if direction.backend.abilities.context == "target":
         later = store.stretch(document, row.position + 1, row.position + 1 + LEAD)
         later = [other for other in later if other.part == row.part]
-        count = pair.within_context(f"{r.source} {r.translation or ''}" for r in later)
+        count = direction.backend.reach(f"{r.source} {r.translation or ''}" for r in later)
         yield from (other for other in later[:count] if other.state == "machine")
 
 

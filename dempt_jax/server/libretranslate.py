@@ -9,7 +9,7 @@ from pydantic import Field
 from dempt_jax.server import web
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.results import Result
-from dempt_jax.server.service import Job, Pair
+from dempt_jax.server.service import Direction, Job
 from dempt_jax.server.settings import MOST_CANDIDATES
 from dempt_jax.server.texts import Source, translate_sources
 from dempt_jax.server.web import KEY, ROOM, Parameters, This
@@ -22,8 +22,10 @@ class _Languages(Parameters):
     source: str = Field(min_length=1, description="`auto` takes the model's, if it has only one.")
     target: str = Field(min_length=1)
 
-    def pair(self, server: web.Server) -> Pair:
-        return server.service.find_pair(None if self.source == "auto" else self.source, self.target)
+    def direction(self, server: web.Server) -> Direction:
+        return server.service.find_direction(
+            None if self.source == "auto" else self.source, self.target
+        )
 
 
 class TextParameters(_Languages):
@@ -40,12 +42,12 @@ class FileParameters(_Languages, web.FileParameters):
 async def translate(request: Request, server: This) -> dict[str, Any]:
     """Translates a text, or each of a list. A text's earlier sentences are its context."""
     given = await web.parse(request, TextParameters)
-    pair, texts = given.pair(server), [given.q] if isinstance(given.q, str) else given.q
+    direction, texts = given.direction(server), [given.q] if isinstance(given.q, str) else given.q
     format = "html" if given.format == "html" else None
 
     def work(job: Job) -> dict[str, list[Any]]:
         def sources() -> list[Source]:
-            return [Source.of_text(text, pair, format) for text in texts]
+            return [Source.of_text(text, direction, format) for text in texts]
 
         best = [done.written().decode() for done in web.translate(server, job, sources())]
         fields: dict[str, list[Any]] = {"translatedText": best}
@@ -56,12 +58,12 @@ async def translate(request: Request, server: This) -> dict[str, Any]:
                 found = dict.fromkeys(done.written(n).decode() for n in range(MOST_CANDIDATES))
                 fields["alternatives"].append([x for x in found if x != text][: given.alternatives])
         if given.source == "auto":  # The language is assumed, not detected.
-            fields["detectedLanguage"] = [{"confidence": 0, "language": pair.languages[0]}] * len(
-                best
-            )
+            fields["detectedLanguage"] = [
+                {"confidence": 0, "language": direction.languages[0]}
+            ] * len(best)
         return fields
 
-    fields = await web.run_job(request, pair, work)
+    fields = await web.run_job(request, direction, work)
     return {name: own[0] for name, own in fields.items()} if isinstance(given.q, str) else fields
 
 
@@ -69,14 +71,14 @@ async def translate(request: Request, server: This) -> dict[str, Any]:
 async def translate_file(request: Request, server: This) -> dict[str, str]:
     """Translates a file of any format that `decode` takes, and answers with its address."""
     given = await web.parse(request, FileParameters)
-    pair = given.pair(server)
-    upload = await web.read_upload(server, given.file, given.reading(pair))
+    direction = given.direction(server)
+    upload = await web.read_upload(server, given.file, given.reading(direction))
 
     def work(job: Job) -> tuple[bytes, int]:
-        return web.translate_file(server, Source.of_file(upload.open(pair.side)), job)
+        return web.translate_file(server, Source.of_file(upload.open(direction.side)), job)
 
     content: Future[tuple[bytes, int]] = Future()
-    content.set_result(await web.run_job(request, pair, work))
+    content.set_result(await web.run_job(request, direction, work))
     name = server.results.add(result := Result(upload.name, content))
     return {"translatedFileUrl": str(request.url_for("download_file", name=name, key=result.key))}
 
@@ -94,8 +96,12 @@ async def download_file(name: str, key: str, server: This) -> Response:
 @router.get("/languages")
 async def languages(server: This) -> list[dict[str, Any]]:
     """Lists the languages with their targets. As in LibreTranslate, it needs no key."""
-    pairs = [pair.languages for pair in server.service.pairs]
+    directions = [direction.languages for direction in server.service.directions]
     return [
-        {"code": code, "name": language_name(code), "targets": [t for s, t in pairs if s == code]}
-        for code in dict.fromkeys(code for pair in pairs for code in pair)
+        {
+            "code": code,
+            "name": language_name(code),
+            "targets": [t for s, t in directions if s == code],
+        }
+        for code in dict.fromkeys(code for direction in directions for code in direction)
     ]

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 
-import jax.monitoring
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -15,7 +14,7 @@ _SECONDS = 0.01, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 300, 1800
 
 
 class Metrics(Collector):
-    """Counts requests and compilations, and reads the rest from the server when it is asked."""
+    """Counts requests, and reads the rest from the server when it is asked."""
 
     def __init__(self, server: Server) -> None:
         self._server, self.registry = server, prometheus.CollectorRegistry()
@@ -26,31 +25,23 @@ class Metrics(Collector):
             buckets=_SECONDS,
             registry=self.registry,
         )
-        self._compilations = 0
         prometheus.ProcessCollector(registry=self.registry)
         self.registry.register(self)
-        jax.monitoring.register_event_duration_secs_listener(self._on_event)
-
-    def _on_event(self, event: str, duration_secs: float, **_: object) -> None:
-        self._compilations += event.endswith("/backend_compile_duration")
 
     def collect(self) -> Iterator[Metric]:
         service, drafts = self._server.service, self._server.review.drafts
-        engines = [pair.shared for pair in service.pairs]
+        shared = service.shared
         counters = {
             "sentences": ("Sentences translated for requests", service.sentences),
             "characters": ("Their characters", service.characters),
-            "compilations": ("Programs that JAX compiled or loaded", self._compilations),
+            "compilations": ("Programs that JAX compiled or loaded", shared.backend.compilations),
         }
         gauges = {
             "warm": ("Whether the server has warmed up", service.warm.is_set()),
             "jobs": ("Requests that are being translated", len(service.jobs)),
             "review_jobs": ("Documents for review that are being translated", len(drafts.jobs)),
-            "running_sentences": (
-                "Sentences in the search",
-                sum(e.engine.pending for e in engines),
-            ),
-            "waiting_sentences": ("Sentences that wait for it", sum(e.waiting for e in engines)),
+            "running_sentences": ("Sentences in the search", shared.running),
+            "waiting_sentences": ("Sentences that wait for it", shared.waiting),
         }
         yield from (CounterMetricFamily(f"dempt_{k}", *own) for k, own in counters.items())
         yield from (GaugeMetricFamily(f"dempt_{k}", *own) for k, own in gauges.items())

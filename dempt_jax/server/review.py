@@ -11,11 +11,12 @@ from rapidfuzz import fuzz, process
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Piece, Side
-from dempt_jax.formats.common.units import Approved, Edited
 from dempt_jax.formats.review.schema import Sentence, rows_of
+from dempt_jax.markup.assembly import Target, assemble_all
+from dempt_jax.markup.units import Translation
 from dempt_jax.server.drafts import Drafts, as_document, details_of, readers_of
 from dempt_jax.server.errors import Refusal
-from dempt_jax.server.service import Job, Pair, Service
+from dempt_jax.server.service import Direction, Job, Service
 from dempt_jax.server.settings import MOST_CANDIDATES
 from dempt_jax.server.store import Store
 from dempt_jax.server.uploads import Upload, heard_warnings, limited
@@ -41,16 +42,16 @@ class Review:
         if (count := len(self.drafts.jobs)) >= self._service.limits.max_queue:
             raise Refusal(429, f"{count} documents are being translated, which is the limit.")
 
-    def add(self, upload: Upload, pair: Pair) -> str:
+    def add(self, upload: Upload, direction: Direction) -> str:
         """Stores a document, starts its translation, and returns its id."""
         with heard_warnings() as notes:
-            file = upload.open(pair.side)
+            file = upload.open(direction.side)
             rows = list(rows_of(limited(file.pieces())))
-        checks = Checks(*pair.languages, pair.glossary)
+        checks = Checks(*direction.languages, direction.glossary)
         rows = [_checked(row, checks) if row.state == "kept" else row for row in rows]
         if not any(row.source.strip() for row in rows):
             raise DemptError(f"{upload.name} has no text to translate.")
-        document = self.store.add(upload, pair.languages, notes, rows)
+        document = self.store.add(upload, direction.languages, notes, rows)
         self.drafts.wake(document)
         return document
 
@@ -72,8 +73,8 @@ class Review:
         `revision` is that of the row as the reviewer saw it. `force` accepts changed placeholders.
         """
         languages, text = self.store.languages(document), as_one_line(translation)
-        pair = self.drafts.pair_for(languages)
-        checks = Checks(*languages, pair.glossary if pair else None)
+        direction = self.drafts.direction_for(languages)
+        checks = Checks(*languages, direction.glossary if direction else None)
         with self.store.transaction():
             old = self.store.sentence(document, position)
             _check_edit(old, text, revision, force)
@@ -83,14 +84,14 @@ class Review:
             details = fresh | old.details | {key: fresh[key] for key in ("flags", "terms")}
             state: Any = "approved" if approved else "edited"
             new = replace(old, translation=text, state=state, pending=False, details=details)
-            others = self._affected(document, pair, new, corrected=text != old.translation)
+            others = self._affected(document, direction, new, corrected=text != old.translation)
             saved, *_ = self.store.put(document, [new, *others])
         if any(other.pending for other in others) or document in self.drafts.errors:
             self.drafts.wake(document)
         return saved
 
     def _affected(
-        self, document: str, pair: Pair | None, row: Sentence, corrected: bool
+        self, document: str, direction: Direction | None, row: Sentence, corrected: bool
     ) -> list[Sentence]:
         """Returns the repeats with the correction, and the sentences to translate again."""
         store, sources = self.store, self.store.machine_sources(document)
@@ -108,18 +109,18 @@ class Review:
             changed[position] = replace(
                 repeat, translation=row.translation, pending=False, details=details
             )
-        if not pair or not (corrected or row.state == "approved"):
+        if not direction or not (corrected or row.state == "approved"):
             return list(changed.values())
         later = {p: source for p, source in sources.items() if p > row.position}
         close = process.extract(
             row.source, later, scorer=fuzz.ratio, score_cutoff=100 * CLOSE, limit=None
         )
-        alike = {position for *_, position in close if pair.model.reads_pairs}
+        alike = {position for *_, position in close if direction.backend.abilities.reads_examples}
         alike |= {position for position, source in later.items() if row.source in source}
         stale = [store.sentence(document, position) for position in alike - {*repeats}]
         stale = [other for other in stale if not other.pending]
         for origin in [row, *changed.values()] if corrected else ():
-            stale += readers_of(store, document, pair, origin)
+            stale += readers_of(store, document, direction, origin)
         return list(({r.position: replace(r, pending=True) for r in stale} | changed).values())
 
     def candidates(self, job: Job, document: str, position: int) -> list[str]:
@@ -135,7 +136,7 @@ class Review:
         words = [_WORD.findall(own[-1].translation) for own in (in_context, alone)]
         blocks = difflib.SequenceMatcher(a=words[0], b=words[1], autojunk=False).get_opcodes()
         return {
-            "has_context": job.pair.reads_context and len(whole) > 1,
+            "has_context": job.direction.reads_context and len(whole) > 1,
             "with": [["".join(words[0][a:b]), how != "equal"] for how, a, b, _, _ in blocks],
             "without": [["".join(words[1][a:b]), how != "equal"] for how, _, _, a, b in blocks],
         }
@@ -153,21 +154,21 @@ class Review:
         if missing := sum(row.translation is None for row in rows):
             raise Refusal(409, f"{missing} sentence(s) are not translated yet.")
         glosses = {row.source: row.translation or "" for row in rows if row.state == "phrase"}
-        texts = collections.defaultdict[str, collections.deque[str]](collections.deque)
+        targets = collections.defaultdict[str, collections.deque[Target]](collections.deque)
         for row in rows:
-            kind = {"approved": Approved, "edited": Edited}.get(row.state, str)
-            texts[row.source] += [kind(row.translation or "")] * (row.state != "phrase")
+            review = row.state if row.state == "edited" or row.state == "approved" else None
+            targets[row.source] += [Target(row.translation or "", review)] * (row.state != "phrase")
 
-        def translations(piece: Piece) -> list[str]:
+        def translations(piece: Piece) -> list[Translation]:
             try:
-                own = [texts[sentence].popleft() for sentence in piece.sentences]
+                own = [targets[sentence].popleft() for sentence in piece.sentences]
             except IndexError:
                 raise Refusal(
                     409,
                     f"This release cuts line {piece.line} of {upload.name} into other sentences. "
                     "Upload the file again: its approved sentences then come from the memory.",
                 ) from None
-            return own + [glosses.get(phrase, "") for phrase in piece.phrases]
+            return assemble_all(piece.units, own, glosses)
 
         file = upload.open(Side("source", *self.store.languages(document), translating=True))
         return upload.name, b"".join(file.write((p, translations(p)) for p in file.pieces()))

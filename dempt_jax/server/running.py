@@ -12,7 +12,7 @@ from dempt_jax.reporting import log
 from dempt_jax.server.app import make_app
 from dempt_jax.server.results import Results
 from dempt_jax.server.review import Review
-from dempt_jax.server.service import Pair, Service
+from dempt_jax.server.service import Direction, Service
 from dempt_jax.server.settings import Access, Limits
 from dempt_jax.server.store import Store
 from dempt_jax.server.web import Server
@@ -24,8 +24,10 @@ _CLOSING_SECONDS = 10
 class Listener(uvicorn.Server):
     """Keeps answering after a signal, until the jobs have ended and their files are fetched."""
 
-    def __init__(self, pairs: Sequence[Pair], store: Store, access: Access, limits: Limits) -> None:
-        service = Service(pairs, limits)
+    def __init__(
+        self, directions: Sequence[Direction], store: Store, access: Access, limits: Limits
+    ) -> None:
+        service = Service(directions, limits)
         self.parts = Server(service, Review(service, store), Results(limits.max_queue), access)
         config = uvicorn.Config(
             make_app(self.parts),
@@ -49,7 +51,7 @@ class Listener(uvicorn.Server):
         return await super().on_tick(counter) or is_done or service.failure is not None
 
     def serve_on(self, listening: socket.socket) -> None:
-        """Serves until it is told to stop. An engine's error is raised here."""
+        """Serves until it is told to stop. The back end's error is raised here."""
         service, drafts = self.parts.service, self.parts.review.drafts
 
         def when_warm() -> None:

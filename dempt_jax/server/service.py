@@ -1,22 +1,21 @@
-"""What all routes share: the language pairs with their engines, and the jobs under way."""
+"""What all routes share: the back end, its directions, and the jobs under way."""
 
 import contextlib
-import itertools
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
-from dempt_jax.artifacts.model import Model
+from dempt_jax.backends.interface import NO_STYLE, ModelBackend, Style
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Side
-from dempt_jax.reporting import Advance, ignore
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.settings import Limits
-from dempt_jax.server.sharing import Cancelled, Session, SharedEngine
+from dempt_jax.server.sharing import Cancelled, Session, SharedBackend
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.languages import Languages, read_alike, serves
+from dempt_jax.translation.brief import Brief
 from dempt_jax.translation.document_translator import DocumentTranslator
 from dempt_jax.translation.matching import Matcher
 
@@ -24,22 +23,20 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Pair:
+class Direction:
     """One direction of translation, with all that translates it."""
 
-    shared: SharedEngine
+    shared: SharedBackend
+    languages: Languages
     glossary: Glossary | None = None
     memory: Matcher | None = None
     #: Of an uploaded file, unless its request names one.
     encoding: str | None = None
+    style: Style = NO_STYLE
 
     @property
-    def model(self) -> Model:
-        return self.shared.engine.model
-
-    @property
-    def languages(self) -> Languages:
-        return self.model.settings.source_lang, self.model.settings.target_lang
+    def backend(self) -> ModelBackend:
+        return self.shared.backend
 
     @property
     def side(self) -> Side:
@@ -47,33 +44,24 @@ class Pair:
 
     @property
     def reads_context(self) -> bool:
-        context = self.model.settings.context
-        return not context.empty and context.origin == "document"
-
-    def within_context(self, texts: Iterable[str]) -> int:
-        """Counts how many of the texts, nearest first, a sentence's context can reach into."""
-        budget, encode = self.model.example_builder.longest_context, self.model.tokenizer
-        totals = itertools.accumulate(len(encode.encode_sentences([text])[0]) for text in texts)
-        starts = itertools.pairwise(itertools.chain([0], totals))
-        return sum(1 for _ in itertools.takewhile(lambda span: span[0] < budget, starts))
+        return self.backend.abilities.context != "none"
 
 
 class Job:
     """The translation of one request. Any thread may `cancel` it, which frees its rows."""
 
-    def __init__(self, pair: Pair) -> None:
-        self.pair, self._sessions, self._cancelled = pair, list[Session](), False
+    def __init__(self, direction: Direction) -> None:
+        self.direction, self._sessions, self._cancelled = direction, list[Session](), False
 
     def translator(
-        self, memory: Matcher | None, candidates: int | None = None, progress: Advance = ignore
+        self, memory: Matcher | None, candidates: int | None = None
     ) -> DocumentTranslator:
-        session, pair = Session(self.pair.shared, candidates), self.pair
+        session, direction = Session(self.direction.shared), self.direction
         self._sessions.append(session)
         if self._cancelled:
             raise Cancelled
-        return DocumentTranslator(
-            pair.model, session.config, pair.glossary, progress, memory=memory, engine=session
-        )
+        brief = Brief(direction.languages, direction.glossary, memory, direction.style, candidates)
+        return DocumentTranslator(session, brief)
 
     def cancel(self) -> None:
         self._cancelled = True
@@ -84,10 +72,10 @@ class Job:
 class Service:
     """Runs each job in a thread of its own, as far as the queue has room."""
 
-    def __init__(self, pairs: Sequence[Pair], limits: Limits) -> None:
-        self.pairs, self.limits = pairs, limits
+    def __init__(self, directions: Sequence[Direction], limits: Limits) -> None:
+        self.directions, self.limits, self.shared = directions, limits, directions[0].shared
         self.warm = threading.Event()
-        #: Whether it takes no more jobs, and what stopped an engine, if anything did.
+        #: Whether it takes no more jobs, and what stopped the back end, if anything did.
         self.draining = False
         self.failure: BaseException | None = None
         self.jobs: set[Job] = set()
@@ -96,19 +84,19 @@ class Service:
         self._lock = threading.Lock()
         self._workers = ThreadPoolExecutor(limits.max_queue, "job")
 
-    def find_pair(self, source: str | None, target: str | None) -> Pair:
+    def find_direction(self, source: str | None, target: str | None) -> Direction:
         """Returns the pair for these codes. One may be left out if that leaves no doubt."""
         found = [
-            pair
-            for pair in self.pairs
-            if (not source or read_alike(pair.languages[0], source))
-            and (not target or serves(pair.languages[1], target))
+            direction
+            for direction in self.directions
+            if (not source or read_alike(direction.languages[0], source))
+            and (not target or serves(direction.languages[1], target))
         ]
         for index, code in enumerate((source, target)):
             found = [p for p in found if p.languages[index].lower() == str(code).lower()] or found
         if len(found) == 1:
             return found[0]
-        known = ", ".join(" to ".join(pair.languages) for pair in self.pairs)
+        known = ", ".join(" to ".join(direction.languages) for direction in self.directions)
         if found:
             raise DemptError(f"Name both languages, as none is detected. This server has {known}.")
         sides = [f"{word} {code}" for word, code in (("from", source), ("to", target)) if code]
@@ -147,14 +135,13 @@ class Service:
 
     @contextlib.contextmanager
     def running(self, when_warm: Callable[[], None]) -> Iterator[None]:
-        """Warms the engines up in the background, and then runs each in a thread."""
-        engines = [self._thread(pair.shared.run) for pair in self.pairs]
+        """Warms the back end up in the background, and then runs it in a thread."""
+        translating = self._thread(self.shared.run)
 
         def warm_up() -> None:
-            for pair in self.pairs:
-                pair.shared.warm_up()
-            for thread in engines:
-                thread.start()
+            for direction in self.directions:
+                direction.backend.warm_up(direction.languages)
+            translating.start()
             self.warm.set()
             when_warm()
 
@@ -162,11 +149,10 @@ class Service:
         try:
             yield
         finally:
-            for pair in self.pairs:
-                pair.shared.stop()
+            self.shared.stop()
             self._workers.shutdown()
-            for thread in filter(threading.Thread.is_alive, engines):
-                thread.join()
+            if translating.is_alive():
+                translating.join()
 
     def _thread(self, work: Callable[[], None]) -> threading.Thread:
         def run() -> None:

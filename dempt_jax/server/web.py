@@ -22,9 +22,9 @@ from dempt_jax.errors import DemptError
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.results import Results
 from dempt_jax.server.review import Review
-from dempt_jax.server.service import Job, Pair, Service
+from dempt_jax.server.service import Direction, Job, Service
 from dempt_jax.server.settings import Access
-from dempt_jax.server.texts import Source, Translation, translate_sources
+from dempt_jax.server.texts import Source, TranslatedSource, translate_sources
 from dempt_jax.server.uploads import Reading, Upload
 
 T = TypeVar("T")
@@ -82,8 +82,8 @@ class FileParameters(Parameters):
     format: str | None = pydantic.Field(None, description="A `--format`, if it is not detected")
     encoding: str | None = pydantic.Field(None, description="Of the file (default: UTF-8)")
 
-    def reading(self, pair: Pair, retranslate: bool = False) -> Reading:
-        return Reading(self.format or None, self.encoding or pair.encoding, retranslate)
+    def reading(self, direction: Direction, retranslate: bool = False) -> Reading:
+        return Reading(self.format or None, self.encoding or direction.encoding, retranslate)
 
 
 async def parse(request: Request, cls: type[P]) -> P:
@@ -178,7 +178,7 @@ def error_response(path: str, error: DemptError) -> Response:
     return JSONResponse({field: message, **details}, status, headers)
 
 
-async def run_job(request: Request, pair: Pair, work: Callable[[Job], T]) -> T:
+async def run_job(request: Request, direction: Direction, work: Callable[[Job], T]) -> T:
     """Waits for a job, and cancels it if the client leaves. The body must have been read."""
 
     async def cancel_when_left() -> None:
@@ -186,7 +186,7 @@ async def run_job(request: Request, pair: Pair, work: Callable[[Job], T]) -> T:
             pass
         job.cancel()
 
-    job = Job(pair)
+    job = Job(direction)
     result = asyncio.wrap_future(request.app.state.server.service.start(job, work))
     watcher = asyncio.create_task(cancel_when_left())
     try:
@@ -209,7 +209,7 @@ def translate(
     sources: list[Source],
     context: str = "",
     candidates: int | None = None,
-) -> list[Translation]:
+) -> list[TranslatedSource]:
     """Translates in the job's thread, and counts the usage."""
     done = translate_sources(job, sources, context, candidates)
     server.service.count([record.source for own in done for record in own.records])

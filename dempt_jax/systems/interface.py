@@ -17,6 +17,7 @@ from dempt_jax.config.schema import Config, DecodeConfig, SystemConfig
 from dempt_jax.data.batch import Batch
 from dempt_jax.data.builder import ExampleBuilder
 from dempt_jax.data.examples import Example, Grouping
+from dempt_jax.models.attention import KV, Hidden
 from dempt_jax.models.lanes import Lanes
 from dempt_jax.models.llm.architecture import Architecture
 from dempt_jax.models.source import ModelSource, Network, Start, Tree
@@ -43,6 +44,13 @@ class Move(NamedTuple):
     tokens: PerBeam
     parents: PerBeam
     lanes: Lanes | None = None
+
+
+class ContextStates(NamedTuple):
+    """The final states and the KV of C's tokens."""
+
+    hidden: Hidden
+    kv: KV
 
 
 class Stepper(abc.ABC, Generic[N]):
@@ -182,6 +190,26 @@ class Peft(NamedTuple):
 
     config: dict[str, Any]
     tensors: dict[str, Any]
+
+
+@runtime_checkable
+class ExtendsContext(Protocol):
+    """Optional: a stepper that can run C a stretch at a time, so that a start of it can be kept."""
+
+    def read_context(
+        self,
+        network: Any,
+        adapter: Tree,
+        past: ContextStates,
+        tokens: Int[Array, "1 tokens"],
+        start: Int[Array, ""],
+    ) -> ContextStates:
+        """Runs the tokens after the first `start` of `past`, and writes them in the next slots."""
+
+    def encode_after(
+        self, network: Any, adapter: Tree, batch: Batch, context: ContextStates
+    ) -> Tree:
+        """Does as `Stepper.encode`, for one example whose C has been read into as many slots."""
 
 
 @runtime_checkable

@@ -17,7 +17,7 @@ from dempt_jax.systems.common.lora import by_module, new_updates, with_updates
 from dempt_jax.systems.common.masks import causal, own_context, same_example
 from dempt_jax.systems.common.mixture import Mixture
 from dempt_jax.systems.common.prompts import PhasePrompts, Prompts, prompt_segment
-from dempt_jax.systems.interface import Definition, RateGroup
+from dempt_jax.systems.interface import ContextStates, Definition, RateGroup
 
 PHASES = ("context", "source", "target")
 PHASE_OPTIONS = (
@@ -85,17 +85,24 @@ class Mpt(LlmSystem):
     def attention_sites(self) -> list[tuple[str, str]]:
         return [("C", "C"), ("S", "CS"), ("T", "CST" if self.merged else "ST")]
 
-    def _encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> tuple[Hidden, Hidden, KV]:
+    def context_prefix(self, backbone: Backbone, adapter: Tree) -> list[Segment]:
+        prompt = prompt_segment(backbone, adapter, "source" if self.merged else "context")
+        # Without this gradient, training makes no backward pass over C.
+        return [prompt if self.prompt.context_gradient else jax.lax.stop_gradient(prompt)]
+
+    def _encode(
+        self, backbone: Backbone, adapter: Tree, batch: Batch, read: ContextStates | None = None
+    ) -> tuple[Hidden, Hidden, KV]:
         """Runs phases 1 and 2, and returns the states of C and S and the KV that T attends to.
 
         That is S's KV, moved back to follow a prompt directly. If `merged`, it is C's and S's.
+        Phase 1 is left out if it has been `read` already.
         """
         c, s = batch.context, batch.source
         q = self.prompt.length
-        first = prompt_segment(backbone, adapter, "source" if self.merged else "context")
-        if not self.prompt.context_gradient:  # Training then makes no backward pass over C.
-            first = jax.lax.stop_gradient(first)
-        context, context_kv = backbone.run(c.tokens, q + c.offsets, causal(c), prefix=[first])
+        context, context_kv = read or backbone.run(
+            c.tokens, q + c.offsets, causal(c), self.context_prefix(backbone, adapter)
+        )
         context_segment = Segment(context_kv, View(q + c.offsets, own_context(s, c)))
         prefix = [prompt_segment(backbone, adapter, "source"), context_segment]
         positions = q + s.context_lengths + s.offsets
@@ -121,9 +128,12 @@ class Mpt(LlmSystem):
     def prefix(self, backbone: Backbone, adapter: Tree) -> list[Segment]:
         return [prompt_segment(backbone, adapter, "target")]
 
-    def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
-        context, source, kv = self._encode(backbone, adapter, batch)
-        return encoded(kv, self._kept(batch), self.summarise(batch.source, batch, context, source))
+    def encode(
+        self, backbone: Backbone, adapter: Tree, batch: Batch, context: ContextStates | None = None
+    ) -> Tree:
+        of_context, of_source, kv = self._encode(backbone, adapter, batch, context)
+        summary = self.summarise(batch.source, batch, of_context, of_source)
+        return encoded(kv, self._kept(batch), summary)
 
 
 DEFINITION = Definition(

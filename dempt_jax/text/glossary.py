@@ -1,7 +1,7 @@
 """Finds glossary terms in a source, and checks that a translation has their equivalents."""
 
 import collections
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import regex
 
@@ -51,16 +51,21 @@ class Glossary:
                 )
         return cls((term, translation, "The glossary") for term, translation in terms.items())
 
-    def required(self, source: str) -> collections.Counter[str]:
-        """Counts the term translations that a source sentence calls for."""
-        units, counts, start = _units(source), collections.Counter[str](), 0
+    def matches(self, source: str) -> Iterator[tuple[str, str]]:
+        """Yields each term in a source sentence, as it is spelt there, and its translation."""
+        units, start = _units(source), 0
+        spans = [found.span() for found in _UNIT.finditer(source)]
         while start < len(units):
             runs = (units[start : start + size] for size in self._sizes)
             spellings = (spelling for run in runs for spelling in _case_variants(run))
             term = next((spelling for spelling in spellings if spelling in self.entries), ())
-            counts.update([self.entries[term]] if term else [])
+            if term:
+                yield source[spans[start][0] : spans[start + len(term) - 1][1]], self.entries[term]
             start += len(term) or 1
-        return counts
+
+    def required(self, source: str) -> collections.Counter[str]:
+        """Counts the term translations that a source sentence calls for."""
+        return collections.Counter(translation for _, translation in self.matches(source))
 
     def missing(self, source: str, translation: str) -> int:
         """Counts the required occurrences of terms that the translation lacks."""

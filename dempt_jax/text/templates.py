@@ -17,7 +17,7 @@ def plain_framing(tokenizer: HubTokenizer, target_name: str | None = None) -> Fr
 
     For a model with several target languages, `target_name` adds a cue that names the language.
     """
-    (cue,) = tokenizer.encode_pieces([f"\n{target_name}:" if target_name else ""])
+    (cue,) = tokenizer.encode_inline([f"\n{target_name}:" if target_name else ""])
     return Framing(tokenizer.bos, tokenizer.eos, source_after=cue)
 
 
@@ -28,7 +28,7 @@ def text_framing(tokenizer: HubTokenizer, source: str, target: str, newline: str
     token, which opens T. So every position of T has a label, and decoding starts from one token.
     """
     cues = [f"{newline}\nContext:", f"{newline}\n{source}:", f"{newline}{target}:"]
-    context, before, after = tokenizer.encode_pieces(cues)
+    context, before, after = tokenizer.encode_inline(cues)
     end = _line_end(tokenizer, newline)
     return Framing(
         after[-1], end, context_before=context, source_before=before, source_after=after[:-1]
@@ -59,13 +59,13 @@ def line_break(tokenizer: HubTokenizer, template: str = "plain") -> str:
     """
     if template == PLAIN_V1:
         return "\n"
-    together, stop, newline = tokenizer.encode_pieces([" a.\n", " a.", "\n"])
+    together, stop, newline = tokenizer.encode_inline([" a.\n", " a.", "\n"])
     return " \n" if together != stop + newline and _single_token(tokenizer, " \n") else "\n"
 
 
 def _single_token(tokenizer: HubTokenizer, text: str) -> int | None:
     """Returns the token for a text, if that is a single token and no control token."""
-    (tokens,) = tokenizer.encode_pieces([text])
+    (tokens,) = tokenizer.encode_inline([text])
     return tokens[0] if len(tokens) == 1 and tokens[0] not in tokenizer.control else None
 
 
@@ -79,7 +79,7 @@ def task_line(tokenizer: HubTokenizer, languages: Sequence[tuple[str, str]]) -> 
     """Returns the instruction that opens a prompt, such as `Translate French to English.`"""
     sides = zip(*languages, strict=True)
     source, target = (" or ".join(dict.fromkeys(map(language_name, side))) for side in sides)
-    return tokenizer.opening + tokenizer.encode_pieces([f"Translate {source} to {target}."])[0]
+    return tokenizer.opening + tokenizer.encode_inline([f"Translate {source} to {target}."])[0]
 
 
 def fixed_length_prompt(

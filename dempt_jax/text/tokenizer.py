@@ -1,4 +1,4 @@
-"""The tokeniser interface, and a wrapper that lets Hugging Face tokenisers encode in pieces."""
+"""The tokeniser interface, and a wrapper that lets Hugging Face tokenisers encode fragments."""
 
 import abc
 import copy
@@ -76,7 +76,7 @@ class Tokenizer(abc.ABC):
 
 
 class HubTokenizer(Tokenizer):
-    """A pretrained model's tokeniser. It encodes pieces as they would be inside running text."""
+    """A pretrained model's tokeniser. It encodes fragments as they would be inside running text."""
 
     def __init__(
         self,
@@ -142,19 +142,21 @@ class HubTokenizer(Tokenizer):
         return hashlib.sha256(description.encode()).hexdigest()
 
     def encode_sentences(self, sentences: Sequence[str]) -> list[Tokens]:
-        return self.encode_pieces([sentence and self._space + sentence for sentence in sentences])
+        return self.encode_inline([sentence and self._space + sentence for sentence in sentences])
 
-    def encode_pieces(self, pieces: Sequence[str]) -> list[Tokens]:
+    def encode_inline(self, fragments: Sequence[str]) -> list[Tokens]:
         """Encodes fragments of a text so that their tokens can be concatenated."""
-        # SentencePiece puts a space before whatever it is given. So each piece goes after an
+        # SentencePiece puts a space before whatever it is given. So each fragment goes after an
         # anchor that it cannot merge with, and the anchor's tokens are cut off again.
-        anchors = ["a" if piece[:1].isspace() else "\n" for piece in pieces]
-        encoded = self._encode([a + piece for a, piece in zip(anchors, pieces, strict=True)])
+        anchors = ["a" if fragment[:1].isspace() else "\n" for fragment in fragments]
+        encoded = self._encode(
+            [a + fragment for a, fragment in zip(anchors, fragments, strict=True)]
+        )
         results = []
-        for anchor, piece, tokens in zip(anchors, pieces, encoded, strict=True):
+        for anchor, fragment, tokens in zip(anchors, fragments, encoded, strict=True):
             head = self._anchors[anchor]
             apart = tokens[: len(head)] == head
-            results.append(tokens[len(head) :] if apart else self._encode([piece])[0])
+            results.append(tokens[len(head) :] if apart else self._encode([fragment])[0])
         return results
 
     def decode(self, tokens: Sequence[int]) -> str:
@@ -176,7 +178,7 @@ class HubTokenizer(Tokenizer):
                 tokens += map(int, run)
                 continue
             text = "".join(map(str, run))
-            alone, followed, letter = self.encode_pieces([text, f"{text}a", "a"])
+            alone, followed, letter = self.encode_inline([text, f"{text}a", "a"])
             apart = word_follows and run is runs[-1] and followed[-len(letter) :] == letter
             tokens += followed[: -len(letter)] if apart else alone
         return tuple(tokens)
@@ -208,7 +210,7 @@ class HubTokenizer(Tokenizer):
     def _spell_out(self, ids: list[int], text: str) -> Tokens:
         """Replaces control tokens that were matched in the text by their characters' tokens.
 
-        Some vocabularies hold `</s>` as an ordinary piece too, so text can yield it.
+        Some vocabularies hold `</s>` as an ordinary token too, so text can yield it.
         """
         if self.control.isdisjoint(ids):
             return tuple(ids)

@@ -11,7 +11,7 @@ import optax
 
 from dempt_jax.artifacts.folder import SavedModel
 from dempt_jax.artifacts.model import Model
-from dempt_jax.artifacts.settings import Pair, Settings, TextSettings
+from dempt_jax.artifacts.settings import PairSettings, Settings, TextSettings
 from dempt_jax.config.schema import BackboneIdentity, Config, SystemConfig
 from dempt_jax.data.batch import Batch
 from dempt_jax.data.corpora import Corpus, read_corpora
@@ -184,10 +184,12 @@ def _settings(
     )
 
 
-def _describe_pair(languages: Languages, corpora: Sequence[Examples], config: Config) -> Pair:
+def _describe_pair(
+    languages: Languages, corpora: Sequence[Examples], config: Config
+) -> PairSettings:
     """Unless it is set, the length ratio is 1.5 times that of the pair's `corpora`."""
     ratio = config.decode.length_ratio
     if ratio is None:
         source, target = sum(examples.lengths().sum(1) for examples in corpora).tolist()  # type: ignore
         ratio = round(1.5 * target / source, 2)
-    return Pair(*languages, corpora[0].framing, ratio)
+    return PairSettings(*languages, corpora[0].framing, ratio)

@@ -10,6 +10,7 @@ from typing import Self
 from sacrebleu.metrics.base import Metric
 
 from dempt_jax.artifacts.model import Model
+from dempt_jax.backends.local.backend import LocalBackend
 from dempt_jax.config.schema import Config, Options
 from dempt_jax.data.corpora import Corpus
 from dempt_jax.data.examples import Example
@@ -22,6 +23,7 @@ from dempt_jax.systems import SYSTEMS
 from dempt_jax.text.documents import Document, sentences_of
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.tokenizer import Tokenizer
+from dempt_jax.translation.brief import Brief
 from dempt_jax.translation.document_translator import DocumentTranslator
 
 _SHOWN = 6
@@ -58,8 +60,8 @@ class _ValidationSet:
             metrics["valid_context_loss"] = -statistics.fmean(earlier)
         if not self.bleu:
             return metrics, []
-        search = replace(model.settings.decode, raw=True)
-        translator = DocumentTranslator(model, search, progress=advance)
+        backend = LocalBackend(model, search={"raw": True})
+        translator = DocumentTranslator(backend, Brief(backend.languages), advance)
         documents = translator.translate(self.sources)
         metrics["valid_bleu"] = corpus_score(self.bleu, documents, self.targets)
         triples = zip(*map(sentences_of, (self.sources, documents, self.targets)), strict=True)

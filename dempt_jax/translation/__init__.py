@@ -1,1 +1,1 @@
-"""Documents and files through the engine: batches, context, the glossary and the journal."""
+"""From units to their translations: prepare, recall, dispatch, check, assemble; and file jobs."""

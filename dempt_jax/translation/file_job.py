@@ -18,7 +18,7 @@ from dempt_jax.formats.registry import XML, format_by_suffix, format_named, suff
 from dempt_jax.outputs import Outputs
 from dempt_jax.reporting import log
 from dempt_jax.staging import Stage
-from dempt_jax.translation.batching import FilePiece
+from dempt_jax.translation.batching import FilePiece, TranslatedPiece
 from dempt_jax.translation.folder import (
     Contents,
     copy_file,
@@ -27,7 +27,6 @@ from dempt_jax.translation.folder import (
     describe_left_over,
     sort_folder,
 )
-from dempt_jax.translation.records import Record
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ class FileJob:
         count = kept = 0
         for piece in (piece for text in contents.documents for piece in text.pieces()):
             count += len(piece.sentences) + len(piece.phrases)
-            kept += sum(map(bool, piece.kept))
+            kept += sum(bool(segment.kept) for segment in piece.segments)
         return cls(contents, folder, output, report_file, outputs, count, kept)
 
     @property
@@ -118,48 +117,41 @@ class FileJob:
             name = text.name if self.folder else None
             yield from (FilePiece(number, piece, name) for piece in pieces)
 
-    def write_reported(self, results: Iterable[tuple[FilePiece, list[Record]]]) -> None:
-        """Writes the translations as `write` does, and their records if the job has a report."""
+    def write(self, pieces: Iterable[TranslatedPiece]) -> None:
+        """Writes the translated `pieces`, and any report, as they come. Both appear when whole."""
+        with self.outputs.writing() as stage, contextlib.ExitStack() as stack:
+            if self.report_file:
+                pieces = self._reported(pieces, stack.enter_context(stage.open(self.report_file)))
+            self._write_on(stage, pieces)
 
-        def translations(
-            report: Callable[[bytes], object] | None,
-        ) -> Iterator[tuple[FilePiece, list[str]]]:
-            for item, records in results:
-                if report:
-                    file, own = self.texts[item.number].file, records[: len(item.piece.sentences)]
-                    lines = "".join(replace(record, file=file).as_json() for record in own)
-                    report(lines.encode(errors="backslashreplace"))
-                yield item, [record.translation for record in records]
+    def _reported(
+        self, pieces: Iterable[TranslatedPiece], report: Callable[[bytes], object]
+    ) -> Iterator[TranslatedPiece]:
+        for piece in pieces:
+            file = self.texts[piece.item.number].file
+            lines = "".join(replace(record, file=file).as_json() for record in piece.records)
+            report(lines.encode(errors="backslashreplace"))
+            yield piece
 
-        with (
-            self.outputs.writing() as stage,
-            stage.open(self.report_file)
-            if self.report_file
-            else contextlib.nullcontext() as report,
-        ):
-            self._write_on(stage, translations(report))
-
-    def write(self, results: Iterable[tuple[FilePiece, list[str]]]) -> None:
-        """Writes the translations of `pieces` as they come. The output appears when it is whole."""
-        with self.outputs.writing() as stage:
-            self._write_on(stage, results)
-
-    def _write_on(self, stage: Stage, results: Iterable[tuple[FilePiece, list[str]]]) -> None:
+    def _write_on(self, stage: Stage, pieces: Iterable[TranslatedPiece]) -> None:
         for place, original in self.outputs.originals.items():
             assert self.folder
             with explain_errors("copy", original):
                 copy_file(original, self.folder, stage.path(place))
-        for number, group in itertools.groupby(results, lambda result: result[0].number):
+        for number, group in itertools.groupby(pieces, lambda piece: piece.item.number):
             text, path = self.texts[number], self.output
             if self.folder and path:
                 path = _counterpart(Path(text.file), self.folder, path)
-            pieces = ((item.piece, translations) for item, translations in group)
             if text.side.as_lines:
-                _write(stage, path, (piece.as_lines(texts).encode() for piece, texts in pieces))
+                _write(stage, path, map(_as_lines, group))
             else:
-                _write(stage, path, text.write(pieces))
+                _write(stage, path, text.write(piece.assembled() for piece in group))
             if self.folder and path:
                 shutil.copymode(text.file, stage.path(path))
+
+
+def _as_lines(piece: TranslatedPiece) -> bytes:
+    return piece.item.piece.as_lines([record.translation for record in piece.records]).encode()
 
 
 def _open_file(name: str, output: Path | None, side: Side) -> InputFile:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from dempt_jax.errors import DemptError
 from dempt_jax.files import is_real_folder
+from dempt_jax.formats.common.messages import OtherLanguages
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.common.stream import Stream, suffix
-from dempt_jax.formats.common.units import OtherLanguages
 from dempt_jax.formats.input_file import InputFile, natural_order, open_member
 from dempt_jax.formats.registry import FORMATS, format_by_suffix, format_named, suffixes_of
 from dempt_jax.outputs import MANIFEST

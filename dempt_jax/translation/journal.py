@@ -7,13 +7,13 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from dempt_jax.backends.interface import Draft
 from dempt_jax.errors import DemptError
 from dempt_jax.files import cache_folder, in_bucket, is_device, make_folder
 from dempt_jax.text.documents import Document, kept_for
-from dempt_jax.translation.records import Result
 
 #: Part of every key. Raise it when what is stored, or how it is computed, changes.
-_VERSION = 2
+_VERSION = 3
 
 
 class Journal:
@@ -31,18 +31,20 @@ class Journal:
                 job=self._job_key,
                 sentences=document.sentences,
                 kept=[kept_for(document, s) for s in range(len(document))],
+                notes=[annotation.msgctxt for annotation in document.annotations],
                 others=others,
                 place=number if interdependent else None,
             )
             for number, document in enumerate(documents)
         ]
 
-    def get(self, key: str) -> list[Result] | None:
+    def get(self, key: str) -> list[list[Draft]] | None:
+        """Returns the drafts of each of a document's sentences."""
         found = self._execute("SELECT text FROM documents WHERE key = ?", key)
-        return [Result(*result) for result in json.loads(found[0])] if found else None
+        return [[Draft(*draft) for draft in own] for own in json.loads(found[0])] if found else None
 
-    def put(self, key: str, translation: Sequence[Result]) -> None:
-        self._execute("REPLACE INTO documents VALUES (?, ?)", key, json.dumps(list(translation)))
+    def put(self, key: str, sentences: Sequence[Sequence[Draft]]) -> None:
+        self._execute("REPLACE INTO documents VALUES (?, ?)", key, json.dumps(sentences))
 
     def close(self, keep: bool) -> None:
         if self._database and self._path:

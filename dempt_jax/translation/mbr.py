@@ -3,11 +3,11 @@
 import collections
 from collections.abc import Sequence
 
-from sacrebleu.metrics.chrf import CHRF
-
 
 def expected_chrf(texts: Sequence[str]) -> list[float]:
     """Returns each text's mean chrF, with every one of the `texts` in turn as the reference."""
+    from sacrebleu.metrics.chrf import CHRF  # Slow to import.
+
     counts, totals = collections.Counter(texts), dict.fromkeys(texts, 0.0)
     for reference, count in counts.items():
         metric = CHRF(references=[[reference]])  # It extracts the reference's n-grams once.

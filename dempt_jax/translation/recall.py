@@ -1,32 +1,37 @@
-"""Takes a sentence's translation from the memory, where that has the very sentence."""
+"""Takes a text's translation from the memory, where that has the very text."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from dempt_jax.reporting import Advance
 from dempt_jax.text.documents import Document, annotation_for, kept_for
 from dempt_jax.translation.checks import placeholders_differ
 from dempt_jax.translation.matching import Exact, Matcher, Query
-from dempt_jax.translation.protection import TranslateSentences
 from dempt_jax.translation.records import Match, Placed, Record, with_flags
 
 
-def with_memory(memory: Matcher | None, translate: TranslateSentences) -> TranslateSentences:
-    """Wraps `translate` so that exact matches skip the model, and records get their best match."""
+@dataclass(frozen=True)
+class Recalled:
+    """Documents that keep each exact match as if it were the file's own translation."""
+
+    documents: Sequence[Document]
+    matches: Sequence[Sequence[Exact | None]]
+    memory: Matcher | None
+
+    def credited(self, records: Iterable[Placed]) -> Iterator[Placed]:
+        """Marks the records that came from the memory, and gives the others their closest match."""
+        for d, s, record in records:
+            if self.memory and (exact := self.matches[d][s]):
+                record = _from_memory(record, exact)
+            elif self.memory and record.origin not in ("kept", "memory"):
+                record = replace(record, match=self.memory.closest(record.source))
+            yield d, s, record
+
+
+def recall(documents: Sequence[Document], memory: Matcher | None) -> Recalled:
     if memory is None:
-        return translate
-
-    def recalled(documents: Sequence[Document], progress: Advance) -> Iterator[Placed]:
-        matches = [list(_exact_matches(document, memory)) for document in documents]
-        for d, s, record in translate([*map(_filled, documents, matches)], progress):
-            if exact := matches[d][s]:
-                yield d, s, _from_memory(record, exact)
-            elif record.origin in ("kept", "memory"):
-                yield d, s, record
-            else:
-                yield d, s, replace(record, match=memory.closest(record.source))
-
-    return recalled
+        return Recalled(documents, (), None)
+    matches = [list(_exact_matches(document, memory)) for document in documents]
+    return Recalled([*map(_filled, documents, matches)], matches, memory)
 
 
 def _exact_matches(document: Document, memory: Matcher) -> Iterator[Exact | None]:

@@ -4,7 +4,7 @@ import collections
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, get_args
 
 from dempt_jax.reporting import log
 from dempt_jax.text.documents import Document
@@ -25,10 +25,10 @@ FLAGS: tuple[Flag, ...] = get_args(Flag)
 
 @dataclass(frozen=True)
 class Candidate:
-    """One translation that the search found or drew, and its log-probability in nats."""
+    """One translation that the search found or drew, and its log-probability in nats if known."""
 
     translation: str
-    logprob: float
+    logprob: float | None
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,11 @@ class Record:
     flags: Sequence[Flag] = ()
     candidates: Sequence[Candidate] = ()
     match: Match | None = None
+
+    def ranked(self, rank: int) -> str:
+        """Returns the candidate of this rank, counted from 0, or else the translation."""
+        has_it = 0 < rank < len(self.candidates)
+        return self.candidates[rank].translation if has_it else self.translation
 
     def as_json(self) -> str:
         """Returns the report's line. It escapes whatever any reader might take for a line break."""
@@ -110,14 +115,3 @@ class FlagSummary:
                 f"{self.flagged} of {self.sentences} translation(s) failed a check ({counts}), "
                 f"first at {self._first}. {advice}"
             )
-
-
-class Result(NamedTuple):
-    """What the search gave for a sentence. It is kept in the journal and sent between hosts."""
-
-    text: str
-    confidence: float | None = None
-    #: Whether the length limit ended it.
-    cut: bool = False
-    #: Each candidate's text and log-probability.
-    candidates: Sequence[tuple[str, float]] = ()

@@ -79,10 +79,11 @@ def test_score(dempt, model_folder, corpus):
 
 
 def test_decode_fast_sets_the_approximations_that_no_flag_does(dempt, model_folder, corpus):
-    with mock.patch("dempt_jax.translation.pipeline.translate_job") as job:
+    with mock.patch("dempt_jax.cli.decode.translate_job") as job:
         for extra in [], ["--fast", "--prune=9", "--context-policy=disjoint"]:
             assert dempt("decode", "--model", model_folder, "--input", corpus[0], *extra)[0] == 0
-    (_, _, exact, *_), (_, model, fast, *_) = (call.args for call in job.call_args_list)
+    first, second = (call.args[1] for call in job.call_args_list)
+    exact, fast, model = first.search, second.search, second.model
     assert (exact.raw, exact.prune, exact.shortlist) == (True, None, None)  # From the model folder.
     assert vars(fast) == vars(exact) | FAST_SEARCH | {"prune": 9}
     assert model.settings.context.policy == "disjoint"

@@ -9,8 +9,9 @@ import pytest
 from dempt_jax.data.examples import Example
 from dempt_jax.decoding import forward, sizes, table
 from dempt_jax.decoding.engine import Engine
+from dempt_jax.decoding.intake import Intake
 from dempt_jax.decoding.scheduler import Scheduler
-from dempt_jax.decoding.terms import Term
+from dempt_jax.decoding.terms import TokenTerm
 from tests.support.engine import search_examples
 from tests.support.systems import tiny_model
 from tests.support.tiny import adapted
@@ -60,15 +61,15 @@ def test_refilling_and_resizing_change_no_translation(model, monkeypatch, table_
 
 
 def test_rows_stay_full_and_encoding_stays_just_ahead(model, monkeypatch):
-    taken, encode = [], Scheduler.encode
-    monkeypatch.setattr(Scheduler, "encode", lambda *x: (taken.append(1) or e for e in encode(*x)))
+    taken, encode = [], Intake.encode
+    monkeypatch.setattr(Intake, "encode", lambda *x: (taken.append(1) or e for e in encode(*x)))
     engine, steps = Engine(model, replace(model.settings.decode, batch_size=4)), 0
     for example in examples_of_lengths(np.random.default_rng(1).integers(2, 40, 120)):
         engine.submit(example)
     for done, (_, (hypothesis,)) in enumerate(engine.results()):
         assert len(taken) - done <= 3 * max(4, jax.device_count())
         steps += hypothesis.length
-    useful, run = engine.plain.useful_steps, engine.plain.row_steps
+    useful, run = engine.first[0].useful_steps, engine.first[0].row_steps
     assert steps <= useful <= run and useful > 0.9 * run
 
 
@@ -93,7 +94,7 @@ def test_sentences_join_a_running_search_and_return_as_they_end(model, table_siz
 def test_requests_for_one_example_each_get_their_own_result(model):
     (example,), engine = examples_of_lengths([5]), Engine(model, model.settings.decode)
     short, long = (21, 22), tuple(range(30, 42))
-    terms = [(), (), [Term(short, short, 1)], [Term(long, long, 1)]]
+    terms = [(), (), [TokenTerm(short, short, 1)], [TokenTerm(long, long, 1)]]
     requests = [engine.submit(example, own) for own in terms[:3]]
     found = dict([*engine.step(), *engine.step()])
     requests.append(engine.submit(example, terms[3]))  # Its term does not fit the table so far.

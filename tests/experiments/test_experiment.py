@@ -19,8 +19,10 @@ from dempt_jax.evaluation.contrastive_sets import ContrastiveItem
 from dempt_jax.experiments import results, running, steps
 from dempt_jax.experiments.commands import Commands
 from dempt_jax.experiments.grid import read_grid
+from dempt_jax.text.documents import sentences_of
 from dempt_jax.training.workdir import start_digest
 from tests.support.commands import ROOT, assert_refused, write_documents
+from tests.support.endpoint import stand_in
 from tests.support.tiny import SOURCES, TARGETS
 
 
@@ -57,6 +59,19 @@ def write_grid(keys, corpus, tmp_path):
         return "experiment", "--config", tmp_path / "grid.py", "--workdir", tmp_path / "work"
 
     return write
+
+
+def test_an_endpoint_is_a_system(dempt, write_grid, started, tmp_path):
+    references = dict(zip(*map(sentences_of, (SOURCES, TARGETS)), strict=True))
+    with stand_in(lambda chat: references[chat.source]) as server:
+        system = {"run.endpoint": server.url, "run.endpoint_model": "m", "run.context": "source"}
+        arguments = write_grid(systems={"remote": system}, analyses=["random"], metrics=["chrf"])
+        status, table, messages = dempt(*arguments)
+    assert status == 0 and re.search(r"remote.*100\.0", table), messages
+    assert len(server.chats) == len(references) and server.chats[0].history
+    assert [step[0] for step in started] == ["decode", "evaluate"]
+    assert dempt(*arguments)[0] == 0 and len(started) == 2
+    assert_refused(dempt(*write_grid(systems={"remote": system | {"run.beam": 2}})), "run.beam")
 
 
 def test_a_grid_is_tuned_run_once_and_goes_on_after_a_failure(dempt, write_grid, started, tmp_path):

@@ -2,8 +2,8 @@
 
 import gettext
 import io
-import re
 import os
+import re
 import shutil
 import subprocess
 from xml.etree import ElementTree

@@ -46,7 +46,9 @@ OVERLONG = {
 @pytest.fixture
 def plan(decode, monkeypatch):
     """Runs `decode` up to where the model would load."""
-    monkeypatch.setattr("dempt_jax.cli.decode.in_job", lambda: pytest.fail("Translation starts."))
+    monkeypatch.setattr(
+        "dempt_jax.cli.backend_flags.in_job", lambda: pytest.fail("Translation starts.")
+    )
     return decode
 
 

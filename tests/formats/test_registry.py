@@ -30,11 +30,11 @@ def members(content):
 def read(stream, side):
     with stream.open() as file:
         lines = members(file.read())["text"].decode().splitlines()
-    return Reader(lambda: iter([Piece(1, lines, "\n".join)]), "a zipped text")
+    return Reader(lambda: iter([Piece.plain(1, lines, "\n".join)]), "a zipped text")
 
 
 def write(stream, pieces):
-    yield archive("".join(piece.render(translations) for piece, translations in pieces))
+    yield archive("".join(piece.write(translations) for piece, translations in pieces))
 
 
 @pytest.fixture(autouse=True)

@@ -54,7 +54,7 @@ def on_mesh(name):
     result = train(name, folder / name)
 
     def watched(scheduler, endings):
-        result["shares"]["cache"] = share(scheduler._search.state.cache.kv)
+        result["shares"]["cache"] = share(scheduler._state.state.cache.kv)
         return advance(scheduler, endings)
 
     translator = Translator.load(folder / name, mesh=sizes_of(name))

@@ -15,8 +15,7 @@ from dempt_jax import Translator
 from dempt_jax.artifacts.folder import load_model
 from dempt_jax.config.schema import MeshConfig
 from dempt_jax.data.examples import Example
-from dempt_jax.decoding import sizes, warm
-from dempt_jax.decoding.scheduler import Request
+from dempt_jax.decoding import policies, sizes
 from dempt_jax.text.glossary import Glossary
 from tests.support.commands import ROOT, in_subprocess
 from tests.support.engine import search_examples
@@ -45,8 +44,8 @@ def small_tables(monkeypatch):
     """Makes the usual tables so narrow that some searches outgrow them."""
     monkeypatch.setattr(sizes, "SLOTS", 16)
     monkeypatch.setattr(sizes, "_SHORT_INPUT", 0)
-    monkeypatch.setattr(warm, "_USUAL_TOKENS", 12)
-    monkeypatch.setattr(warm, "_FEW_ROWS", 1)
+    monkeypatch.setattr(policies, "_USUAL_TOKENS", 12)
+    monkeypatch.setattr(policies, "_FEW_ROWS", 1)
 
 
 def assert_serves_as_it_translates(model, folder, texts):
@@ -71,14 +70,14 @@ def assert_serves_as_it_translates(model, folder, texts):
 
 def test_answers_under_load_are_those_of_translator(model, tmp_path, small_tables):
     engine = assert_serves_as_it_translates(shortened(model), tmp_path, TEXTS)
-    assert all(scheduler.submitted for scheduler in (*engine._first, *engine._second))
+    assert all(scheduler.row_steps for scheduler in (*engine.first, *engine.second))
 
 
 @pytest.mark.parametrize(
     "system", ["concat", "target_context", "many_to_many", "mt_lora", slow("g_transformer")]
 )
 def test_other_systems(system, tmp_path, monkeypatch):
-    monkeypatch.setattr(warm, "_FEW_ROWS", 1)  # Fewer sizes compile sooner.
+    monkeypatch.setattr(policies, "_FEW_ROWS", 1)  # Fewer sizes compile sooner.
     monkeypatch.chdir(ROOT / "tests/released/v1")
     model = load_model(Path(f"systems/{system}/work/model"), None, "auto", MeshConfig())
     assert_serves_as_it_translates(shortened(model.merged()), tmp_path, TEXTS)
@@ -89,15 +88,13 @@ def test_cancelling_and_outgrowing_change_no_other_translation(model, small_tabl
     engine = warm_engine(model, batch_size=3)
     examples = [replace(e, target_inputs=(), labels=()) for e in examples_of(model)]
     # It starts in the usual table, and its long output does not fit there.
-    slots = engine._first[0]._fixed.fewest_slots
+    slots = engine.first[0].policy.most_slots
     examples.append(Example(9, 0, source=(examples[0].source * 9)[: slots - 12]))
-    requests = [Request(example) for example in examples]
-    for request in requests[::-1]:
-        engine.submit(request, again=False)
-    assert engine._first[1].submitted == 0
+    requests = [engine.submit(example) for example in examples[::-1]][::-1]
+    assert engine.first[1].pending == 0
     finished = engine.step()
-    running = [r for r in engine._first[0]._rows if r and r is not requests[-1]]
-    waiting = [encoded.request for encoded in engine._first[0]._encoded]
+    running = [r for r in engine.first[0]._rows if r and r is not requests[-1]]
+    waiting = [encoded.search for encoded in engine.first[0].intake._encoded]
     gone = {running[0], next(r for r in waiting if r is not requests[-1])}
     engine.cancel(gone)
     while engine.pending:
@@ -107,7 +104,7 @@ def test_cancelling_and_outgrowing_change_no_other_translation(model, small_tabl
     assert {r.example: h.tokens[: h.length].tolist() for r, (h,) in finished} == {
         example: h.tokens[: h.length].tolist() for example, h in expected
     }
-    assert engine._first[1].submitted
+    assert engine.first[1].row_steps
 
 
 def is_up(client, process, status):

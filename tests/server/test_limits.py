@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from dempt_jax.decoding.policies import rows_beside_short
 from dempt_jax.server import uploads
 from dempt_jax.server.settings import Access, Limits
 from tests.support.commands import ROOT, assert_refused
@@ -58,7 +59,7 @@ def test_a_long_document_keeps_few_rows_for_a_while_after_a_short_request(server
     engine.step = step
     engine.gate.set()
     assert short.result().is_success and long.result().is_success
-    assert set(rows[:6]) == {engine.rows_beside_short} and engine.rows in rows
+    assert set(rows[:6]) == {rows_beside_short(engine.rows)} and engine.rows in rows
 
 
 def test_a_client_that_leaves_frees_its_rows(server):

@@ -1,31 +1,32 @@
-"""Sessions that share one engine: however one of them ends, the others are served."""
+"""Sessions that share one back end: however one of them ends, the others are served."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dempt_jax.server.sharing import Cancelled, Session, SharedEngine
-from tests.support.server import ScriptedEngine, until
-from tests.support.tiny import examples_of
+from dempt_jax.backends.interface import Place, Request, SourceBatch
+from dempt_jax.server.sharing import Cancelled, Session, SharedBackend
+from tests.support.server import ScriptedEngine, backend_of, until
 
 
 def step_after_closing(session):
     with pytest.raises(Cancelled):
-        session.step()
+        session.poll()
 
 
 @pytest.mark.parametrize("use_again", [Session.close, step_after_closing])
 def test_a_session_that_is_used_after_its_rows_were_freed_harms_no_other(model, use_again):
     engine = ScriptedEngine(model)
     engine.gate.clear()
-    shared = SharedEngine(engine)
+    shared = SharedBackend(backend_of(engine))
     leaving, staying = Session(shared), Session(shared)
-    first, second, *_ = examples_of(model)
+    batch = SourceBatch([["Un.", "Deux."]])
+    first, second = (Request(batch, Place(0, n), ("fr", "en")) for n in (0, 1))
     with ThreadPoolExecutor(2) as pool:
         running = pool.submit(shared.run)
         try:
             leaving.submit(first)
-            waiting = pool.submit(leaving.step)
+            waiting = pool.submit(leaving.poll)
             until(lambda: engine.pending)
             leaving.close()
             assert isinstance(waiting.exception(), Cancelled)
@@ -33,8 +34,8 @@ def test_a_session_that_is_used_after_its_rows_were_freed_harms_no_other(model, 
 
             use_again(leaving)
             engine.gate.set()
-            request = staying.submit(second)
-            assert [finished for finished, _ in staying.step()] == [request]
+            staying.submit(second)
+            assert [answered for answered, _ in staying.poll()] == [second]
         finally:
             shared.stop()
         running.result()

@@ -1,8 +1,8 @@
 """The engine, run to its end or replaced by a script."""
 
+from dempt_jax.backends.local import backend
 from dempt_jax.decoding.engine import Engine
-from dempt_jax.decoding.scheduler import Request
-from dempt_jax.translation import document_translator
+from dempt_jax.decoding.intake import Search
 
 
 def search_examples(model, examples, config):
@@ -10,24 +10,23 @@ def search_examples(model, examples, config):
     engine = Engine(model, config)
     for example in examples:
         engine.submit(example)
-    return [(request.example, hypothesis) for request, (hypothesis,) in engine.results()]
+    return [(search.example, hypothesis) for search, (hypothesis,) in engine.results()]
 
 
 def script_engine(monkeypatch, write):
-    """Makes translation take what `write(example)` finds, and end the latest request first."""
+    """Makes translation take what `write(example)` finds, and end the latest search first."""
 
-    class Scripted(Engine):
-        pending = property(lambda self: len(self.requests))
-
-        def __init__(self, model, config):
-            self.model, self.config, self.requests = model, config, []
+    class Scripted:
+        def __init__(self, model, config, policy):
+            self.model, self.config, self.searches = model, config, []
 
         def submit(self, example, terms=(), again=False):
-            self.requests.append(Request(example, terms))
+            self.searches.append(search := Search(example, terms))
+            return search
 
         def step(self):
-            request = self.requests.pop()
-            found = write(request.example)
-            return [(request, found if isinstance(found, list) else [found])]
+            search = self.searches.pop()
+            found = write(search.example)
+            return [(search, found if isinstance(found, list) else [found])]
 
-    monkeypatch.setattr(document_translator, "Engine", Scripted)
+    monkeypatch.setattr(backend, "Engine", Scripted)

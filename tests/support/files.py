@@ -7,7 +7,8 @@ from dataclasses import replace
 from dempt_jax.config.schema import FileOptions
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.input_file import InputFile
-from dempt_jax.translation.batching import BATCH, FilePiece, translate_pieces
+from dempt_jax.translation.batching import BATCH, FilePiece, batches
+from dempt_jax.translation.records import Record
 
 #: Ways to save a text that must not change what is read.
 SAVED = {
@@ -41,9 +42,18 @@ def rewritten(text, format, function=str, **changes):
     own = replace(side(format=format), **{"translating": True} | changes)
     content = text if isinstance(text, bytes) else text.encode()
     items = (FilePiece(0, p) for p in InputFile("x", own, content).pieces())
-    results = translate_pieces(items, by_sentence(function))
-    return "".join(item.piece.render(own) for item, own in results)
+    pieces = (piece.assembled() for piece in translated(items, by_sentence(function)))
+    return "".join(piece.write(translations) for piece, translations in pieces)
+
+
+def translated(items, translate, size=BATCH):
+    """The pieces with their records, given a function from documents to their translations."""
+    for batch in batches(items, size):
+        documents = translate(batch.documents) if batch.documents else []
+        yield from batch.translated(
+            [[Record(source="", translation=x) for x in d] for d in documents]
+        )
 
 
 def run_job(job, translate, size=BATCH):
-    job.write(translate_pieces(job.pieces(), translate, size))
+    job.write(translated(job.pieces(), translate, size))

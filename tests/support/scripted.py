@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from dempt_jax.translation.clients import Client, Output
+from dempt_jax.backends.interface import Draft, Reply
 
 CASES = Path(__file__).parents[1] / "cases"
 
@@ -18,18 +18,17 @@ def shouted(text):
 
 def script_search(monkeypatch, function=shouted):
     """Makes `function` the model, and returns the list of the sentences that it is given."""
-    seen = []
+    from dempt_jax.backends.local.backend import LocalBackend
 
-    def translate(client, documents):
-        for d in documents:
-            for s, tokens in enumerate(client.sources[d]):
-                if (d, s) in client.known:
-                    yield client.recall(d, s)
-                else:
-                    seen.append(source := client.model.tokenizer.decode(tokens))
-                    yield Output(d, s, function(source), False, -1.0, len(tokens))
+    seen, requests = [], []
 
-    monkeypatch.setattr(Client, "translate", translate)
+    def poll(_):
+        answered, requests[:] = requests[:], []
+        seen.extend(request.source for request in answered if not request.retry)
+        return [(r, Reply([Draft(function(r.source), -1.0, len(r.source))])) for r in answered]
+
+    monkeypatch.setattr(LocalBackend, "submit", lambda _, request: requests.append(request))
+    monkeypatch.setattr(LocalBackend, "poll", poll)
     return seen
 
 

@@ -9,12 +9,15 @@ from dataclasses import replace
 import httpx
 import numpy as np
 
+from dempt_jax.backends.local.backend import LocalBackend
 from dempt_jax.decoding.beam import Hypothesis
-from dempt_jax.decoding.warm import WarmEngine
+from dempt_jax.decoding.engine import Engine
+from dempt_jax.decoding.intake import Search
+from dempt_jax.decoding.policies import fixed_tables
 from dempt_jax.server.running import Listener
-from dempt_jax.server.service import Pair
+from dempt_jax.server.service import Direction
 from dempt_jax.server.settings import Access, Limits
-from dempt_jax.server.sharing import SharedEngine
+from dempt_jax.server.sharing import SharedBackend
 from dempt_jax.server.store import Store
 
 #: Model-written. Any other word is copied in upper case.
@@ -35,7 +38,7 @@ class ScriptedEngine:
     It waits while `gate` is clear, and `allow(n)` lets n sentences through a shut gate.
     """
 
-    rows, rows_beside_short = 4, 2
+    rows = 4
 
     def __init__(self, model):
         self.model, self.config = model, replace(model.settings.decode, raw=None)
@@ -53,14 +56,15 @@ class ScriptedEngine:
     def warm_up(self):
         self.warm.wait()
 
-    def submit(self, request, again):
-        self.requests.append((request, again))
+    def submit(self, example, terms, again):
+        self.requests.append((search := Search(example, terms), again))
+        return search
 
     def cancel(self, requests):
         self.requests = [own for own in self.requests if own[0] not in requests]
 
     def step(self):
-        if not self._allowed and not self.gate.wait(0.01):
+        if not self.requests or (not self._allowed and not self.gate.wait(0.01)):
             return []
         self._allowed = max(self._allowed - 1, 0)
         request, again = self.requests.pop(0)
@@ -93,7 +97,14 @@ class ScriptedEngine:
 
 
 def warm_engine(model, **options):
-    return WarmEngine(model, replace(model.settings.decode, raw=None, **options))
+    return Engine(model, replace(model.settings.decode, raw=None, **options), fixed_tables)
+
+
+def backend_of(*engines):
+    backend = LocalBackend(engines[0].model, search={"raw": None})
+    for engine in engines:
+        backend.add_engine(engine)
+    return backend
 
 
 class Running:
@@ -101,8 +112,11 @@ class Running:
 
     def __init__(self, engines, path, port, access, limits, resources):
         self.engine, self.store = engines[0], Store(path)
-        pairs = [Pair(SharedEngine(engine), **resources) for engine in engines]
-        self.listener = Listener(pairs, self.store, access, limits)
+        shared, settings = SharedBackend(backend_of(*engines)), (e.model.settings for e in engines)
+        directions = [
+            Direction(shared, (s.source_lang, s.target_lang), **resources) for s in settings
+        ]
+        self.listener = Listener(directions, self.store, access, limits)
         self.service = self.listener.parts.service
         listening = socket.create_server(("127.0.0.1", port))
         self.port = listening.getsockname()[1]

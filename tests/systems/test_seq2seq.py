@@ -10,8 +10,8 @@ from dempt_jax.data.batch import to_batch
 from dempt_jax.data.packing import Shape
 from dempt_jax.decoding.beam import Hypothesis
 from dempt_jax.decoding.scoring import label_scores
-from dempt_jax.models.seq2seq.dropout import Dropout
 from dempt_jax.models.kernels.chunked import chunked_attention
+from dempt_jax.models.seq2seq.dropout import Dropout
 from dempt_jax.models.seq2seq.layers import Attention, AttentionMasks, MaskedKV
 from tests.support.engine import script_engine, search_examples
 from tests.support.seq2seq import FROM_SCRATCH, model_of, save_mbart

@@ -10,8 +10,10 @@ from dataclasses import replace
 import pytest
 
 from dempt_jax import DemptError, Translator, read_documents
+from dempt_jax.backends.local.backend import LocalBackend
 from dempt_jax.translation import batching
-from dempt_jax.translation.clients import Client
+from dempt_jax.translation.brief import Brief
+from dempt_jax.translation.dispatch import Dispatcher
 from dempt_jax.translation.file_job import FileJob
 from dempt_jax.translation.journal import journal_for
 from dempt_jax.translation.pipeline import _job_key
@@ -66,16 +68,16 @@ def test_prose_in_a_folder_leaves_its_markdown_markdown(tmp_path):
 def test_an_interrupted_job_resumes(model, corpus, tmp_path, monkeypatch):
     translator, output = Translator(model), tmp_path / "out"
     output.write_text("earlier work")
-    asked, real = [], Client.translate
+    asked, real = [], Dispatcher.replies
 
-    def interrupted(client, documents):
+    def interrupted(dispatcher, documents):
         asked.append(set(documents))
-        for found in sorted(real(client, documents)):
-            if found.document == 2 and len(asked) < 3:
+        for place, reply in sorted(real(dispatcher, documents)):
+            if place.document == 2 and len(asked) < 3:
                 raise KeyboardInterrupt
-            yield found
+            yield place, reply
 
-    monkeypatch.setattr(Client, "translate", interrupted)
+    monkeypatch.setattr(Dispatcher, "replies", interrupted)
     for beam in (4, 1):
         with pytest.raises(KeyboardInterrupt):
             translator.translate_file(corpus[0], output, beam=beam)
@@ -129,8 +131,8 @@ def test_a_closed_pipe_and_ctrl_c_end_quietly(model_folder, corpus, interrupt):
 
 def test_every_setting_is_part_of_a_journals_key(model):
     def key(settings=model.settings, **search):
-        config = replace(model.settings.decode, **search)
-        return _job_key(replace(model, settings=settings), config, None, None)
+        backend = LocalBackend(replace(model, settings=settings), search=search)
+        return _job_key(backend, Brief(backend.languages))
 
     settings, framing = model.settings, model.settings.text.framing
     keys = [

@@ -12,9 +12,10 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from dempt_jax import Document, Translator
-from dempt_jax.formats.common.inline import sentence_ends
+from dempt_jax.markup.sentences import sentence_ends
+from dempt_jax.translation.assemble import assemble_segments
 from dempt_jax.translation.checks import Checks
-from dempt_jax.translation.protection import protected_records
+from dempt_jax.translation.prepare import prepare
 from dempt_jax.translation.records import Record, in_order
 from tests.support.commands import json_lines
 
@@ -51,12 +52,11 @@ def through(function, *texts):
         text = function(source)
         return Record(source=source, translation=text, flags=tuple(checks.flags(source, text)))
 
-    def translate(documents, progress):
-        placed = [(d, s, record(x)) for d, own in enumerate(documents) for s, x in enumerate(own)]
-        return reversed(placed)
-
-    documents = [Document(texts)]
-    return in_order(documents, protected_records(documents, translate, checks, lambda _: None))[0]
+    prepared = prepare(documents := [Document(texts)], "fr")
+    placed = [
+        (d, s, record(x)) for d, own in enumerate(prepared.sentences) for s, x in enumerate(own)
+    ]
+    return in_order(documents, assemble_segments(prepared, reversed(placed), checks))[0]
 
 
 WRITERS = [

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Mapping
 
 from dempt_jax.formats.common.elements import Element
-from dempt_jax.formats.common.inline import Atom, Node, Span, sentence_of
-from dempt_jax.formats.common.units import code, pair_codes, placeholder, text_nodes
+from dempt_jax.formats.common.messages import pair_codes, placeholder, text_nodes
 from dempt_jax.formats.common.xml_source import source_of
+from dempt_jax.markup.nodes import Node, Span, XmlCode, sentence_of
 
 #: The elements around text.
 _SPANS = ("g", "pc", "mrk", "hi")
@@ -69,13 +69,13 @@ def _nodes(
             continue
         attributes, markup = child.attributes, source_of(child)
         if attributes.get("translate") == "no" or attributes.get("mtype") == "protected":
-            marked.append((Atom(code(markup), child.sentence()), None, None))
+            marked.append((XmlCode(markup, child.sentence()), None, None))
         elif child.local in _SPANS and child.children:
             inner = _nodes(child, data, number_of, hard_breaks)
-            marked.append((Span(code(child.opening), inner, code(child.closing)), None, None))
+            marked.append((Span(XmlCode(child.opening), inner, XmlCode(child.closing)), None, None))
         elif named := _ANGULAR.fullmatch(attributes.get("equiv") or attributes.get("id", "")):
             opens, closes = (named[2], None) if named[1] == "START" else (None, named[2])
-            marked.append((Atom(code(markup)), opens, closes))
+            marked.append((XmlCode(markup), opens, closes))
         elif child.local in ("ph", "x"):
             meanings = (
                 child.text(),
@@ -86,7 +86,7 @@ def _nodes(
             marked.append((atom, None, None))
         else:
             opens, closes = (_link(child, links) for links in (_OPENING, _CLOSING))
-            marked.append((Atom(code(markup)), opens, closes))
+            marked.append((XmlCode(markup), opens, closes))
     return pair_codes(marked)
 
 

@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 
 from dempt_jax.config.schema import FileOptions
 from dempt_jax.formats.common.stream import Stream
-from dempt_jax.text.annotations import Annotation
+from dempt_jax.markup.nodes import raw
+from dempt_jax.markup.units import Segment, Translation, Unit, plain_unit
 from dempt_jax.text.documents import BOUNDARY
 
 _ROOT = re.compile(
@@ -17,35 +18,50 @@ _ROOT = re.compile(
 _SAMPLE = 50
 
 
+#: Returns the text to write for a piece, given the translation of each of its units.
+Writer = Callable[[Sequence[Translation]], str]
+
+
 class Piece(NamedTuple):
-    """A stretch of a file: the sentences in it, and how to write it with their translations."""
+    """A stretch of a file: the units in it, and how to write it with their translations."""
 
     line: int
-    sentences: Sequence[str]
-    #: Returns the text to write, given the translations of `sentences` and then of `phrases`.
-    render: Callable[[Sequence[str]], str]
+    units: Sequence[Unit]
+    write: Writer
     #: Whether a document ends with it.
     ends: bool = False
-    #: Parts of sentences, such as a link's text, that must be found again in the translation.
-    phrases: Sequence[str] = ()
-    #: Empty, or for each sentence the translation that it has already and keeps, if any.
-    kept: Sequence[str | None] = ()
-    #: Empty, or what the file says about each sentence.
-    annotations: Sequence[Annotation] = ()
+    #: In an archive, the name of the file that it is part of.
+    member: str = ""
 
     @classmethod
     def fixed(cls, line: int, text: str = "", ends: bool = False) -> "Piece":
         """Returns a piece with nothing to translate, which is written as `text`."""
         return cls(line, (), lambda _: text, ends)
 
-    def is_unchanged_by(self, translations: Sequence[str]) -> bool:
-        """Returns whether each sentence's translation is empty or the sentence itself."""
-        return all(new in ("", old) for old, new in zip(self.sentences, translations, strict=False))
+    @classmethod
+    def plain(
+        cls, line: int, texts: Iterable[str], write: Callable[[list[str]], str], ends: bool = False
+    ) -> "Piece":
+        """Returns a piece of texts without markup. `write` gets their translations as text."""
+        units = [*map(plain_unit, texts)]
+        return cls(line, units, lambda done: write([raw(unit.nodes) for unit in done]), ends)
 
-    def as_lines(self, translations: Sequence[str]) -> str:
-        """Renders the piece as plain lines: one for each sentence, and `<d>` if a document ends."""
-        lines = (*translations[: len(self.sentences)], *[BOUNDARY] * self.ends)
-        return "".join(f"{line}\n" for line in lines)
+    @property
+    def segments(self) -> list[Segment]:
+        return [segment for unit in self.units for segment in unit.segments]
+
+    @property
+    def sentences(self) -> list[str]:
+        """The text of each segment, which a corpus takes for a sentence."""
+        return [segment.text for unit in self.units for segment in unit.segments]
+
+    @property
+    def phrases(self) -> list[str]:
+        return [phrase for unit in self.units for phrase in unit.phrases]
+
+    def as_lines(self, texts: Sequence[str]) -> str:
+        """Writes a line for each of the texts, and `<d>` if a document ends with the piece."""
+        return "".join(f"{line}\n" for line in (*texts, *[BOUNDARY] * self.ends))
 
 
 @dataclass(frozen=True)
@@ -94,13 +110,13 @@ class Reader(NamedTuple):
     is_bare_corpus: bool = False
 
 
-#: Each piece of a file, with the translations that its `render` takes.
-Translated = Iterable[tuple[Piece, Sequence[str]]]
+#: Each piece of a file, with the translations of its units.
+Translated = Iterable[tuple[Piece, Sequence[Translation]]]
 
 
 def write_text(stream: Stream, pieces: Translated) -> Iterator[bytes]:
-    """Writes any text format: each piece renders itself, and the output is UTF-8."""
-    return (piece.render(translations).encode() for piece, translations in pieces)
+    """Writes any text format: each piece writes itself, and the output is UTF-8."""
+    return (piece.write(translations).encode() for piece, translations in pieces)
 
 
 @dataclass(frozen=True)

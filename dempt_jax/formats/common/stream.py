@@ -19,9 +19,10 @@ from dempt_jax.config.schema import FileOptions
 from dempt_jax.errors import DemptError
 from dempt_jax.files import as_path, explain_errors, in_bucket
 from dempt_jax.formats.common.encodings import declared_encoding, marked_encoding
+from dempt_jax.markup.units import LONGEST_UNIT
 
-#: The most characters in a line, and in a paragraph or a segment, which may span lines.
-LONGEST_LINE = 1_000_000
+#: The most characters in a line, and in a paragraph or an element, which may span lines.
+LONGEST_LINE = LONGEST_UNIT
 #: The most characters in a file that is read whole.
 LONGEST_FILE = 20_000_000
 STANDARD_INPUT = "-"

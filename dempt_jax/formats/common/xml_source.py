@@ -49,8 +49,8 @@ def with_content(element: Element, content: str, attributes: Mapping[str, str]) 
     return f"{opening[:-2].rstrip()}>{content}</{name}>"
 
 
-def with_attributes(opening: str, attributes: Mapping[str, str]) -> str:
-    """Sets attributes in an opening tag of XML or HTML, and leaves the others as they are."""
+def with_attributes(opening: str, attributes: Mapping[str, str], escaped: bool = False) -> str:
+    """Sets attributes in an opening tag of XML or HTML. Their values may be `escaped` already."""
     for name, value in attributes.items():
         found = next(
             (m for m in _ATTRIBUTE.finditer(opening) if m[1].lower() == name.lower()), None
@@ -58,7 +58,7 @@ def with_attributes(opening: str, attributes: Mapping[str, str]) -> str:
         end = len(opening[: -2 if opening.endswith("/>") else -1].rstrip())
         start, end = found.span() if found else (end, end)
         spelt = opening[start : found.end(1)] if found else f" {name}"
-        opening = f'{opening[:start]}{spelt}="{escape(value)}"{opening[end:]}'
+        opening = f'{opening[:start]}{spelt}="{value if escaped else escape(value)}"{opening[end:]}'
     return opening
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Piece, Reader, Side
-from dempt_jax.formats.common.projection import piece_of
 from dempt_jax.formats.common.stream import LONGEST_FILE, LONGEST_LINE, Stream, too_long
+from dempt_jax.formats.html import escape_text
 from dempt_jax.formats.markdown.parser import DEEPEST_BLOCK, SCRIPT, as_commonmark, parser
 from dempt_jax.formats.markdown.regions import (
     open_admonitions,
@@ -17,7 +17,9 @@ from dempt_jax.formats.markdown.regions import (
     untranslated_ranges,
 )
 from dempt_jax.formats.markdown.text import BlockText
-from dempt_jax.formats.markdown.writing import HTML, checked_piece
+from dempt_jax.formats.markdown.writing import as_markdown, may_start_line
+from dempt_jax.markup.nodes import Nodes, raw
+from dempt_jax.markup.units import Translation, prose_unit
 from dempt_jax.reporting import log
 
 #: YAML or TOML, whose first line after any comments is a key or a table's name.
@@ -92,20 +94,24 @@ def _pieces(
         block = BlockText(
             text, rows, starts, [r for r in untranslated if r[0] < end and r[1] > done]
         )
+        spell: Callable[[Nodes], str]
         if token.type == "inline":
-            piece = checked_piece(block.as_markdown(env, mdx), line, side.lang, env)
+            nodes = block.as_markdown(env, mdx)
+            spell = functools.partial(as_markdown, nodes, env=env)
         else:
-            piece = piece_of(block.as_html(), line, side.lang, HTML)
-        render = functools.partial(_render, text[done : starts[0]], text[starts[0] : end], piece)
-        yield piece._replace(render=render)
+            nodes, spell = block.as_html(), functools.partial(raw, escape=escape_text)
+        write = functools.partial(_write, text[done : starts[0]], text[starts[0] : end], spell)
+        yield Piece(line, [prose_unit(nodes, line, side.lang, may_start_line)], write)
         done = end
     yield Piece.fixed(len(lines), text[done:])
 
 
-def _render(before: str, original: str, piece: Piece, translations: Sequence[str]) -> str:
+def _write(
+    before: str, original: str, spell: Callable[[Nodes], str], translations: Sequence[Translation]
+) -> str:
     """Writes what precedes a block, and the block, as it was if no sentence has changed."""
-    same = piece.is_unchanged_by(translations)
-    return before + (original if same else piece.render(translations))
+    (translation,) = translations
+    return before + (spell(translation.nodes) if translation.is_new else original)
 
 
 def _read(stream: Stream) -> tuple[list[str], int]:

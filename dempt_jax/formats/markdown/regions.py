@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from markdown_it.token import Token
 
-from dempt_jax.formats.common.inline import BLOCK_TAG
+from dempt_jax.markup.parsing import BLOCK_TAG
 
 _UNTRANSLATED = re.compile(
     r"""<(\w+)\s[^<>]*?(?:(?<=\s)translate=["']?no\b|\bnotranslate\b)[^<>]*>""", re.IGNORECASE

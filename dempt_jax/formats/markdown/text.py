@@ -10,8 +10,9 @@ import regex
 from markdown_it.common.html_re import HTML_TAG_RE
 from markdown_it.token import Token
 
-from dempt_jax.formats.common.inline import BLOCK_TAG, Atom, Gap, Node, Span, paired
 from dempt_jax.formats.markdown.parser import parser
+from dempt_jax.markup.nodes import Atom, Gap, Node, Span, frozen
+from dempt_jax.markup.parsing import BLOCK_TAG, paired
 from dempt_jax.text.protected import ADDRESS
 
 #: A start, an end, and what stands there: `open`, `close`, a reference's `close LABEL`, or a node.
@@ -117,7 +118,7 @@ class BlockText:
             last = next(filter(None, reversed(stack[-1][1])), None)
             if isinstance(mark, _Attributes) and isinstance(last, Span) and raw[0] != " ":
                 stack[-1][1][:] = [node for node in stack[-1][1] if node]
-                stack[-1][1][-1] = Span(last.opening, last.children, last.closing + raw)
+                stack[-1][1][-1] = Span(last.opening, last.children, frozen([last.closing, raw]))
             elif not isinstance(mark, str):
                 stack[-1][1].append(mark)
             elif mark == "open" and len(stack) <= _DEEPEST:

@@ -2,15 +2,11 @@
 
 import collections
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from markdown_it import MarkdownIt
 
-from dempt_jax.formats import html
-from dempt_jax.formats.common.inline import Node, Nodes, Span, raw
-from dempt_jax.formats.common.pieces import Piece
-from dempt_jax.formats.common.projection import Style, piece_of
+from dempt_jax.markup.nodes import NewText, Node, Nodes, Span, raw
 
 # A dollar sign is escaped where it could close a formula.
 _SPECIAL = re.compile(
@@ -23,41 +19,32 @@ _AS_TAG = {"*": "em", "_": "em", "**": "strong", "__": "strong", "~~": "s"}
 _RENDERER = MarkdownIt("commonmark").enable("strikethrough")
 
 
-def _escape(text: str, first: bool) -> str:
-    """Escapes what Markdown would read as markup. `first` says that the text opens a sentence."""
-    text = _SPECIAL.sub(r"\\\g<0>", text)
-    return _OPENING.sub(r"\1\\", text) if first else text
-
-
-def _may_start_a_line(character: str) -> bool:
+def may_start_line(character: str) -> bool:
+    """Whether a wrapped line that starts with this character still belongs to its paragraph."""
     return character.isalpha() or character in "\"'«“‘"
 
 
-_USUAL = Style(_escape, _may_start_a_line)
-_WARY = Style(lambda *text: _BESIDE_A_LINK.sub(r"\\\g<0>", _escape(*text)), _may_start_a_line)
-HTML = html.TEXT._replace(may_start=_may_start_a_line)
+def as_markdown(source: Nodes, translation: Nodes, env: dict[str, Any]) -> str:
+    """Writes a block's translation, and parses the result to see that it has the source's markup.
 
-
-def checked_piece(nodes: Nodes, line: int, lang: str | None, env: dict[str, Any]) -> Piece:
-    """Returns the piece of a block's text, which parses what it writes.
-
-    If the markup would not come out as the source's, it escapes more. If that fails too, it writes
-    emphasis as tags: asterisks do not work between punctuation and a letter, as in `**Note:**A`.
+    If it has not, it escapes more. If that fails too, it writes emphasis as tags: asterisks do not
+    work between punctuation and a letter, as in `**Note:**A`.
     """
-    usual = piece_of(nodes, line, lang, _USUAL)
-
-    def render(translations: Sequence[str]) -> str:
-        wanted = _markup(raw(nodes), env)
-        if _markup(written := usual.render(translations), env) == wanted:
+    wanted = _markup(raw(source), env)
+    for escape in (_escape, _escape_more):
+        if _markup(written := raw(translation, escape), env) == wanted:
             return written
-        if (
-            _markup(written := piece_of(nodes, line, lang, _WARY).render(translations), env)
-            == wanted
-        ):
-            return written
-        return piece_of([*map(_with_tags, nodes)], line, lang, _WARY).render(translations)
+    return raw([*map(_with_tags, translation)], _escape_more)
 
-    return usual._replace(render=render)
+
+def _escape(new: NewText) -> str:
+    """Escapes what Markdown would read as markup."""
+    text = _SPECIAL.sub(r"\\\g<0>", new.text)
+    return _OPENING.sub(r"\1\\", text) if new.opens_sentence else text
+
+
+def _escape_more(new: NewText) -> str:
+    return _BESIDE_A_LINK.sub(r"\\\g<0>", _escape(new))
 
 
 def _markup(text: str, env: dict[str, Any]) -> collections.Counter[object]:
@@ -70,7 +57,7 @@ def _markup(text: str, env: dict[str, Any]) -> collections.Counter[object]:
 def _with_tags(node: Node) -> Node:
     if not isinstance(node, Span):
         return node
-    children, tag = [*map(_with_tags, node.children)], _AS_TAG.get(node.opening)
+    children, tag = [*map(_with_tags, node.children)], _AS_TAG.get(raw([node.opening]))
     return (
         Span(f"<{tag}>", children, f"</{tag}>")
         if tag

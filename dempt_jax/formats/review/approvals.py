@@ -15,6 +15,7 @@ from dempt_jax.formats.common.stream import Stream
 from dempt_jax.formats.review.migration import Detect, migrate
 from dempt_jax.formats.review.schema import FORMAT_VERSION, Sentence, read_rows, stored_version
 from dempt_jax.formats.tmx import MSGCTXT, REVIEWER
+from dempt_jax.markup.units import Segment, Unit
 from dempt_jax.outputs import is_store_header
 from dempt_jax.text.annotations import StandIn, as_in_document, split_at_stand_ins
 from dempt_jax.text.languages import Languages, read_alike
@@ -124,8 +125,9 @@ def read(stream: Stream, side: Side, detect: Detect) -> Reader:
 
     def pieces() -> Iterator[Piece]:
         for number, (texts, run) in enumerate(zip(documents, own, strict=True), start=1):
-            annotations = [row.annotation for row in run.rows]
-            yield Piece(number, texts, "".join, ends=True, annotations=annotations)
+            rows = zip(texts, run.rows, strict=True)
+            units = [Unit([Segment(text, None, row.annotation)]) for text, row in rows]
+            yield Piece(number, units, lambda _: "", ends=True)
 
     name = own[0].languages[column(own[0])] if own else side.role
     count = sum(_is_approved(row) for run in own for row in run.rows)

@@ -108,10 +108,8 @@ def rows_of(pieces: Sequence[Piece]) -> Iterator[Sentence]:
     """Yields a new row for each sentence, and then one for each phrase, in a part of its own."""
     positions, part = itertools.count(), 0
     for piece in pieces:
-        facts = itertools.zip_longest(piece.sentences, piece.kept, piece.annotations)
-        for source, kept, annotation in facts:
-            row = Sentence(next(positions), part, piece.line, source)
-            row = replace(row, annotation=annotation or NO_ANNOTATION)
+        for source, kept, annotation in piece.segments:
+            row = Sentence(next(positions), part, piece.line, source, annotation=annotation)
             if kept or not source.strip():
                 row = replace(row, translation=kept or "", state="kept", pending=False)
             yield row

@@ -1,6 +1,7 @@
 """The parts of a Word file that have text. All other parts are copied as they are."""
 
 import io
+import itertools
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -36,24 +37,26 @@ def read(stream: Stream, side: Side) -> Reader:
         with open_archive(stream, _KIND) as archive:
             number = 0  # A paragraph's number serves as its line.
             for part in rewritten_parts(parts):
-                yield Piece.fixed(number, f"\0{part.name}\0")
                 for node in walk(member_stream(stream, archive, part.name), "w:p"):
                     if isinstance(node, str):
-                        yield Piece.fixed(number, node)
+                        piece = Piece.fixed(number, node)
                     elif node.name == "w:p":
-                        yield paragraph_piece(node, number := number + 1, side)
+                        piece = paragraph_piece(node, number := number + 1, side)
                     elif node.local == "document" and node.name != "w:document":
                         raise DemptError(f"{stream.name} has unusual XML. Save it again in Word.")
                     else:
-                        yield Piece.fixed(number, with_language(node.opening, side))
+                        piece = Piece.fixed(number, with_language(node.opening, side))
+                    yield piece._replace(member=part.name)
 
     return Reader(pieces, "Word")
 
 
 def write(stream: Stream, pieces: Translated) -> Iterator[bytes]:
-    """Yields the rewritten archive. Each part's text follows its name, which is between NULs."""
-    _, *texts = "".join(piece.render(own) for piece, own in pieces).split("\0")
-    rewritten = dict(zip(texts[::2], texts[1::2], strict=True))
+    """Yields the archive, with each member that has pieces rewritten from them."""
+    rewritten = {
+        member: "".join(piece.write(translations) for piece, translations in own)
+        for member, own in itertools.groupby(pieces, lambda translated: translated[0].member)
+    }
     with (
         open_archive(stream, _KIND) as archive,
         zipfile.ZipFile(buffer := io.BytesIO(), "w") as copy,

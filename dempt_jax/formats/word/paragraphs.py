@@ -3,15 +3,15 @@
 import collections
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dempt_jax.formats.common.elements import Element, escape
-from dempt_jax.formats.common.inline import Atom, Gap, Node, Span, raw, visible
 from dempt_jax.formats.common.pieces import Piece, Side
-from dempt_jax.formats.common.projection import Style, piece_of
-from dempt_jax.formats.common.units import code, hole, with_holes
 from dempt_jax.formats.common.xml_source import source_of
+from dempt_jax.markup.nodes import Node, Nodes, Span, XmlCode, frozen, leaves, raw, stop, visible
+from dempt_jax.markup.units import Translation, prose_unit
 from dempt_jax.text.languages import bare_language
 
 #: The elements around runs: links, tracked insertions, fields and content controls.
@@ -33,8 +33,26 @@ _ENDS_A_SENTENCE = "tab", "br", "cr", "ptab"
 #: Properties that differ between runs that look alike.
 _INVISIBLE = re.compile(r"<w:(?:lang|noProof)\b[^>]*/>|</?w:rPr/?>")
 _LANGUAGE = re.compile(r'(<w:lang\b[^>]*\bw:val=")([\w-]+)')
-#: In a paragraph's written form, these codes set the properties of its text, and take them back.
-_SET, _UNSET = "(", ")"
+
+
+@dataclass(frozen=True)
+class _Child(XmlCode):
+    """An element that is not text, such as a picture. It may hold text boxes."""
+
+    element: Element = field(kw_only=True)
+    #: The `<w:rPr>` of the run that it must be written in, if it needs a run.
+    properties: str | None = field(kw_only=True)
+
+    @classmethod
+    def of(cls, element: Element, properties: str | None = None) -> "_Child":
+        return cls(_in_run(source_of(element), properties), element=element, properties=properties)
+
+
+@dataclass(frozen=True)
+class _Formatting(XmlCode):
+    """Opens a span whose text has the `<w:rPr>` in `raw`, or `closes` it."""
+
+    closes: bool = field(default=False, kw_only=True)
 
 
 class _Text(NamedTuple):
@@ -48,7 +66,7 @@ class _Field(NamedTuple):
     """The run with a field's `begin`, `separate` or `end`."""
 
     step: str
-    atom: Atom
+    code: XmlCode
 
 
 def with_language(xml: str, side: Side) -> str:
@@ -63,26 +81,26 @@ def with_language(xml: str, side: Side) -> str:
 
 def paragraph_piece(paragraph: Element, line: int, side: Side) -> Piece:
     """Returns the piece of a `<w:p>`, with those of the text boxes in it."""
-    boxes = list(paragraph.all("w:p"))
-    parser = _Parser(paragraph, {id(box): hole(n) for n, box in enumerate(boxes)})
-    piece = piece_of(parser.nodes(paragraph), line, side.lang, Style())
+    parser = _Parser(paragraph)
+    unit = prose_unit(parser.nodes(paragraph), line, side.lang)
+    boxes = {id(box): paragraph_piece(box, line, side) for box in paragraph.all("w:p")}
 
-    def render(translations: Sequence[str]) -> str:
-        if piece.is_unchanged_by(translations):
-            return source_of(paragraph, parser.holes)
-        runs = "".join(_as_runs(piece.render(translations), parser.usual))
+    def write(translations: Sequence[Translation]) -> str:
+        own, inner = translations[0], iter(translations[1:])
+        written = {key: box.write([next(inner) for _ in box.units]) for key, box in boxes.items()}
+        if not own.is_new:
+            return source_of(paragraph, written)
+        runs = "".join(_as_runs(own.nodes, parser.usual, written))
         properties = "".join(map(source_of, filter(_is_properties, paragraph.children)))
         return with_language(paragraph.opening + properties + runs + paragraph.closing, side)
 
-    inner = [paragraph_piece(box, line, side) for box in boxes]
-    return with_holes(piece._replace(render=render), inner)
+    return Piece(line, [unit, *(inner for box in boxes.values() for inner in box.units)], write)
 
 
 class _Parser:
     """Parses a paragraph. Its commonest formatting is `usual`, and any other is a span."""
 
-    def __init__(self, paragraph: Element, holes: dict[int, str]) -> None:
-        self.holes = holes
+    def __init__(self, paragraph: Element) -> None:
         lengths, spellings = collections.Counter[str](), dict[str, str]()
         direct = [run for run in paragraph.each("r") if run.child("t")]
         for run in direct or paragraph.all("w:r"):
@@ -101,10 +119,10 @@ class _Parser:
             elif item.step == "end" and fields:
                 start, *result = fields.pop()
                 first = result[0] if result else len(nodes)
-                nodes[start:] = [_span(raw(nodes[start:first]), nodes[first:], item.atom.raw)]
+                nodes[start:] = [_span(frozen(nodes[start:first]), nodes[first:], item.code)]
             else:
                 fields += [[len(nodes)]] * (item.step == "begin")
-                nodes.append(item.atom)
+                nodes.append(item.code)
                 if item.step == "separate" and fields:
                     fields[-1].append(len(nodes))
         return nodes
@@ -118,19 +136,15 @@ class _Parser:
             if look is None:
                 yield from (item for item in own if not isinstance(item, _Text))
             elif "<w:vanish/>" in look or (not text.strip() and "<w:u " in look and len(text) > 2):
-                whole = code(
-                    "".join(_as_runs(text, texts[0].properties))
-                )  # Hidden, or a form's blank.
-                yield Atom(whole) if text.strip() else Gap(whole, "stop")
+                # It is hidden, or is a form's blank.
+                whole = XmlCode(_text_run(text, texts[0].properties))
+                yield whole if text.strip() else stop(whole)
             elif look == _looks(self.usual) or not text.strip():
                 yield text
             else:  # The spaces at its ends stay outside, where the sentence needs them.
                 before, words, after = text.partition(text.strip())
-                yield from (
-                    before,
-                    Span(code(_SET + texts[0].properties), [words], code(_UNSET)),
-                    after,
-                )
+                closing = _Formatting("", closes=True)
+                yield from (before, Span(_Formatting(texts[0].properties), [words], closing), after)
 
     def _contents(self, parent: Element) -> Iterator[Node | _Text | _Field]:
         for child in parent.children:
@@ -143,28 +157,30 @@ class _Parser:
                 opening = child.opening + "".join(
                     map(source_of, filter(_is_properties, child.children))
                 )
-                yield _span(code(opening), self.nodes(child), code(child.closing))
+                yield _span(XmlCode(opening), self.nodes(child), XmlCode(child.closing))
             elif not _is_properties(child):
-                yield Atom(code(source_of(child, self.holes)))
+                yield _Child.of(child)
 
     def _run(self, run: Element) -> Iterator[Node | _Text | _Field]:
         properties = _properties(run)
         for child in run.children:
             if isinstance(child, str) or child.local in ("rpr", *_DROPPED):
                 continue
-            markup = code(f"<w:r>{properties}{source_of(child, self.holes)}</w:r>")
             if child.local in ("t", "nobreakhyphen"):
                 yield _Text(child.text() if child.local == "t" else "\u2011", properties)
             elif child.local == "fldchar":
-                yield _Field(child.attributes.get("w:fldchartype", ""), Atom(markup))
+                yield _Field(
+                    child.attributes.get("w:fldchartype", ""), _Child.of(child, properties)
+                )
             else:
-                yield Gap(markup, "stop") if child.local in _ENDS_A_SENTENCE else Atom(markup)
+                markup = _Child.of(child, properties)
+                yield stop(markup) if child.local in _ENDS_A_SENTENCE else markup
 
 
-def _span(opening: str, children: Sequence[Node], closing: str) -> Node:
+def _span(opening: Node, children: Nodes, closing: Node) -> Node:
     """Returns a span, or an atom for a field that a mail merge will fill."""
     span = Span(opening, children, closing)
-    return Atom(raw([span]), visible([span])) if "MERGEFIELD" in opening else span
+    return frozen([span], visible([span])) if "MERGEFIELD" in raw([opening]) else span
 
 
 def _is_properties(node: Element | str) -> bool:
@@ -183,16 +199,25 @@ def _look_of(item: object) -> str | None:
     return _looks(item.properties) if isinstance(item, _Text) else None
 
 
-def _as_runs(written: str, usual: str) -> Iterator[str]:
-    """Turns a paragraph's written form, which is text between codes, into XML."""
-    properties = [usual]
-    for n, part in enumerate(written.split("\0")):
-        if not n % 2:
-            text = f'<w:t xml:space="preserve">{escape(part)}</w:t>'
-            yield f"<w:r>{properties[-1]}{text}</w:r>" if part else ""
-        elif part.startswith(_SET):
-            properties.append(part[1:])
-        elif part == _UNSET:
-            properties.pop()
-        else:
-            yield part
+def _as_runs(nodes: Nodes, usual: str, boxes: Mapping[int, str]) -> Iterator[str]:
+    """Writes a paragraph's nodes as XML. `boxes` has its text boxes' paragraphs, by their `id`."""
+    properties = usual
+    for is_code, group in itertools.groupby(leaves(nodes), lambda leaf: isinstance(leaf, XmlCode)):
+        if not is_code:
+            yield _text_run(raw(list(group)), properties)
+            continue
+        for code in group:
+            if isinstance(code, _Formatting):
+                properties = usual if code.closes else code.raw
+            elif isinstance(code, _Child):
+                yield _in_run(source_of(code.element, boxes), code.properties)
+            else:
+                yield raw([code])
+
+
+def _text_run(text: str, properties: str) -> str:
+    return _in_run(f'<w:t xml:space="preserve">{escape(text)}</w:t>', properties) if text else ""
+
+
+def _in_run(xml: str, properties: str | None) -> str:
+    return xml if properties is None else f"<w:r>{properties}{xml}</w:r>"

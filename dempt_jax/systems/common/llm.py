@@ -12,7 +12,7 @@ from jaxtyping import Array, Int
 
 from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.data.batch import Batch
-from dempt_jax.models.attention import KV, ColumnKV, Hidden, Segment
+from dempt_jax.models.attention import KV, ColumnKV, Hidden, Segment, View
 from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.source import Tree
 from dempt_jax.parallel.axes import sharding
@@ -23,7 +23,15 @@ from dempt_jax.systems.common.mixture import (
     probabilities,
     shortlisted_probabilities,
 )
-from dempt_jax.systems.interface import Logprobs, Move, PerRow, Probabilities, Stepper, System
+from dempt_jax.systems.interface import (
+    ContextStates,
+    Logprobs,
+    Move,
+    PerRow,
+    Probabilities,
+    Stepper,
+    System,
+)
 
 
 @struct.dataclass
@@ -41,6 +49,10 @@ def encoded(kv: KV, positions: Int[Array, "rows slots"], summary: Tree = None) -
     return {"kv": by_slot, "positions": positions, "summary": summary}
 
 
+def keys_in(segments: list[Segment]) -> int:
+    return sum(segment.view.positions.shape[1] for segment in segments)
+
+
 class LlmSystem(System[Backbone]):
     """A system on a frozen LLM. Its subclasses fill in the steps that `LlmStepper` calls."""
 
@@ -50,8 +62,10 @@ class LlmSystem(System[Backbone]):
         return False
 
     @abc.abstractmethod
-    def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
-        """Runs C and S, as `Stepper.encode` describes."""
+    def encode(
+        self, backbone: Backbone, adapter: Tree, batch: Batch, context: ContextStates | None = None
+    ) -> Tree:
+        """Runs C, unless its states are given, and S, as `Stepper.encode` describes."""
 
     @abc.abstractmethod
     def forward(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Mixture:
@@ -70,6 +84,10 @@ class LlmSystem(System[Backbone]):
     def prefix(self, backbone: Backbone, adapter: Tree) -> list[Segment]:
         """Returns the segments that T attends to before any part of its example."""
         return []
+
+    def context_prefix(self, backbone: Backbone, adapter: Tree) -> list[Segment]:
+        """Returns the segments that C attends to."""
+        return self.prefix(backbone, adapter)
 
     def adapt(self, backbone: Backbone, adapter: Tree) -> Backbone:
         """Returns the backbone with any changes that the adapter makes to it."""
@@ -107,8 +125,34 @@ class LlmStepper(Stepper[Backbone]):
         return self.system.keeps_context
 
     def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
-        result = self.system.encode(backbone, adapter, batch)
+        return self.encode_after(backbone, adapter, batch, None)
+
+    def encode_after(
+        self, backbone: Backbone, adapter: Tree, batch: Batch, context: ContextStates | None
+    ) -> Tree:
+        result = self.system.encode(backbone, adapter, batch, context)
         return result | {"kv": backbone.for_cache(result["kv"])}
+
+    def read_context(
+        self,
+        backbone: Backbone,
+        adapter: Tree,
+        past: ContextStates,
+        tokens: Int[Array, "1 tokens"],
+        start: Int[Array, ""],
+    ) -> ContextStates:
+        prefix, count = self.system.context_prefix(backbone, adapter), tokens.shape[1]
+        first, slots = keys_in(prefix), jnp.arange(past.hidden.shape[1])[None]
+        visible = jnp.broadcast_to(slots < start, (1, count, slots.size))
+        hidden, kv = backbone.run(
+            tokens,
+            first + start + jnp.arange(count)[None],
+            jnp.tri(count, dtype=bool)[None],
+            prefix=[*prefix, Segment(past.kv, View(first + slots, visible))],
+        )
+        write = jax.lax.dynamic_update_slice_in_dim
+        kv = jax.tree.map(lambda old, new: write(old, new, start, axis=3), past.kv, kv)
+        return ContextStates(write(past.hidden, hidden, start, axis=1), kv)
 
     def start(self, encoded: Tree, lengths: PerRow, beam: int, slots: int) -> State:
         cache = BeamCache.start(encoded["kv"], encoded["positions"], lengths, beam, slots)

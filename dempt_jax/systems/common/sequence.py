@@ -1,15 +1,17 @@
 """Systems that run an example's parts as one sequence."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
 from dempt_jax.data.batch import Batch
-from dempt_jax.models.attention import KV, Hidden
+from dempt_jax.models.attention import KV, Hidden, Segment, View
 from dempt_jax.models.llm.backbone import Backbone
 from dempt_jax.models.source import Tree
-from dempt_jax.systems.common.llm import LlmSystem, encoded
-from dempt_jax.systems.common.masks import one_sequence
+from dempt_jax.systems.common.llm import LlmSystem, encoded, keys_in
+from dempt_jax.systems.common.masks import causal, one_sequence, own_context
 from dempt_jax.systems.common.mixture import Mixture
+from dempt_jax.systems.interface import ContextStates
 
 Positions = Int[Array, "rows slots"]
 
@@ -34,9 +36,18 @@ class OneSequence(LlmSystem):
         phases = "C" * self.keeps_context + "ST"
         return [(phases, phases)]
 
-    def encode(self, backbone: Backbone, adapter: Tree, batch: Batch) -> Tree:
-        _, kv, positions = self._run(backbone, adapter, batch, "S")
-        return encoded(kv, positions)
+    def encode(
+        self, backbone: Backbone, adapter: Tree, batch: Batch, context: ContextStates | None = None
+    ) -> Tree:
+        if context is None:
+            _, kv, positions = self._run(backbone, adapter, batch, "S")
+            return encoded(kv, positions)
+        prefix, by_phase, s = self.prefix(backbone, adapter), self.positions(batch), batch.source
+        of_context, of_source = (keys_in(prefix) + by_phase[phase] for phase in "CS")
+        prefix.append(Segment(context.kv, View(of_context, own_context(s, batch.context))))
+        _, kv = self.adapt(backbone, adapter).run(s.tokens, of_source, causal(s), prefix)
+        both = jax.tree.map(lambda *x: jnp.concatenate(x, 3), context.kv, kv)
+        return encoded(both, jnp.concatenate([of_context, of_source], 1))
 
     def _run(
         self, backbone: Backbone, adapter: Tree, batch: Batch, phases: str
@@ -44,8 +55,7 @@ class OneSequence(LlmSystem):
         """Runs the `phases`, after C if it is kept, and returns their states, KV and positions."""
         phases = "C" * self.keeps_context + phases
         prefix, by_phase = self.prefix(backbone, adapter), self.positions(batch)
-        first = sum(segment.view.positions.shape[1] for segment in prefix)
-        positions = first + jnp.concatenate([by_phase[phase] for phase in phases], 1)
+        positions = keys_in(prefix) + jnp.concatenate([by_phase[phase] for phase in phases], 1)
         tokens = jnp.concatenate([batch[:3]["CST".index(phase)].tokens for phase in phases], 1)
         visible = one_sequence(batch, phases)
         return *self.adapt(backbone, adapter).run(tokens, positions, visible, prefix), positions

@@ -1,12 +1,15 @@
-"""The engine's clients for target context and for many-to-many windows."""
+"""How the local back end reads target context and many-to-many windows."""
 
 import logging
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from dempt_jax import Translator
+from dempt_jax.backends.interface import Place, Request, SourceBatch
+from dempt_jax.backends.local.backend import LocalBackend
 from dempt_jax.decoding.beam import Hypothesis
 from dempt_jax.decoding.engine import Engine
 from dempt_jax.decoding.scoring import label_scores
@@ -28,10 +31,10 @@ def test_target_context_is_the_models_own_output(llama, monkeypatch, policy):
     )
     seen, submit = {}, Engine.submit
 
-    def watched(engine, example):
+    def watched(engine, example, *more):
         assert (example.document, example.sentence - 1) in seen or not example.sentence
         seen[example.document, example.sentence] = example.context
-        submit(engine, example)
+        return submit(engine, example, *more)
 
     monkeypatch.setattr(Engine, "submit", watched)
     translations = Translator(model).translate(SOURCES, batch_size=4, length_ratio=0.3)
@@ -129,3 +132,35 @@ def test_context_and_weights_chosen_at_decoding_are_those_of_a_model_trained_so(
         != translator.score(SOURCES, TARGETS)
     )
     assert not any(s.context_ids for s in translator.score(SOURCES, TARGETS, context="none"))
+
+
+def test_one_loaded_backbone_serves_any_pair(llama):
+    translator, options = Translator.prompted(llama, "fr", "en"), {"raw": True, "beam": 1}
+    german = translator.translate(SOURCES[0], target_lang="de", **options)
+    assert german == Translator.prompted(llama, "fr", "de").translate(SOURCES[0], **options)
+    assert german != translator.translate(SOURCES[0], **options)
+
+
+def test_pairs_share_a_back_end_and_a_cancelled_request_is_never_answered(llama):
+    backend = LocalBackend(Translator.prompted(llama, "fr", "en")._model, search={"beam": 1})
+    batch = SourceBatch([SOURCES[0]])
+    requests = [Request(batch, Place(0, n), ("fr", to)) for n in (0, 1) for to in ("en", "de")]
+    for request in requests:
+        backend.submit(request)
+    backend.cancel(requests[2:3])
+    replies = {}
+    while len(replies) < 3:
+        replies |= dict(backend.poll())
+    assert not backend.poll() and requests[2] not in replies
+    for request, reply in replies.items():
+        alone = Translator.prompted(llama, *request.languages)
+        assert [reply.drafts[0].text] == alone.translate([request.source], raw=True, beam=1)
+
+
+def test_each_part_of_an_overlong_sentence_is_forced_to_have_its_own_terms(model):
+    short = replace(model.settings, text=replace(model.settings.text, max_tokens=8))
+    glossary = {"chat": "QQ", "faim": "ZZ"}
+    found = Translator(replace(model, settings=short)).translate(
+        ["Le chat dort. Il a faim."], glossary=glossary
+    )
+    assert re.findall("QQ|ZZ", found[0]) == ["QQ", "ZZ"]

@@ -4,48 +4,39 @@ import bisect
 import collections
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import regex
 
-from dempt_jax.formats.common.claims import Claims, Edit, Range
-from dempt_jax.formats.common.inline import (
+from dempt_jax.markup.claims import Claims, Edit, Range
+from dempt_jax.markup.nodes import (
     JOINT,
     Atom,
     Gap,
+    NewText,
     Node,
     Nodes,
     Span,
-    check_length,
-    check_spans,
     has_words,
     raw,
     required_atoms,
     sentence_of,
-    split,
-    verbatim_in,
     visible,
-    with_items,
 )
-from dempt_jax.formats.common.pieces import Piece
-from dempt_jax.formats.common.placing import Wanted
-from dempt_jax.text.annotations import Annotation
+from dempt_jax.markup.placing import Wanted
 from dempt_jax.text.languages import UNSPACED
 
 #: Where a break reads well: in a script with spaces, and in one without.
 _PAUSE = regex.compile("[,;:،؛](?= )")
 _WIDE_PAUSE = regex.compile(rf"[，、。！？]|(?<=[{UNSPACED}])(?= [{UNSPACED}])")
-_WIDE_STOP = regex.compile("(?:[。！？][”’）]*|[」』])$")
+
+#: Says whether a wrapped line may start with a character, which a format could take for markup.
+LineRule = Callable[[str], bool]
 
 
-class Style(NamedTuple):
-    """A format's rules for writing a translation so that it is not read as markup."""
-
-    #: Escapes a stretch of text. The second argument says whether it opens its sentence.
-    escape: Callable[[str, bool], str] = lambda text, _: text
-    #: Whether a wrapped line may start with this character.
-    may_start: Callable[[str], bool] = lambda _: True
+def any_character(character: str) -> bool:
+    """The `LineRule` of most formats."""
+    return True
 
 
 class _Mark(NamedTuple):
@@ -57,53 +48,26 @@ class _Mark(NamedTuple):
     place: int
     #: Whether it is a span that touches the span before it.
     touches: bool
+    #: What is written for an atom.
+    written: Nodes
 
 
-def piece_of(nodes: Nodes, line: int, lang: str | None, style: Style) -> Piece:
-    """Splits nodes into sentences, and returns a piece that restores markup in their translations.
+class _Unmatched(NamedTuple):
+    """Markup that has found no words in the translation, and the place that it should be near."""
 
-    A sentence whose translation is empty or unchanged stays as it was written.
-    """
-    check_length(nodes, line)
-    parts = [part for part in split(list(with_items(nodes)), lang) if part != ""]
-    lists = [part for part in parts if isinstance(part, list)]
-    for sentence in lists:
-        check_spans(sentence, line)
-    sentences = [*map(sentence_of, lists)]
-    phrases = list(dict.fromkeys(phrase for sentence in lists for phrase in phrases_in(sentence)))
-
-    def render(translations: Sequence[str]) -> str:
-        glosses = dict(zip(phrases, translations[len(sentences) :], strict=True))
-        pairs, written, last = zip(sentences, translations, strict=False), [], ""
-        for part in parts:
-            # Scripts differ in whether a space follows a sentence.
-            if part is None:
-                written.append(" " if last and not _WIDE_STOP.search(last) else "")
-            elif isinstance(part, str):
-                written.append("" if part == " " and _WIDE_STOP.search(last) else part)
-                last = "" if part.isspace() else last
-            else:
-                sentence, text = next(pairs)
-                last = "" if text == sentence else text
-                written.append(
-                    project(part, last, glosses, style, first=True) if last else raw(part)
-                )
-        return "".join(written)
-
-    annotations = [Annotation(verbatim=verbatim_in(sentence)) for sentence in lists]
-    return Piece(line, sentences, render, phrases=phrases, annotations=annotations)
-
-
-def phrases_in(nodes: Nodes) -> Iterator[str]:
-    """Yields the text of each span, which is translated alone to find it in the translation."""
-    for node in nodes:
-        if isinstance(node, Span) and has_words([node]):
-            yield from (sentence_of([node]), *phrases_in(node.children))
+    place: int
+    #: Whether it needs a space before it.
+    is_word: bool
+    nodes: Nodes
 
 
 def project(
-    nodes: Nodes, text: str, glosses: Mapping[str, str], style: Style, first: bool = False
-) -> str:
+    nodes: Nodes,
+    text: str,
+    glosses: Mapping[str, str],
+    may_start_line: LineRule = any_character,
+    opens_sentence: bool = False,
+) -> list[Node]:
     """Returns the translation `text` with the markup and line breaks of its source `nodes`.
 
     `glosses` maps the text of each span to its translation. A mark that finds no words in the
@@ -118,30 +82,36 @@ def project(
         span = spans[number].node
         assert isinstance(span, Span)
         words = text[slice(*found)] if found else wanted[number].gloss
-        whole = span.opening + project(span.children, words, glosses, style) + span.closing
+        whole = Span(
+            span.opening, project(span.children, words, glosses, may_start_line), span.closing
+        )
         if found:
-            claims.take(*found, whole)
+            claims.take(*found, [whole])
         else:
-            unmatched.append((spans[number].place, " ", whole))
+            unmatched.append(_Unmatched(spans[number].place, True, [whole]))
 
     breaks = claims.breaks()
     points = [start for start, _ in breaks] + [len(text)]
     edits = []
-    for place, space, markup in unmatched:
-        point = points[_closest(points, place)] if place or space else 0
-        edits.append(Edit(point, point, space + markup))
+    for place, is_word, markup in unmatched:
+        point = points[_closest(points, place)] if place or is_word else 0
+        edits.append(Edit(point, point, [" ", *markup] if is_word else markup))
     gaps = [(_at_a_pause(text, m.place, m.node), m.node) for m in marks if isinstance(m.node, Gap)]
     if all(gap.kind != "cue" for _, gap in gaps):
-        breaks = [b for b in breaks if style.may_start(text[b[1]])]
+        breaks = [b for b in breaks if may_start_line(text[b[1]])]
     placed, stranded = _place_gaps(gaps, breaks)
 
-    written, done = [], 0
+    def stretch(start: int, end: int | None) -> list[Node]:
+        return [NewText(text[start:end], opens_sentence and not start)] if text[start:end] else []
+
+    result, done = list[Node](), 0
     for edit in sorted([*edits, *claims.edits, *placed], key=lambda edit: edit[:2]):
-        written += [style.escape(text[done : edit.start], first and not done), edit.text]
+        result += [*stretch(done, edit.start), *edit.nodes]
         done = edit.end
-    rest = style.escape(text[done:], first and not done)
-    # A cue for which no words are left keeps the last ones on the screen.
-    return _rejoined("".join([*written, rest, *(gap.raw + rest for gap in stranded)]), spans)
+    result += (rest := stretch(done, None))
+    for gap in stranded:  # A cue for which no words are left keeps the last ones on the screen.
+        result += [gap, *rest]
+    return _rejoined(result, spans)
 
 
 def _marks(nodes: Nodes, length: int) -> Iterator[_Mark]:
@@ -149,13 +119,16 @@ def _marks(nodes: Nodes, length: int) -> Iterator[_Mark]:
     source, end = visible(nodes), 0
     for before, node in itertools.pairwise(["", *nodes]):
         start, end = end, end + len(visible([node]))
+        if isinstance(node, str | NewText):
+            continue
+        written: list[Node] = [node]
         if isinstance(node, Span) and not _has_text(node):
             node = Atom(raw([node]), visible([node]).strip())
         as_a_word = source[start - 1 : start] == " " and not source[start : start + 1].isalnum()
         if isinstance(node, Atom) and as_a_word and not node.text:
-            node = replace(node, raw=f" {node.raw}")
-        if not isinstance(node, str):
-            yield _Mark(node, start, end, start * length // max(len(source), 1), before == JOINT)
+            written.insert(0, " ")
+        place = start * length // max(len(source), 1)
+        yield _Mark(node, start, end, place, before == JOINT, written)
 
 
 def _has_text(span: Span) -> bool:
@@ -175,11 +148,11 @@ def _gloss(span: Node, glosses: Mapping[str, str]) -> str:
 
 def _claim_atoms(
     marks: Sequence[_Mark], source: str, claims: Claims
-) -> tuple[dict[Range, list[Range]], list[tuple[int, str, str]]]:
+) -> tuple[dict[Range, list[Range]], list[_Unmatched]]:
     """Finds each atom's text in the translation, the longest first.
 
     A span's atoms are only set aside, so that no other mark takes or cuts them. It returns those
-    for each span, and for each atom that is missing: its place, a space or none, and its markup.
+    for each span, and the atoms that are missing.
     """
     held, unmatched = collections.defaultdict[Range, list[Range]](list), []
     atoms = [(mark, mark.node) for mark in marks if isinstance(mark.node, Atom)]
@@ -193,20 +166,28 @@ def _claim_atoms(
         # A model gives a capital even to code, if that opens the sentence.
         found = found or claims.find(atom.text, mark.place, exact=True)
         if found := found or claims.find(atom.text, mark.place, exact=atom.optional):
-            claims.take(*found, atom.raw if is_own else "")
+            claims.take(*found, mark.written if is_own else ())
             held[mark.start, mark.end] += [] if is_own else [found]
         elif is_own and not atom.optional:
-            unmatched.append((mark.place, " " * bool(atom.text), atom.raw))
+            unmatched.append(_Unmatched(mark.place, bool(atom.text), mark.written))
     return held, unmatched
 
 
-def _rejoined(written: str, spans: Sequence[_Mark]) -> str:
+def _rejoined(nodes: list[Node], spans: Sequence[_Mark]) -> list[Node]:
     """Takes out the space between two spans that touched, which only the model was given."""
+
+    def joint(one: Node, other: Node) -> tuple[Node, Node] | None:
+        if isinstance(one, Span) and isinstance(other, Span):
+            return one.closing, other.opening
+        return None
+
     for one, other in itertools.pairwise(spans):
-        if isinstance(one.node, Span) and isinstance(other.node, Span) and other.touches:
-            ends = one.node.closing, other.node.opening
-            written = written.replace(" ".join(ends), "".join(ends), 1)
-    return written
+        for n in range(1, len(nodes) - 1) if other.touches else ():
+            is_space = nodes[n] in (" ", NewText(" "))
+            if is_space and joint(nodes[n - 1], nodes[n + 1]) == joint(one.node, other.node):
+                del nodes[n]
+                break
+    return nodes
 
 
 def _at_a_pause(text: str, place: int, gap: Gap) -> int:
@@ -230,7 +211,7 @@ def _place_gaps(
     starts, edits, index = [start for start, _ in breaks], [], -1
     for number, (place, gap) in enumerate(gaps):
         index = min(max(_closest(starts, place), index + 1), len(breaks) - len(gaps) + number)
-        edits.append(Edit(*breaks[index], gap.raw))
+        edits.append(Edit(*breaks[index], [gap]))
     return edits, stranded
 
 

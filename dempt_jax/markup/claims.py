@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from dempt_jax.formats.common.placing import Tokens, Wanted, runs_for
+from dempt_jax.markup.nodes import Nodes
+from dempt_jax.markup.placing import Tokens, Wanted, runs_for
 from dempt_jax.text.languages import LETTER, UNSPACED
 from dempt_jax.text.protected import find_items
 
@@ -26,11 +27,11 @@ Range = tuple[int, int]
 
 
 class Edit(NamedTuple):
-    """A replacement of a range of the translation by raw text."""
+    """A replacement of a range of the translation by markup."""
 
     start: int
     end: int
-    text: str
+    nodes: Nodes
 
 
 class Claims:
@@ -42,10 +43,10 @@ class Claims:
         self._in_item = {place for item in items for place in range(item.start + 1, item.end)}
         self.edits: list[Edit] = []
 
-    def take(self, start: int, end: int, text: str) -> None:
-        """Claims a range, which will be replaced by `text`."""
+    def take(self, start: int, end: int, nodes: Nodes = ()) -> None:
+        """Claims a range, which will be replaced by the `nodes`."""
         self._taken[start:end] = b"\1" * (end - start)
-        self.edits.append(Edit(start, end, text))
+        self.edits.append(Edit(start, end, nodes))
 
     def for_spans(
         self, source: str, spans: Sequence[Wanted], held: Sequence[Sequence[Range]]
@@ -62,7 +63,7 @@ class Claims:
         scores = [own.logprobs() for own in runs]
         for n in sorted(range(len(spans)), key=lambda n: -scores[n].max(initial=-np.inf)):
             for start, end in held[n]:
-                self.edits.remove(Edit(start, end, ""))
+                self.edits.remove(Edit(start, end, ()))
                 self._taken[start:end] = bytes(end - start)
             ranked = (
                 (a, b) for a, b in runs[n].ranges[np.argsort(-scores[n], kind="stable")].tolist()
@@ -74,7 +75,7 @@ class Claims:
                 found = found if any(self._taken[slice(*wider)]) else wider
             for start, end in held[n]:
                 if not found or end <= found[0] or start >= found[1]:
-                    self.take(start, end, "")
+                    self.take(start, end)
             yield n, found
 
     def in_a_word(

@@ -1,0 +1,113 @@
+"""Takes searches from a queue through encoding, just ahead of the table that will run them."""
+
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from dempt_jax.artifacts.model import Model
+from dempt_jax.data.examples import Example
+from dempt_jax.data.packing import Shape
+from dempt_jax.decoding.forward import run_batches, run_empty_batches, usual_shapes
+from dempt_jax.decoding.prefix_cache import PrefixCache
+from dempt_jax.decoding.terms import TokenTerm
+from dempt_jax.models.source import Tree
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """An example to translate, and any terms that its translation must contain."""
+
+    example: Example
+    terms: Sequence[TokenTerm] = ()
+
+
+class Encoded(NamedTuple):
+    """A search that waits for a row, and where it lies in the result of `Stepper.encode`."""
+
+    search: Search
+    batch: Tree
+    row: int
+    slots: Int[np.ndarray, " slots"]
+
+
+class Intake:
+    """The searches that have no row yet. Each is queued, then packed, and then encoded.
+
+    If `shapes` are given, narrowest first, it encodes only in those.
+    """
+
+    def __init__(
+        self, model: Model, shapes: Sequence[Shape] = (), prefixes: PrefixCache | None = None
+    ) -> None:
+        self._model, self._shapes, self._prefixes = model, shapes, prefixes
+        self.queued: list[Search] = []
+        #: The packed searches, and the iterator that encodes them.
+        self._packed: dict[Search, None] = {}
+        self._encoding: Iterator[Encoded] = iter(())
+        self._encoded: list[Encoded] = []
+
+    def add(self, search: Search) -> None:
+        self.queued.append(search)
+
+    def drop(self, searches: Collection[Search]) -> None:
+        if any(search in self._packed for search in searches):  # The rest are packed again.
+            self.queued, self._packed, self._encoding = [*self._packed, *self.queued], {}, iter(())
+        self.queued = [search for search in self.queued if search not in searches]
+        self._encoded = [item for item in self._encoded if item.search not in searches]
+
+    def take(self, count: int, ahead: int) -> list[Encoded]:
+        """Encodes until `ahead` searches are ready, and hands over up to `count` of them.
+
+        The queue is packed only when fewer than `count` are left, so that its rows fill well.
+        """
+        self._encode_up_to(ahead)
+        if self.queued and len(self._encoded) < count:
+            self._packed, self._encoding = dict.fromkeys(self.queued), self.encode(self.queued)
+            self.queued = []
+            self._encode_up_to(ahead)
+        if len(self._encoded) < ahead:
+            # At the end the longest go first, so that the last rows to empty hold short ones.
+            self._encoded.sort(key=lambda item: -len(item.slots))
+        taken, self._encoded = self._encoded[:count], self._encoded[count:]
+        return taken
+
+    def encode(self, searches: Sequence[Search]) -> Iterator[Encoded]:
+        """Encodes each packed batch only when its sentences are asked for, so memory stays flat."""
+        model, stepper, prefixes = self._model, self._model.stepper, self._prefixes
+        owners, examples = dict[int, Search](), list[Example]()
+        for search in searches:
+            if prefixes and prefixes.takes(example := search.example):
+                batch, shape = prefixes.encode(example)
+                context, source = slice(example.context_length), slice(len(example.source))
+                yield Encoded(search, batch, 0, self._slots(shape, context, source))
+            else:
+                examples.append(replace(search.example))  # Two searches may hold the same one.
+                owners[id(examples[-1])] = search
+        if not examples:
+            return
+        batches = run_batches(model, type(stepper).encode, stepper, examples, self._shapes)
+        for batch, shape, places in batches:
+            for row, where in places:
+                slots = self._slots(shape, where.context, where.source)
+                yield Encoded(owners[id(where.example)], batch, row, slots)
+
+    def empty_batches(self) -> Iterator[Tree]:
+        """Compiles each usual way of encoding, and yields its result for empty input."""
+        model, stepper = self._model, self._model.stepper
+        shapes = self._shapes or usual_shapes(model)
+        yield from run_empty_batches(model, type(stepper).encode, stepper, shapes)
+        yield from self._prefixes.empty_batches() if self._prefixes else ()
+
+    def _encode_up_to(self, count: int) -> None:
+        for item in itertools.islice(self._encoding, max(count - len(self._encoded), 0)):
+            del self._packed[item.search]
+            self._encoded.append(item)
+
+    def _slots(self, shape: Shape, context: slice, source: slice) -> Int[np.ndarray, " slots"]:
+        if self._model.stepper.keeps_context:
+            return np.r_[context, shape.context + np.r_[source]]
+        return np.r_[source]

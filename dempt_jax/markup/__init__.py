@@ -1,0 +1,1 @@
+"""Text with inline markup as a tree: its nodes, its sentences, and their way into a translation."""
