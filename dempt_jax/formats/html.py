@@ -88,7 +88,7 @@ _IMPLIED |= {name: ["thead", "tbody", "tr", "td", "th"] for name in ("tbody", "t
 _IMPLIED |= {name: ["dd", "dt"] for name in ("dd", "dt")} | {n: ["td", "th"] for n in ("td", "th")}
 _ATTRIBUTES = "alt", "title", "placeholder", "label", "abbr", "aria-label", "aria-description"
 _META = re.compile(r"(?:(?:og|twitter):)?(?:title|description)|keywords", re.IGNORECASE)
-_TEXT = re.compile(r"(&#?\w{1,32};?)|([^\S\n\xa0]*\n[^\S\xa0]*)")
+_TEXT = re.compile(r"(&#?\w{1,32};?)|([^\S\r\n\xa0]*[\r\n][^\S\xa0]*)")
 _DEEPEST = 500
 
 

@@ -185,5 +185,13 @@ def _product(left: str, right: str, result: str, rows: Array, segment: Array) ->
         right = f"b{right}"
     else:
         segment = segment[0]
-    subscripts = f"b{left},{right}->b{result}"
-    return jnp.einsum(subscripts, rows, segment, preferred_element_type=jnp.float32)
+    product = functools.partial(
+        jnp.einsum, f"b{left},{right}->b{result}", preferred_element_type=jnp.float32
+    )
+
+    def widened(*operands: Array) -> Array:  # XLA has no bfloat16 kernel for some of these shapes.
+        return product(*(x.astype(jnp.float32) for x in operands))
+
+    if rows.dtype == jnp.float32:
+        return product(rows, segment)
+    return jax.lax.platform_dependent(rows, segment, cpu=widened, default=product)

@@ -75,3 +75,8 @@ def test_model_output_is_text(bits):
 )
 def test_any_page_comes_back_as_it_was(bits):
     assert rewritten("".join(bits), "html") == "".join(bits)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_any_line_ending_is_a_space(ending):
+    assert list(parse(f"<p>Le chat{ending}dort.</p>", "html")[0]) == ["Le chat dort."]

@@ -117,8 +117,7 @@ class Decoder(nn.Module):
     def _step_instructions(self, kvs: list[KV]) -> str | None:
         """Returns the instruction set, if this is a search's step that native attention can do."""
         is_step = kvs and all(isinstance(kv, ColumnKV) for kv in kvs)
-        suits = self.dtype == jnp.float32 and not LISTENER.get()
-        return self.instructions if is_step and suits else None
+        return self.instructions if is_step and not LISTENER.get() else None
 
     def embedding_norm(self, embedded: Hidden) -> Hidden:
         """Normalises or scales the embeddings, in a family that does so."""
@@ -168,9 +167,9 @@ class Backbone:
 
     @property
     def cache_dtype(self) -> jnp.dtype:
-        """Beside integer weights, the native attention takes its keys and values in 16 bits."""
-        is_native = self.decoder.instructions and self.dtype == jnp.float32
-        return NARROW if is_native and not self.quantizable else jnp.dtype(self.dtype)
+        """The native attention takes 16 bits, unless the backbone is in float32 throughout."""
+        is_exact = self.dtype == jnp.float32 and self.quantizable
+        return NARROW if self.decoder.instructions and not is_exact else jnp.dtype(self.dtype)
 
     def for_cache(self, kv: KV) -> KV:
         return jax.tree.map(narrow, kv) if self.cache_dtype == NARROW else kv

@@ -49,6 +49,18 @@ def test_rounded_inputs_leave_a_translation_independent_of_its_neighbours(model_
         assert alone.confidence == pytest.approx(record.confidence, 1e-5)
 
 
+@pytest.mark.parametrize("kernels", ["native", "xla"])
+def test_a_search_in_bfloat16_is_near_that_in_float32(model_folder, monkeypatch, kernels):
+    monkeypatch.setenv("DEMPT_KERNELS", kernels)
+    exact, rounded = (
+        Translator.load(model_folder, dtype=dtype).records(
+            SOURCES[2], length_ratio=0, length_margin=2
+        )
+        for dtype in ("float32", "bfloat16")
+    )
+    np.testing.assert_allclose(*([r.confidence for r in own] for own in (rounded, exact)), 0.2)
+
+
 def test_a_search_may_keep_wide_inputs(model_folder):
     if library.chosen_instructions() == "avx2":
         pytest.skip("AVX2 always keeps them")

@@ -19,7 +19,7 @@ def narrow(x: Float[Array, "*axes"]) -> UInt16[Array, "*axes"]:
 
 
 class Stacks(NamedTuple):
-    """A segment's keys and values in float32 or `NARROW`. A lone layer serves for any."""
+    """A segment's keys and values in float32, bfloat16 or `NARROW`. A lone layer serves for any."""
 
     key: Num[Array, "#layers #batch kv_heads head_dim keys"]
     value: Num[Array, "#layers #batch kv_heads keys head_dim"]
@@ -32,8 +32,9 @@ def attend_step(
     """Attends to the segments with one softmax. The queries are scaled, and get no gradient."""
     batch, queries, _, head_dim = query.shape
     grouped = query.reshape(batch, queries, segments[0].key.shape[2], -1, head_dim)
-    result = jax.ShapeDtypeStruct(grouped.shape, grouped.dtype)
+    result = jax.ShapeDtypeStruct(grouped.shape, jnp.float32)
+    arrays = (narrow(x) if x.dtype == jnp.bfloat16 else x for x in jax.tree.leaves(segments))
     mixed = jax.ffi.ffi_call("dempt_attend_step", result, vmap_method="sequential")(
-        grouped, jnp.int32(layer), *jax.tree.leaves(segments), instructions=instructions
+        grouped.astype(jnp.float32), jnp.int32(layer), *arrays, instructions=instructions
     )
-    return mixed.reshape(query.shape)
+    return mixed.reshape(query.shape).astype(query.dtype)
