@@ -323,6 +323,8 @@ class _EndpointTranslator(Translator):
 
         first, (source_lang, target_lang) = self._endpoint, self._endpoint.languages
         given = {name: value for name, value in options.items() if value is not None}
+        if wishes := given.keys() & vars(NO_STYLE):
+            raise DemptError(f"Give {min(wishes)} to Translator.endpoint, not to a call.")
         given = {"source_lang": source_lang, "target_lang": target_lang} | given
         endpoint = Endpoint.checked(f"{first.url}/chat/completions", first.model, given)
         shots = first.shots if endpoint.languages == first.languages else ()

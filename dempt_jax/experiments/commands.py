@@ -112,11 +112,10 @@ class Commands:
         return ModelSpec(flags, identity, options | _run_options(cell.keys))
 
     def remote(self, cell: Cell, examples: tuple[Path, Path] | None) -> ModelSpec:
-        """Describes the cell's endpoint. Its address is no part of its identity."""
+        """Describes the cell's endpoint, prompted with shots from the `examples`."""
         given = _run_options(cell.keys) | {"seed": cell.seed}
         options = {key: value for key, value in given.items() if key in ENDPOINT_OPTIONS}
-        flags = [f"--endpoint={options.pop('endpoint')}"]
-        flags += ["--examples", *map(str, examples)] if examples else []
+        flags = ["--examples", *map(str, examples)] if examples else []
         return ModelSpec(flags, ["endpoint", *map(digest, examples or ())], options)
 
     def run_model(self, cell: Cell, model: ModelSpec, command: str, **flags: Any) -> Step:

@@ -5,7 +5,8 @@ import threading
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from dempt_jax.backends.interface import Answer, Backend, ModelBackend, Request
+from dempt_jax.backends.interface import Answer, Backend, BackendError, ModelBackend, Reply, Request
+from dempt_jax.reporting import log
 from dempt_jax.text.languages import Languages
 
 #: The most sentences of one session whose alternatives are searched at a time.
@@ -159,12 +160,20 @@ class SharedBackend:
             session = min(ready, key=lambda own: len(own.running))
             session.running.add(request := session.waiting.popleft())
             self._owners[request] = session
-            self.backend.submit(request)
+            try:
+                self.backend.submit(request)
+            except Exception:  # One request's text must not end the work of all others.
+                log.exception("A sentence could not be submitted.")
+                self._hand_over(request, BackendError("The server failed. Its log has the cause."))
 
     def _deliver(self, answers: Sequence[Answer]) -> None:
         with self.lock:
             for request, reply in answers:
-                if request in (session := self._owners.pop(request)).running:
-                    session.running.remove(request)
-                    session.answers.append((request, reply))
-                    session.ready.notify()
+                self._hand_over(request, reply)
+
+    def _hand_over(self, request: Request, reply: Reply | BackendError) -> None:
+        """Gives an answer to its session, if that still wants it. The caller holds the lock."""
+        if request in (session := self._owners.pop(request)).running:
+            session.running.remove(request)
+            session.answers.append((request, reply))
+            session.ready.notify()

@@ -53,11 +53,14 @@ class DocumentTranslator:
         """Returns the documents with each segment translated. Empty ones stay empty."""
         return [*map(translated, documents, self.records(documents))]
 
-    def records(self, documents: Sequence[Document]) -> list[list[Record]]:
-        """Translates the documents, and returns a record for each of their segments."""
+    def records(self, documents: Sequence[Document], phrases: int = 0) -> list[list[Record]]:
+        """Translates the documents, and returns a record for each of their segments.
+
+        The last `phrases` of them repeat parts of the others, so their terms are not counted.
+        """
         records = in_order(documents, self.stream(documents)) if documents else []
         if self._brief.glossary:
-            self._count_terms(self._brief.glossary, documents, records)
+            self._count_terms(self._brief.glossary, documents, records[: len(records) - phrases])
         return records
 
     def stream(self, documents: Sequence[Document]) -> Iterator[Placed]:

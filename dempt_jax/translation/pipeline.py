@@ -23,7 +23,7 @@ def translate_pieces(
 ) -> Iterator[TranslatedPiece]:
     """Yields the items in order with their records, translating `size` segments at a time."""
     for batch in batches(items, size):
-        yield from batch.translated(translator.records(batch.documents))
+        yield from batch.translated(translator.records(batch.documents, len(batch.phrases)))
 
 
 def translate_job(job: FileJob, backend: Backend, brief: Brief, progress: Advance) -> int:

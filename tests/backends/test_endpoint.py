@@ -101,17 +101,39 @@ def test_a_translation_that_fails_a_check_is_asked_for_again(decode, server):
         ("<think>\nA cat.\n</think>\n\nThe cat sleeps.", "The cat sleeps.", []),
         ("A cat.</think>The cat sleeps.", "The cat sleeps.", []),
         ("The cat\nsleeps.\ud83d", "The cat sleeps.?", []),
+        ('Sure! Here is the translation:\n\n"The cat sleeps."', "The cat sleeps.", []),
+        ("**English:** The cat sleeps.\n\nNote: a cat.", "The cat sleeps.", []),
+        ('"The" cat "sleeps"', '"The" cat "sleeps"', []),
+        (
+            completion([{"type": "thinking"}, {"type": "text", "text": "The cat sleeps."}]),
+            "The cat sleeps.",
+            [],
+        ),
         (completion("<think>A cat, or", "length"), "", ["empty"]),
         (completion("The cat sleeps", "length"), "The cat sleeps", ["length"]),
         (completion(None), "", ["empty"]),
     ],
 )
-def test_reasoning_is_dropped_and_a_cut_or_empty_reply_is_flagged(
+def test_reasoning_and_chatter_go_and_a_cut_or_empty_reply_is_flagged(
     decode, server, answer, translation, flags
 ):
     server.answer = lambda _: answer
     assert decode("Le chat dort.\n", "--strict")[0] == (3 if flags else 0)
     assert [(r["translation"], r["flags"]) for r in decode.records()] == [(translation, flags)]
+
+
+@pytest.mark.parametrize(
+    ("source", "answer"),
+    [("« Il dort. »", '"He sleeps."'), ("Traduction : par Marie.", "Translation: by Marie.")],
+)
+def test_what_the_source_has_is_no_chatter(decode, server, source, answer):
+    server.answer = lambda _: answer
+    assert decode(f"{source}\n")[1] == f"{answer}\n"
+
+
+def test_a_term_in_a_span_counts_once(decode):
+    write_files({"terms": "chat\tCHAT\n"})
+    assert "1 of 1 terms" in decode("Le *chat* dort.", "--format=markdown", "--glossary=terms")[2]
 
 
 def test_a_control_token_in_the_source_stays_text(decode, server):

@@ -40,3 +40,10 @@ def test_a_session_that_is_used_after_its_rows_were_freed_harms_no_other(model, 
             shared.stop()
         running.result()
     assert len(engine.ended) == 1
+
+
+def test_a_sentence_that_cannot_be_submitted_fails_alone(server, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(server.engine, "submit", lambda *_: 1 / 0)
+        assert server.translate("Oui.").status_code == 502
+    assert server.translate("Oui.").json()["translation"] == "OUI."

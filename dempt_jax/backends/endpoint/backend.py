@@ -24,6 +24,7 @@ from dempt_jax.backends.interface import (
     Request,
 )
 from dempt_jax.errors import first_line
+from dempt_jax.reporting import log
 from dempt_jax.text.languages import Languages
 
 #: The client waits longer before each further try, or as long as `Retry-After` says.
@@ -49,21 +50,20 @@ class EndpointBackend(ModelBackend):
             follow_redirects=False,
             trust_env=False,
             verify=ssl.create_default_context(),
-            event_hooks={"request": [self._set_headers]},
+            event_hooks={"request": [self._set_headers], "response": [self._note_delay]},
         )
         self._client = openai.AsyncOpenAI(
             base_url=endpoint.url, api_key="none", max_retries=_RETRIES, http_client=transport
         )
         self._pending: dict[Request, Future[Reply]] = {}
+        self._noted: set[int] = set()
         self._ended = queue.SimpleQueue[Request]()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
 
     def identity(self, languages: Languages) -> Any:
-        # Another address or key may lead to the same model, as after a server has moved.
-        endpoint = replace(self._endpoint, url="", key=None)
-        endpoint = replace(endpoint, search=replace(self.search, batch_size=None))
+        endpoint = replace(self._endpoint, key=None, search=replace(self.search, batch_size=None))
         return {"endpoint": asdict(endpoint), "prompt": _PROMPT_VERSION}
 
     def submit(self, request: Request) -> None:
@@ -115,6 +115,15 @@ class EndpointBackend(ModelBackend):
         if self._endpoint.key:
             request.headers["authorization"] = f"Bearer {self._endpoint.key}"
 
+    async def _note_delay(self, response: Any) -> None:
+        """Says once for each status why the job is waiting."""
+        status = response.status_code
+        if (status == 429 or status >= 500) and status not in self._noted:
+            self._noted.add(status)
+            log.warning(
+                f"The endpoint answers with status {status}. Such requests are tried again."
+            )
+
     async def _reply(self, request: Request) -> Reply:
         """The best draft is the greedy one, and any alternatives are drawn."""
         async with self._open:
@@ -134,7 +143,7 @@ class EndpointBackend(ModelBackend):
                 **sampling,
             )
             choice = completion.choices[0]
-            text = conversation.translation_in(choice.message.content or "", request.source)
+            text = conversation.translation_in(_text_of(choice.message.content), request)
         except openai.APIStatusError as error:
             raise self._failure(_refusal(error)) from None
         except openai.APIConnectionError as error:
@@ -150,6 +159,13 @@ class EndpointBackend(ModelBackend):
         return BackendError((message.replace(key, "[key]") if key else message)[:600])
 
 
+def _text_of(content: Any) -> str:
+    """Some servers give a list of parts, among which reasoning has a type of its own."""
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content if part["type"] == "text")
+    return content or ""
+
+
 def _refusal(error: openai.APIStatusError) -> str:
     status, body = error.status_code, error.body
     words = body.get("message", body) if isinstance(body, dict) else body
@@ -159,7 +175,9 @@ def _refusal(error: openai.APIStatusError) -> str:
         advice = f"Check the key in {KEY_VARIABLE}."
     elif status == 404:
         advice = "Check the address, and the model's name."
+    elif wait := error.response.headers.get("retry-after"):
+        advice = f"Try again later (Retry-After: {wait})."
     else:
-        advice = "The same command goes on from the last whole document."
+        advice = "See the server's log."
     said = " ".join(str(words or "nothing").split())
     return f"answers with status {status}. {advice} It says: {said}"

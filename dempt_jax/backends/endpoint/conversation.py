@@ -35,6 +35,9 @@ _FAULTS = {
 #: A server reads text such as `<|im_end|>` or `[INST]` as a control token, unless it is broken up.
 _CONTROL = re.compile(r"<(?=[|｜]|/?\w+>)|\[(?=/?[A-Z_]{2,}\])")
 _WORD_JOINER = "\u2060"
+_LEAD_IN = r"(?:(?:sure|certainly|of course)\W+)?here(?: is|['’]s) [^:\n]{0,60}|translation"
+_AFTERWORD = re.compile(r"(?i)\n[\s(*_]*(?:(?:notes?|explanation)\W*:|let me know)")
+_WRAPPERS = ('"', '"'), ("“", "”"), ("„", "“"), ("«", "»"), ("「", "」"), ("**", "**")
 _REASONING = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL)
 
 
@@ -72,14 +75,33 @@ def messages(endpoint: Endpoint, request: Request) -> list[dict[str, Any]]:
     ]
 
 
-def translation_in(answer: str, source: str) -> str:
-    """Drops a model's reasoning, and the marks that `messages` put into the source."""
+def translation_in(answer: str, request: Request) -> str:
+    """Drops a model's reasoning and chatter, and the marks that `messages` put into the source."""
+    source = request.source
     if reasoning := _REASONING.match(answer):
         answer = answer[reasoning.end() :]
     elif "</think>" not in source:  # Some chat templates open the block themselves.
         answer = answer.rpartition("</think>")[2]
+    answer = _without_chatter(answer.strip(), source, language_name(request.languages[1]))
     answer = re.sub(rf"(?<=[<\[]){_WORD_JOINER}", "", answer)
     return as_one_line(answer.encode(errors="replace").decode())  # JSON can hold half a character.
+
+
+def _without_chatter(answer: str, source: str, target_name: str) -> str:
+    """Drops a lead-in, notes that follow, and quotation marks around the whole.
+
+    A source is one line. What the source has itself, such as a colon, may be its translation's.
+    """
+    label = rf"[*#\s]*(?:{_LEAD_IN}|{re.escape(target_name)}(?: translation)?)[*\s]*:[*\s]*(?=\S)"
+    if lead_in := re.match(r"[^\n]*:\**[^\S\n]*\n\s*" if ":" in source else f"(?i){label}", answer):
+        is_chatter = ":" not in source or re.search("(?i)translation", lead_in[0])
+        answer = answer[lead_in.end() :] if is_chatter else answer
+    answer = _AFTERWORD.split(answer)[0].strip()
+    for opening, closing in _WRAPPERS if source[:1].isalnum() else ():
+        inner = answer[len(opening) : -len(closing)]
+        if answer == f"{opening}{inner}{closing}" and opening not in inner and closing not in inner:
+            return inner
+    return answer
 
 
 def _wishes(request: Request) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Turns the requests for one pair of languages into an engine's searches, and those into replies.
 
-Mostly a request is one search. An overlong sentence is a search for each of its parts, and the
-sentences of a chunk share one.
+Mostly a request is one search. An overlong sentence is a search for each of its parts in turn,
+and the sentences of a chunk share one.
 """
 
 import weakref
@@ -35,8 +35,12 @@ class _Sentence:
     request: Request
     batch: _Batch
     parts: range
-    drafts: dict[int, list[Draft]] = field(default_factory=dict)
+    drafts: list[list[Draft]] = field(default_factory=list)
     lost_context: bool = False
+
+    @property
+    def next_part(self) -> int:
+        return self.parts[len(self.drafts)]
 
 
 class Searches:
@@ -45,76 +49,69 @@ class Searches:
     def __init__(self, engine: Engine) -> None:
         self.engine, self._model = engine, engine.model
         self._batches = weakref.WeakKeyDictionary[SourceBatch, _Batch]()
-        #: For each pending search: the sentences that wait for it, and for which of their parts.
-        self._waiting: dict[Search, list[tuple[_Sentence, int]]] = {}
+        #: The sentences that wait for each pending search.
+        self._waiting: dict[Search, list[_Sentence]] = {}
         self._answers: list[Answer] = []
-        #: Whether a part needs the translation of the part before it.
-        self._in_turn = self._model.settings.context.target
 
     def submit(self, request: Request) -> None:
         if request.batch not in self._batches:
             self._batches[request.batch] = _Batch(TokenBatch(self._model, request.batch.documents))
         batch, (number, index) = self._batches[request.batch], request.place
-        sentence = _Sentence(request, batch, batch.tokens.document(number).parts_of(index))
-        if not sentence.parts:
-            self._answer(sentence)
-        for part in sentence.parts[:1] if self._in_turn else sentence.parts:
-            self._start(sentence, part)
+        self._go_on(_Sentence(request, batch, batch.tokens.document(number).parts_of(index)))
 
     def poll(self) -> list[Answer]:
         for search, hypotheses in () if self._answers else self.engine.step():
-            for sentence, part in self._waiting.pop(search):
+            for sentence in self._waiting.pop(search):
                 if search.example.chunk_sentences:
                     sentence.batch.ended[search] = hypotheses
-                self._receive(sentence, part, search.example, hypotheses)
+                self._receive(sentence, search.example, hypotheses)
         answers, self._answers = self._answers, []
         return answers
 
     def cancel(self, requests: Collection[Request]) -> None:
         self._answers = [answer for answer in self._answers if answer[0] not in requests]
         for waiting in self._waiting.values():
-            waiting[:] = [(s, part) for s, part in waiting if s.request not in requests]
+            waiting[:] = [sentence for sentence in waiting if sentence.request not in requests]
         unwanted = [search for search, waiting in self._waiting.items() if not waiting]
         for search in unwanted:
             del self._waiting[search]
         self.engine.cancel(unwanted)
 
-    def _start(self, sentence: _Sentence, part: int, alone: bool = False) -> None:
-        """Has a part searched. `alone` takes it out of its window, as a retry does."""
-        request, batch = sentence.request, sentence.batch
-        earlier = [as_one_line(drafts[0].text) for drafts in sentence.drafts.values()]
-        example = batch.tokens.example(request, part, earlier if self._in_turn else ())
+    def _go_on(self, sentence: _Sentence, alone: bool = False) -> None:
+        """Has the next part searched, if there is one. `alone` takes it out of its window."""
+        if len(sentence.drafts) == len(sentence.parts):
+            return self._answer(sentence)
+        request, batch, part = sentence.request, sentence.batch, sentence.next_part
+        earlier = [as_one_line(drafts[0].text) for drafts in sentence.drafts]
+        example = batch.tokens.example(request, part, earlier)
         tokens = batch.tokens.document(request.place.document).parts[part]
         if example.source_breaks and (alone or request.retry):
             source = self._model.settings.text.framing.source(tokens)
             example = Example(example.document, part, source=source)
         search = batch.chunks.get(example) if example.chunk_sentences else None
         if search in batch.ended:
-            return self._receive(sentence, part, example, batch.ended[search])
+            return self._receive(sentence, example, batch.ended[search])
         if search not in self._waiting:
             required = request.retry.required if request.retry else ()
             terms = token_terms(self._model, required, tokens if len(sentence.parts) > 1 else None)
             search = self.engine.submit(example, terms, bool(request.retry or request.alternatives))
         if example.chunk_sentences:
             batch.chunks[example] = search
-        self._waiting.setdefault(search, []).append((sentence, part))
+        self._waiting.setdefault(search, []).append(sentence)
 
     def _receive(
-        self, sentence: _Sentence, part: int, example: Example, hypotheses: Sequence[Hypothesis]
+        self, sentence: _Sentence, example: Example, hypotheses: Sequence[Hypothesis]
     ) -> None:
-        drafts = [d for h in hypotheses if (d := read_draft(self._model, example, h, part))]
-        if not drafts:
+        found = (read_draft(self._model, example, h, sentence.next_part) for h in hypotheses)
+        if drafts := [draft for draft in found if draft]:
+            sentence.drafts.append(drafts)
+        else:
             sentence.lost_context = True
-            return self._start(sentence, part, alone=True)
-        sentence.drafts[part] = drafts
-        if len(sentence.drafts) == len(sentence.parts):
-            self._answer(sentence)
-        elif self._in_turn:
-            self._start(sentence, part + 1)
+        self._go_on(sentence, alone=not drafts)
 
     def _answer(self, sentence: _Sentence) -> None:
         settings, count = self._model.settings, len(sentence.parts)
-        drafts = joined([sentence.drafts[part] for part in sentence.parts], settings.target_lang)
+        drafts = joined(sentence.drafts, settings.target_lang)
         split = f"has over {settings.text.max_tokens} tokens, and is translated in {count} parts"
         reply = Reply(drafts, sentence.lost_context, split if count > 1 else "")
         self._answers.append((sentence.request, reply))
