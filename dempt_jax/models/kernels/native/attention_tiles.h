@@ -18,7 +18,7 @@ void AccumulateTile(const FloatProduct& part, std::int64_t column) {
   using Floats = typename Vectors::Floats;
   constexpr std::int64_t kLanes = sizeof(Floats) / sizeof(float);
   const int count = kIsLast ? static_cast<int>(part.columns - column) : kLanes;
-  const auto load = [count](const float* from) {
+  const auto load = [&](const float* from) {
     return kIsLast ? Vectors::LoadFirst(from, count) : Load<Floats>(from);
   };
   Floats sums[kRows][kVectors];

@@ -55,7 +55,7 @@ Panels TransposedPanelsFrom(const InstructionSet& set, const Matrix& matrix, std
   thread_local std::vector<Line> buffer;
   const std::int64_t lines = HasFloats(matrix) ? kPanel : kPanel / kQuad;
   const std::int64_t sources = Padded(matrix.outputs) / kPanel;
-  const std::int64_t bytes = kPanel * kPanel * matrix.bits / 8;
+  const std::int64_t bytes = std::int64_t{kPanel} * kPanel * matrix.bits / 8;
   const Transposer transpose = TransposerFor(set, matrix);
   buffer.resize(std::max<std::size_t>(buffer.size(), set.tile_panels * sources * lines));
   for (std::int64_t source = 0; source < sources; ++source) {
@@ -125,6 +125,26 @@ const InstructionSet* FindInstructionSet([[maybe_unused]] std::string_view name)
   return nullptr;
 }
 
+namespace {
+
+// Where the first tile starts to prefetch, its step, and how much further on each next tile starts.
+struct Prefetch {
+  const std::uint8_t* ahead;
+  std::int64_t step;
+  std::int64_t share;
+};
+
+// Several tiles share the fetching of the next panels, so that memory is never idle.
+Prefetch PrefetchFor(const InstructionSet& set, const Panels& panels, std::int64_t tiles) {
+  if (tiles == 1) {
+    return {panels.weights + kPrefetched, kLine, 0};
+  }
+  const std::int64_t step = DivideUp(kLine, tiles);
+  return {panels.weights + (set.tile_panels * panels.bytes), step, panels.bytes / kLine * step};
+}
+
+}  // namespace
+
 void Multiply(const InstructionSet& set, const Product& product, const Threads& threads) {
   const Matrix& matrix = product.matrix;
   const Kernel& kernel = KernelFor(set, product);
@@ -150,6 +170,7 @@ void Multiply(const InstructionSet& set, const Product& product, const Threads& 
       Padded(std::max(DivideUp(kTaskWeights, width), columns / (threads.count * kThreadTasks)));
   const std::int64_t block_tasks = DivideUp(columns, task_columns);
   const float factor = product.transposed && matrix.bits == 4 ? kTransposedInt4Divisor : 1;
+  const bool is_rotated = product.transposed && matrix.bits == 8;
   ParallelFor(threads, DivideUp(product.rows, block_rows) * block_tasks, [&](std::int64_t task) {
     const std::int64_t first_row = task / block_tasks * block_rows;
     const std::int64_t end_row = std::min(first_row + block_rows, product.rows);
@@ -158,23 +179,17 @@ void Multiply(const InstructionSet& set, const Product& product, const Threads& 
     for (auto column = first_column; column < end_column; column += tile_columns) {
       const Panels panels = product.transposed ? TransposedPanelsFrom(set, matrix, column / kPanel)
                                                : PanelsFrom(matrix, column / kPanel);
-      // Several tiles share the fetching of the next panels, so that memory is never idle.
       const std::int64_t tiles = DivideUp(end_row - first_row, kernel.tile_rows);
-      const bool shares = tiles > 1 && !product.transposed && column + tile_columns < end_column;
-      const std::int64_t step = shares ? DivideUp(kLine, tiles) : kLine;
-      const std::uint8_t* ahead =
-          panels.weights + (shares ? set.tile_panels * panels.bytes : kPrefetched);
-      const std::int64_t share = shares ? panels.bytes / kLine * step : 0;
+      const bool has_next = !product.transposed && column + tile_columns < end_column;
+      auto [ahead, step, share] = PrefetchFor(set, panels, has_next ? tiles : 1);
       for (auto row = first_row; row < end_row; row += kernel.tile_rows, ahead += share) {
         kernel.multiply({panels, ahead, step, &encoded[row * row_bytes], groups, rows_from(row),
                          product.y + (row * columns) + column, columns,
                          std::min(tile_columns, columns - column), factor});
       }
     }
-    if (product.transposed && matrix.bits == 8) {
-      for (auto row = first_row; row < end_row; ++row) {
-        set.rotate(product.y + (row * columns) + first_column, end_column - first_column);
-      }
+    for (auto row = first_row; is_rotated && row < end_row; ++row) {
+      set.rotate(product.y + (row * columns) + first_column, end_column - first_column);
     }
   });
 }
