@@ -34,7 +34,7 @@ def test_its_translations_are_ours(model, peer, beam):
     examples, config = examples_of(model), replace(model.settings.decode, beam=beam, length_ratio=1)
     # With this many end tokens, some searches end of themselves and some at the limit.
     engine = Engine(model, config)
-    rules = engine.plain.rules = token_rules(model).replace(ends=np.arange(200, 206))
+    rules = engine.first[0].rules = token_rules(model).replace(ends=np.arange(200, 206))
     for example in examples:
         engine.submit(example)
     ours = {request.example: hypothesis for request, (hypothesis,) in engine.results()}
