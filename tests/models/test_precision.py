@@ -15,8 +15,9 @@ from tests.support.seq2seq import FROM_SCRATCH, ONE_LAYER
 
 
 @pytest.fixture(autouse=True)
-def as_users_run():
-    """Takes back the precision that `conftest.py` sets for all tests."""
+def as_users_run(monkeypatch):
+    """Takes back the precision that `conftest.py` sets, and uses XLA's products, as a GPU does."""
+    monkeypatch.setenv("DEMPT_KERNELS", "xla")
     with jax.default_matmul_precision(None):
         yield
 
