@@ -108,8 +108,10 @@ class Decoder(nn.Module):
             own |= {path: Matrix(x, number) for path, x in matrices.items()}
             return block.apply({"params": unflatten_dict(own)}, hidden, prefix, views, number)
 
-        # The blocks compute their elementwise parts again by themselves, which is faster.
-        if self.remat not in ("none", "elementwise"):
+        # On one CPU the blocks recompute their elementwise parts by themselves, which is faster.
+        # The layer's policy keeps less, and elsewhere memory counts for more.
+        on_one_cpu = jax.default_backend() == "cpu" and not (self.mesh and self.mesh.size > 1)
+        if self.remat != "none" and not (self.remat == "elementwise" and on_one_cpu):
             layer = jax.checkpoint(layer, prevent_cse=False, policy=POLICIES[self.remat])
         return jax.lax.scan(layer, hidden, (jnp.arange(a.layers), sliced, [] if native else kvs))
 
