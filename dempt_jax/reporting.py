@@ -3,7 +3,8 @@
 import contextlib
 import contextvars
 import logging
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 
 log = logging.getLogger("dempt_jax")
 
@@ -16,6 +17,21 @@ DISPLAY = contextvars.ContextVar[Callable[[str, int, int, bool], Bar]]("display"
 
 def ignore(*_: object) -> None:
     """An `Advance` that does nothing."""
+
+
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    """Drops this thread's messages, for a first look at what will be read again."""
+    thread = threading.get_ident()
+
+    def is_from_another(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    log.addFilter(is_from_another)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_from_another)
 
 
 def progress_bar(title: str, total: int, done: int = 0, transient: bool = False) -> Bar:

@@ -5,11 +5,11 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from dempt_jax.artifacts.settings import locate_model, model_files
 from dempt_jax.backends.endpoint.settings import Endpoint
-from dempt_jax.backends.interface import NO_STYLE, ModelBackend, Style
+from dempt_jax.backends.interface import NO_STYLE, ModelBackend, Style, check_style
 from dempt_jax.config.fast import FAST_SEARCH
 from dempt_jax.config.parsing import build
 from dempt_jax.config.schema import BackboneConfig, FileOptions, MeshConfig, Options
@@ -20,8 +20,11 @@ from dempt_jax.formats.glossary_file import read_glossary
 from dempt_jax.formats.input_file import paths_read
 from dempt_jax.formats.prose import is_prose
 from dempt_jax.reporting import ignore
+from dempt_jax.text.detection import detect_source
 from dempt_jax.text.documents import Document, align, require_unicode, sentences_of
+from dempt_jax.text.formality import Formality
 from dempt_jax.text.glossary import Glossary
+from dempt_jax.text.languages import standard_code
 from dempt_jax.text.shots import draw_shots
 from dempt_jax.translation.brief import Brief
 from dempt_jax.translation.document_translator import DocumentTranslator
@@ -29,6 +32,7 @@ from dempt_jax.translation.file_job import FileJob
 from dempt_jax.translation.memory import Memory
 from dempt_jax.translation.pipeline import translate_job, translate_string
 from dempt_jax.translation.records import FlagSummary, Record, translated
+from dempt_jax.translation.source_language import language_of_input
 
 if TYPE_CHECKING:  # Only a local model needs JAX, so its modules are imported where they are used.
     from dempt_jax.artifacts.model import Model
@@ -49,14 +53,17 @@ class Translator:
 
     _files: Sequence[Path] = ()
     _style = NO_STYLE
+    #: For the default translator: the languages that a source is expected to be in.
+    _known_languages: Sequence[str] = ()
 
     def __init__(self, model: "Model", files: Sequence[Path] = ()) -> None:
         self._model, self._files = model.merged(), files
+        self._known_languages = model.known_languages
 
     @classmethod
     def load(
         cls,
-        path: str | os.PathLike[str],
+        path: str | os.PathLike[str] | None = None,
         *,
         backbone: str | None = None,
         dtype: str = "auto",
@@ -64,13 +71,22 @@ class Translator:
     ) -> "Translator":
         """Opens a model folder, a work folder that holds one, or a Hugging Face repo id.
 
+        With no `path` it gives the default translator. Each call then names its `target_lang`, and
+        `source_lang` is detected unless it is named too.
+
         `backbone` names the folder or id where the backbone is now, if it has moved. `dtype` is
-        `float32`, `bfloat16`, `int8`, `int4`, or `auto`: the first on a CPU, else the second.
+        `float32`, `bfloat16`, `int8`, `int4`, or `auto`: on a CPU the first, or int8 for the
+        default translator's backbone, and else the second.
         `mesh` gives sizes such as `{"tensor": 4}`, for a backbone that one device cannot hold.
         """
+        from dempt_jax.artifacts.default import default_model
         from dempt_jax.artifacts.folder import load_model
 
         dtype, sizes = _placement(dtype, mesh)
+        if path is None:
+            if backbone:
+                raise DemptError("backbone is for a model folder. Use Translator.prompted instead.")
+            return cls(default_model(dtype, sizes))
         folder = locate_model(path)
         return cls(load_model(folder, backbone, dtype, sizes), model_files(folder))
 
@@ -94,7 +110,7 @@ class Translator:
         `context` is `none`, `source` for the earlier sentences, `target` for those with their
         translations, or `random`. `dtype` and `mesh` are as in `load`. `template` is `plain`,
         `paragraph` (for target context), `chat`, `auto` (`chat` if the backbone has a chat
-        template), or a message with `{source}` in it, as a text or a file.
+        template), `translator`, or a message with `{source}` in it, as a text or a file.
 
         A later call may name other languages. Its prompt then has no examples.
         """
@@ -116,13 +132,14 @@ class Translator:
         target_lang: str,
         *,
         examples: Iterable[tuple[str, str]] = (),
-        formality: Literal["formal", "informal"] | None = None,
+        formality: Formality | None = None,
         instructions: str | None = None,
     ) -> "Translator":
         """Asks an OpenAI-compatible server. Its key, if it needs one, is in `DEMPT_ENDPOINT_KEY`.
 
         Every chat opens with the translated `examples`. The options of a call are `source_lang`,
-        `target_lang`, `context`, `context_sentences`, `batch_size`, `length_margin` and `raw`.
+        `target_lang`, `context`, `context_sentences`, `batch_size`, `length_margin`, `raw`,
+        `formality` and `instructions`.
         """
         style = build(Style, {"formality": formality, "instructions": instructions})
         endpoint = Endpoint.checked(
@@ -160,7 +177,8 @@ class Translator:
         the model folder holds their defaults. `fast=True` makes the safe approximations, which
         `prune`, `shortlist` and `int8_inputs` set one by one. `samples`, `temperature`, `nbest`
         and `mbr` choose among candidates. `raw=True` gives what the model writes, with nothing
-        protected or searched again. `progress` is told how many more sentences are done.
+        protected or searched again. `formality` (`formal` or `informal`) and `instructions` are for
+        a model that follows instructions. `progress` is told how many more sentences are done.
         """
         return self._translate(text, format, glossary, memory, progress, options)[0]
 
@@ -190,6 +208,7 @@ class Translator:
         """
         if not isinstance(sentences, int) or sentences < 1:
             raise DemptError(f"sentences is {sentences!r}; it must be a whole number, at least 1.")
+        self._style_of(options)
         backend = self._backend(options)
         backend.engine(backend.languages).warm_up(sentences)
 
@@ -222,13 +241,19 @@ class Translator:
         others = [*paths_read(terms, *_names(memory)), *self._files]
         report_file = as_path(report) if report else None
         patterns = [include] if isinstance(include, str) else include
+
+        def detect(target: str) -> str:
+            side = Side("source", None, target, build(FileOptions, reading), document_ids=ids)
+            return language_of_input(os.fspath(source), side, self._known_languages, patterns)
+
+        style, options = self._style_of(options), self._with_source(options, detect)
         with self._opened(options) as backend:
             side = replace(_side(backend, reading), document_ids=ids, retranslate=retranslate)
             job = FileJob.plan(
                 os.fspath(source), as_path(output), side, others, report_file, overwrite, patterns
             )
             job.report()
-            translate_job(job, backend, self._brief(backend, glossary, memory), progress)
+            translate_job(job, backend, self._brief(backend, glossary, memory, style), progress)
 
     def score(
         self,
@@ -245,8 +270,9 @@ class Translator:
         """
         from dempt_jax.decoding.scoring import score_documents
 
-        model = self._model.with_options(build(Options, options))
         sides = _as_documents(source)[0], _as_documents(target)[0]
+        options = self._with_source(options, self._detector(sides[0]))
+        model = self._model.with_options(build(Options, options))
         sources, targets = align(*sides, "the source", "the target")
         return score_documents(model, sources, targets, progress)
 
@@ -257,7 +283,7 @@ class Translator:
         glossary: Terms | None,
         memory: Files | None,
         progress: Callable[[int], None],
-        options: Mapping[str, Any],
+        options: dict[str, Any],
     ) -> tuple[Any, list[Record]]:
         """Returns the translation in the form of `text`, and the record of each sentence."""
         if format and not isinstance(text, str):
@@ -265,9 +291,10 @@ class Translator:
         documents, restore = _as_documents(text)
         for sentence in sentences_of(documents):
             require_unicode(sentence)
-        with self._opened(options) as backend:
+        style = self._style_of(options)
+        with self._opened(self._with_source(options, self._detector(documents))) as backend:
             translator = DocumentTranslator(
-                backend, self._brief(backend, glossary, memory), progress
+                backend, self._brief(backend, glossary, memory, style), progress
             )
             side = _side(backend, {"format": format or "text"})
             if isinstance(text, str) and (format or is_prose(text, side.lang)):
@@ -282,14 +309,36 @@ class Translator:
         summary.warn("`Translator.records` gives each one's flags.")
         return result, records
 
-    def _brief(self, backend: ModelBackend, terms: Terms | None, files: Files | None) -> Brief:
+    def _style_of(self, options: dict[str, Any]) -> Style:
+        """Takes the wishes out of a call's options."""
+        names = "formality", "instructions"
+        return build(Style, {n: options.pop(n, None) or getattr(self._style, n) for n in names})
+
+    def _detector(self, documents: Sequence[Document]) -> Callable[[str], str]:
+        lines = (line for text in sentences_of(documents) for line in text.splitlines())
+        return lambda target: detect_source(lines, target, self._known_languages).language
+
+    def _with_source(self, options: dict[str, Any], detect: Callable[[str], str]) -> dict[str, Any]:
+        """Completes the default translator's languages. `detect` is given the target's."""
+        if not self._known_languages:
+            return options
+        if not options.get("target_lang"):
+            raise DemptError('Name the language to translate into, as in target_lang="de".')
+        target = standard_code(options["target_lang"])
+        source = standard_code(options.get("source_lang") or detect(target))
+        return options | {"source_lang": source, "target_lang": target}
+
+    def _brief(
+        self, backend: ModelBackend, terms: Terms | None, files: Files | None, style: Style
+    ) -> Brief:
+        check_style(style, backend.abilities.follows_instructions)
         side = _side(backend, {})
         if isinstance(terms, Mapping):
-            glossary: Glossary | None = Glossary.of(terms)
+            glossary: Glossary | None = Glossary.of(terms, side.target_lang)
         else:
             glossary = None if terms is None else read_glossary(os.fspath(terms), side)
         memory = None if files is None else Memory.open(_names(files), side)
-        return Brief(backend.languages, glossary, memory, self._style)
+        return Brief(backend.languages, glossary, memory, style)
 
     @contextlib.contextmanager
     def _opened(self, options: Mapping[str, Any]) -> Iterator[ModelBackend]:
@@ -323,8 +372,6 @@ class _EndpointTranslator(Translator):
 
         first, (source_lang, target_lang) = self._endpoint, self._endpoint.languages
         given = {name: value for name, value in options.items() if value is not None}
-        if wishes := given.keys() & vars(NO_STYLE):
-            raise DemptError(f"Give {min(wishes)} to Translator.endpoint, not to a call.")
         given = {"source_lang": source_lang, "target_lang": target_lang} | given
         endpoint = Endpoint.checked(f"{first.url}/chat/completions", first.model, given)
         shots = first.shots if endpoint.languages == first.languages else ()

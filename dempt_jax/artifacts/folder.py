@@ -16,6 +16,7 @@ from dempt_jax.artifacts.settings import FORMAT_VERSION, Settings, find_model, r
 from dempt_jax.config.schema import BackboneIdentity, MeshConfig
 from dempt_jax.errors import DemptError
 from dempt_jax.files import write_json, write_whole
+from dempt_jax.models.llm.source import usual_dtype
 from dempt_jax.models.source import Network, SavedSource, Start, Tree
 from dempt_jax.parallel import hosts
 from dempt_jax.parallel.mesh import inference_mesh
@@ -102,7 +103,7 @@ def load_model(
     saved = SavedModel.read(path)
     source = SYSTEMS[saved.settings.system].source.for_saved(saved.source, backbone)
     mesh = inference_mesh(sizes or MeshConfig(), source.architecture.dimensions)
-    network, identity = source.load(dtype, mesh)
+    network, identity = source.load(usual_dtype(dtype, saved.settings.backbone.name), mesh)
     saved.check(network, identity, "--backbone")
     model = Model(saved.settings, source, network, None, mesh)
     return replace(model, adapter=model.place(saved.adapter))

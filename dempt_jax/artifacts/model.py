@@ -40,6 +40,8 @@ class Model:
     unmerged: Tree = None
     #: For an untrained model: turns it to another pair of languages, with the same weights.
     redirect: Callable[["Model", Languages], "Model"] | None = None
+    #: For the default translator, which has no pair of its own: the languages that it knows well.
+    known_languages: tuple[str, ...] = ()
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -54,6 +56,13 @@ class Model:
     def reads_pairs(self) -> bool:
         """Whether a translated pair before the sentence, such as a memory's match, can guide it."""
         return self.prompted or self.settings.context.target
+
+    @property
+    def follows_instructions(self) -> bool:
+        """Whether a request's wishes can go before S, which must hold only its own sentence."""
+        framing = self.settings.text.framing
+        is_alone = framing.opening and self.example_builder.grouping == "context"
+        return bool(framing.request_before and is_alone)
 
     @functools.cached_property
     def system(self) -> System[Any]:
@@ -83,9 +92,10 @@ class Model:
         has_budget = options.context_tokens or options.context_sentences
         if not options.context and not (has_budget and self.default_context == "none"):
             options = build(Options, asdict(options) | {"context": self.default_context})
-        model, own = self, (self.settings.source_lang, self.settings.target_lang)
+        model, own = self, self.settings.languages
         wanted = options.source_lang or own[0], options.target_lang or own[1]
-        if self.redirect and [*map(bare_language, wanted)] != [*map(bare_language, own)]:
+        is_other = [*map(bare_language, wanted)] != [*map(bare_language, own)]
+        if self.redirect and (is_other or self.known_languages):
             model = self.redirect(self, wanted)
         return replace(model, settings=apply_options(model.settings, options), default_context=None)
 

@@ -14,7 +14,7 @@ from dempt_jax.config.templates import PLAIN_V1
 from dempt_jax.errors import DemptError, first_line
 from dempt_jax.files import as_path, explain_errors, in_bucket
 from dempt_jax.text.framing import Framing
-from dempt_jax.text.languages import bare_language
+from dempt_jax.text.languages import Languages, bare_language
 
 FORMAT_VERSION = 1
 
@@ -50,6 +50,10 @@ class Settings(SystemConfig):
     text: TextSettings
     decode: DecodeConfig
     other_pairs: tuple[PairSettings, ...] = ()
+
+    @property
+    def languages(self) -> Languages:
+        return self.source_lang, self.target_lang
 
     @property
     def pairs(self) -> tuple[PairSettings, ...]:

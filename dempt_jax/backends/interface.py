@@ -7,9 +7,13 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.errors import DemptError
-from dempt_jax.text.documents import Document
+from dempt_jax.text.documents import Document, require_unicode
+from dempt_jax.text.formality import Formality
 from dempt_jax.text.languages import Languages
 from dempt_jax.text.shots import TextPair
+
+#: In characters. DeepL's ten instructions of 300 each fit.
+LONGEST_INSTRUCTIONS = 3010
 
 
 class Place(NamedTuple):
@@ -43,10 +47,17 @@ class Term(NamedTuple):
 class Style:
     """Wishes that only a model that follows instructions can meet."""
 
-    formality: Literal["formal", "informal"] | None = None
+    formality: Formality | None = None
     instructions: str | None = None
     #: What the file says about the sentence, such as gettext's context.
     note: str | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.instructions or "") > LONGEST_INSTRUCTIONS:
+            raise DemptError(
+                f"The instructions have over {LONGEST_INSTRUCTIONS:,} characters, the limit."
+            )
+        require_unicode(self.instructions or "")
 
 
 NO_STYLE = Style()
@@ -74,6 +85,8 @@ class Request:
     examples: Sequence[TextPair] = ()
     terms: Sequence[Term] = ()
     style: Style = NO_STYLE
+    #: The numbers of earlier sentences in which its names and terms were first translated.
+    precedents: Sequence[int] = ()
     #: How many drafts are wanted, where the back end's own `search` would give only one.
     alternatives: int | None = None
     retry: Retry | None = None
@@ -121,6 +134,17 @@ class Abilities(NamedTuple):
     #: `target` adds the earlier sentences' translations. `random` is from the batch's others.
     context: Literal["none", "source", "target", "random"]
     reads_examples: bool
+    #: Whether its prompt takes the style, the terms and the precedents.
+    follows_instructions: bool = False
+
+
+def check_style(style: Style, follows_instructions: bool) -> None:
+    """Refuses wishes that the model would ignore."""
+    if (style.formality or style.instructions) and not follows_instructions:
+        raise DemptError(
+            f"This model takes no {'formality' if style.formality else 'instructions'}. Use the "
+            "default translator, an endpoint, or a model with the template translator."
+        )
 
 
 class Hosts(Protocol):

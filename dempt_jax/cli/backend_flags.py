@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from dempt_jax.backends.endpoint.settings import KEY_VARIABLE, Endpoint
-from dempt_jax.backends.interface import ModelBackend, Style
+from dempt_jax.backends.interface import ModelBackend, Style, check_style
 from dempt_jax.cli.command import given_fields, in_job
 from dempt_jax.cli.file_flags import file_side
 from dempt_jax.cli.model_flags import ModelChoice, add_model_flags, read_shots
 from dempt_jax.config.schema import MeshConfig, Options
+from dempt_jax.config.templates import TRANSLATOR
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.input_file import paths_read
 
@@ -25,6 +26,7 @@ def add_backend_flags(parser: argparse.ArgumentParser) -> None:
     meaning = f"such as http://127.0.0.1:8080/v1; any key is in ${KEY_VARIABLE}"
     group.add_argument("--endpoint", metavar="URL", help=meaning)
     group.add_argument("--endpoint-model", metavar="NAME", help="as that server names it")
+    group = parser.add_argument_group("style (for the default translator or an endpoint)")
     meaning = "how to address the reader"
     group.add_argument("--formality", choices=["formal", "informal"], help=meaning)
     group.add_argument("--instructions", metavar="TEXT", help="further wishes, for the prompt")
@@ -40,10 +42,16 @@ def choose_backend(
     """Checks the flags. `search` has the keys of `DecodeConfig` that they set."""
     if flags.endpoint:
         return EndpointChoice(flags, search)
-    for name in ("endpoint_model", "formality", "instructions"):
-        if getattr(flags, name) is not None:
-            raise DemptError(f"--{name.replace('_', '-')} needs an --endpoint.")
-    return LocalChoice(flags, search, several)
+    if flags.endpoint_model is not None:
+        raise DemptError("--endpoint-model needs an --endpoint.")
+    choice = LocalChoice(flags, search, several)
+    check_style(style_of(flags), follows_instructions=choice.template == TRANSLATOR)
+    return choice
+
+
+def is_default(flags: argparse.Namespace) -> bool:
+    """Whether the flags ask for the default translator, by naming no other."""
+    return not (flags.model or flags.backbone or flags.endpoint)
 
 
 class LocalChoice(ModelChoice):
@@ -66,7 +74,9 @@ class LocalChoice(ModelChoice):
             # A server always protects and checks, and has candidates only when it is asked to.
             search = {**self._search, **dict.fromkeys(_NOT_SERVED if for_server else ())}
             policy = fixed_tables if for_server else growing_tables
-            yield LocalBackend(model, self.options, search, policy)
+            backend = LocalBackend(model, self.options, search, policy)
+            check_style(style_of(self._flags), backend.abilities.follows_instructions)
+            yield backend
 
 
 class EndpointChoice:

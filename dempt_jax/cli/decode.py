@@ -4,10 +4,11 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from dempt_jax.cli.backend_flags import add_backend_flags, choose_backend, style_of
+from dempt_jax.cli.backend_flags import add_backend_flags, choose_backend, is_default, style_of
 from dempt_jax.cli.command import SEVERAL, ExitStatus, Parser, add_field_flags
-from dempt_jax.cli.file_flags import add_file_flags
+from dempt_jax.cli.file_flags import add_file_flags, file_side
 from dempt_jax.cli.search_flags import add_resource_flags, add_search_flags, search_overrides
+from dempt_jax.config import default
 from dempt_jax.config.parsing import build
 from dempt_jax.config.schema import MBR_SAMPLES, MBR_TEMPERATURE, DecodeConfig
 from dempt_jax.errors import DemptError
@@ -17,10 +18,12 @@ from dempt_jax.formats.glossary_file import read_glossary
 from dempt_jax.formats.input_file import paths_read
 from dempt_jax.parallel.startup import read_job
 from dempt_jax.reporting import progress_bar
+from dempt_jax.text.languages import standard_code
 from dempt_jax.translation.brief import Brief
 from dempt_jax.translation.file_job import FileJob
 from dempt_jax.translation.memory import Memory
 from dempt_jax.translation.pipeline import translate_job
+from dempt_jax.translation.source_language import language_of_input
 
 #: The exit status of `--strict`.
 FLAGGED = 3
@@ -70,6 +73,14 @@ def main(parser: Parser, arguments: list[str]) -> None:
         raise DemptError("Several processes cannot share standard input. Name a file in --input.")
     if flags.endpoint and read_job(os.environ):
         raise DemptError("A job with an --endpoint is one process. Raise --batch-size instead.")
+    if is_default(flags):
+        if not flags.target_lang:
+            raise DemptError("Name the language to translate into, as in --target-lang de.")
+        side = file_side(flags, None, standard_code(flags.target_lang))
+        known = default.KNOWN_LANGUAGES
+        flags.source_lang = flags.source_lang or language_of_input(
+            flags.input, side, known, flags.include
+        )
     choice = choose_backend(flags, overrides)
     glossary = read_glossary(flags.glossary, choice.side) if flags.glossary else None
     other_inputs = [*paths_read(flags.glossary, *(flags.memory or ())), *choice.inputs()]

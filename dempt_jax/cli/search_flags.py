@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from dempt_jax.cli.backend_flags import is_default
 from dempt_jax.cli.command import add_field_flags, given_fields
 from dempt_jax.config.fast import FAST_SEARCH
 from dempt_jax.config.parsing import build
@@ -44,6 +45,7 @@ def add_search_flags(parser: argparse.ArgumentParser) -> None:
 def search_overrides(flags: argparse.Namespace) -> dict[str, Any]:
     """Returns the keys of `DecodeConfig` that the flags set, and refuses bad values."""
     overrides = (FAST_SEARCH if flags.fast else {}) | given_fields(DecodeConfig, flags)
-    if build(DecodeConfig, overrides).int8_inputs and flags.dtype != "int8":
+    is_int8 = flags.dtype == "int8" or (flags.dtype == "auto" and is_default(flags))
+    if build(DecodeConfig, overrides).int8_inputs and not is_int8:
         raise DemptError("--int8-inputs needs int8 weights. Add --dtype int8.")
     return overrides

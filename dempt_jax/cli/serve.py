@@ -7,7 +7,7 @@ import os
 import socket
 from pathlib import Path
 
-from dempt_jax.cli.backend_flags import add_backend_flags, choose_backend, style_of
+from dempt_jax.cli.backend_flags import add_backend_flags, choose_backend, is_default, style_of
 from dempt_jax.cli.command import SEVERAL, Parser, add_field_flags, from_flags
 from dempt_jax.cli.search_flags import add_resource_flags, add_search_flags, search_overrides
 from dempt_jax.errors import DemptError
@@ -18,6 +18,8 @@ from dempt_jax.reporting import log
 from dempt_jax.server.corrections import Corrections
 from dempt_jax.server.settings import Access, Limits, as_address
 from dempt_jax.server.store import Store
+from dempt_jax.text.glossary import Glossary
+from dempt_jax.text.languages import Languages
 from dempt_jax.translation.memory import Memory
 
 _LIMITS = {
@@ -39,11 +41,16 @@ def main(parser: Parser, arguments: list[str]) -> None:
     if in_bucket(flags.store):
         raise DemptError("--store must be a local file.")
     choice = choose_backend(flags, overrides, several=True)
+    path = as_path(flags.store)
+    is_live = [Path(name).resolve() for name in flags.memory or ()] == [path.resolve()]
+    is_for_one_pair = flags.glossary or (flags.memory and not is_live)
+    if is_default(flags) and is_for_one_pair and len(choice.sides) > 1:
+        raise DemptError(
+            "A glossary or a memory is for one pair. Add --source-lang and --target-lang."
+        )
     glossaries = [
         read_glossary(flags.glossary, s) if flags.glossary else None for s in choice.sides
     ]
-    path = as_path(flags.store)
-    is_live = [Path(name).resolve() for name in flags.memory or ()] == [path.resolve()]
     memories = [
         Memory.open(flags.memory, side) if flags.memory and not is_live else None
         for side in choice.sides
@@ -54,20 +61,24 @@ def main(parser: Parser, arguments: list[str]) -> None:
         contextlib.closing(Store(path)) as store,
         choice.open_backend(for_server=True) as backend,
     ):
+        from dempt_jax.server.directions import Direction, Directions
         from dempt_jax.server.running import Listener
-        from dempt_jax.server.service import Direction
         from dempt_jax.server.sharing import SharedBackend
 
         if backend.abilities.context == "random":
             raise DemptError("Random context is for experiments. Give --context source.")
-        shared, style, directions = SharedBackend(backend), style_of(flags), []
-        for side, glossary, memory in zip(choice.sides, glossaries, memories, strict=True):
-            assert side.source_lang and side.target_lang
-            languages = side.source_lang, side.target_lang
+        shared, style = SharedBackend(backend), style_of(flags)
+
+        def direction(
+            languages: Languages, glossary: Glossary | None = None, memory: Memory | None = None
+        ) -> Direction:
             matcher = Corrections(store, languages) if is_live else memory
-            directions.append(
-                Direction(shared, languages, glossary, matcher, flags.encoding, style)
-            )
+            return Direction(shared, languages, glossary, matcher, style)
+
+        pairs = [(side.source_lang or "", side.target_lang or "") for side in choice.sides]
+        listed = [*map(direction, pairs, glossaries, memories)]
+        is_open = is_default(flags) and not (flags.source_lang or flags.target_lang)
+        directions = Directions(listed, direction if is_open else None, flags.encoding)
         listener = Listener(directions, store, access, limits)
         host, port = listening.getsockname()[:2]
         host = f"[{host}]" if ":" in host else host

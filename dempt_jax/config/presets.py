@@ -6,7 +6,9 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from dempt_jax.config import default
 from dempt_jax.config.schema import Config
+from dempt_jax.config.templates import TRANSLATOR
 from dempt_jax.errors import DemptError
 
 SAMPLE = Path(__file__).resolve().parent.parent / "sample"
@@ -45,6 +47,24 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train.valid_every": 250,
         "train.valid_sentences": 64,
         "train.keep_best": "loss",  # BLEU on 64 sentences is too noisy to choose by.
+    },
+    "smollm3": {
+        "backbone.name": default.BACKBONE,
+        "backbone.dtype": "int8",
+        "prompt.template": TRANSLATOR,
+        "prompt.shots": 0,
+        "prompt.transfer_width": 64,
+        "heads.width": 128,
+        **{f"context.{key}": value for key, value in default.CONTEXT.items()},
+        "context.merged": True,  # T then sees C, so that step 0 is the default translator.
+        **{f"decode.{key}": value for key, value in default.SEARCH.items()},
+        "train.epochs": 1,
+        "train.batch_tokens": 2048,
+        "train.learning_rate": 2e-4,
+        "train.checkpoint_every": 20,
+        "train.valid_every": 100,
+        "train.valid_sentences": 32,
+        "train.keep_best": "loss",
     },
     "gpu": {
         "backbone.name": "Qwen/Qwen3-8B",

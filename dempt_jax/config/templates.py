@@ -10,7 +10,9 @@ from dempt_jax.files import as_path, explain_errors
 PLAIN_V1 = "plain-v1"
 #: The plain cues, with target context as running text. It is for prompting only.
 PARAGRAPH = "paragraph"
-NAMES = ("plain", "chat", "auto", PARAGRAPH, PLAIN_V1)
+#: The default translator's: a chat model continues a bilingual document, and takes wishes.
+TRANSLATOR = "translator"
+NAMES = ("plain", "chat", "auto", TRANSLATOR, PARAGRAPH, PLAIN_V1)
 
 _SOURCE = "{source}"
 
@@ -22,7 +24,8 @@ def read_template(value: str) -> str:
     text = value
     if _SOURCE not in value:
         advice = (
-            f"A template is plain, paragraph, chat, auto, or a UTF-8 file with {_SOURCE} in it."
+            "A template is plain, paragraph, chat, auto, translator, or a UTF-8 file with "
+            f"{_SOURCE} in it."
         )
         with explain_errors("read the template", as_path(value), advice):
             content = as_path(value).read_bytes()

@@ -39,8 +39,9 @@ class Example:
     chunk_sentences: tuple[int, ...] = ()
     #: If T holds several candidates, which share C and S: where each after the first starts.
     candidate_starts: tuple[int, ...] = ()
-    #: If T goes on from earlier translations: its first input, and the tokens of context in S.
+    #: T's first input, if it goes on from earlier translations.
     start: int | None = None
+    #: The tokens of S that are context or wishes, and so are not translated.
     carried: int = 0
 
     @property

@@ -45,18 +45,28 @@ class Intake:
     ) -> None:
         self._model, self._shapes, self._prefixes = model, shapes, prefixes
         self.queued: list[Search] = []
+        #: Those that go on from a context in the prefix cache. They get the first free rows, so
+        #: that no more documents are under way than the table has rows, and the cache holds them.
+        self._continuing: list[Search] = []
         #: The packed searches, and the iterator that encodes them.
         self._packed: dict[Search, None] = {}
         self._encoding: Iterator[Encoded] = iter(())
         self._encoded: list[Encoded] = []
 
+    @property
+    def waiting(self) -> list[Search]:
+        """The searches that are not packed yet."""
+        return [*self._continuing, *self.queued]
+
     def add(self, search: Search) -> None:
-        self.queued.append(search)
+        continues = self._prefixes and self._prefixes.takes(search.example)
+        (self._continuing if continues else self.queued).append(search)
 
     def drop(self, searches: Collection[Search]) -> None:
         if any(search in self._packed for search in searches):  # The rest are packed again.
             self.queued, self._packed, self._encoding = [*self._packed, *self.queued], {}, iter(())
         self.queued = [search for search in self.queued if search not in searches]
+        self._continuing = [search for search in self._continuing if search not in searches]
         self._encoded = [item for item in self._encoded if item.search not in searches]
 
     def take(self, count: int, ahead: int) -> list[Encoded]:
@@ -64,6 +74,8 @@ class Intake:
 
         The queue is packed only when fewer than `count` are left, so that its rows fill well.
         """
+        first, self._continuing = self._continuing[:count], self._continuing[count:]
+        count -= len(first)
         self._encode_up_to(ahead)
         if self.queued and len(self._encoded) < count:
             self._packed, self._encoding = dict.fromkeys(self.queued), self.encode(self.queued)
@@ -73,27 +85,24 @@ class Intake:
             # At the end the longest go first, so that the last rows to empty hold short ones.
             self._encoded.sort(key=lambda item: -len(item.slots))
         taken, self._encoded = self._encoded[:count], self._encoded[count:]
-        return taken
+        return [*map(self._encode_after_prefix, first), *taken]
 
     def encode(self, searches: Sequence[Search]) -> Iterator[Encoded]:
         """Encodes each packed batch only when its sentences are asked for, so memory stays flat."""
-        model, stepper, prefixes = self._model, self._model.stepper, self._prefixes
-        owners, examples = dict[int, Search](), list[Example]()
-        for search in searches:
-            if prefixes and prefixes.takes(example := search.example):
-                batch, shape = prefixes.encode(example)
-                context, source = slice(example.context_length), slice(len(example.source))
-                yield Encoded(search, batch, 0, self._slots(shape, context, source))
-            else:
-                examples.append(replace(search.example))  # Two searches may hold the same one.
-                owners[id(examples[-1])] = search
-        if not examples:
-            return
+        model, stepper = self._model, self._model.stepper
+        examples = [replace(search.example) for search in searches]  # Two may hold the same one.
+        owners = dict(zip(map(id, examples), searches, strict=True))
         batches = run_batches(model, type(stepper).encode, stepper, examples, self._shapes)
         for batch, shape, places in batches:
             for row, where in places:
                 slots = self._slots(shape, where.context, where.source)
                 yield Encoded(owners[id(where.example)], batch, row, slots)
+
+    def _encode_after_prefix(self, search: Search) -> Encoded:
+        assert self._prefixes
+        batch, shape = self._prefixes.encode(example := search.example)
+        context, source = slice(example.context_length), slice(len(example.source))
+        return Encoded(search, batch, 0, self._slots(shape, context, source))
 
     def empty_batches(self) -> Iterator[Tree]:
         """Compiles each usual way of encoding, and yields its result for empty input."""

@@ -22,6 +22,7 @@ from dempt_jax.decoding.forward import usual_shapes
 from dempt_jax.decoding.sizes import Bounds
 from dempt_jax.decoding.table import UNLIMITED, SearchTable
 from dempt_jax.parallel.mesh import round_up
+from dempt_jax.text.translator_template import WISH_TOKENS
 
 #: A table grows by this many terms for a sentence, and by this many tokens for a term.
 TERMS_STEP, TERM_LENGTH_STEP = 4, 8
@@ -91,7 +92,10 @@ class GrowingTable(TablePolicy):
 
     def observe(self, examples: Iterable[Example]) -> None:
         if not self._has_observed:
-            self.bounds = Bounds.suited_to(self.model, self.config, list(examples))
+            typical, builder = list(examples), self.model.example_builder
+            if builder.context.target:  # Only each document's first sentence waits yet.
+                typical = [replace(e, context_length=builder.longest_context) for e in typical]
+            self.bounds = Bounds.suited_to(self.model, self.config, typical)
             self._has_observed = True
 
     def rows_for(self, pending: int, running: int, now: int) -> int:
@@ -238,12 +242,18 @@ def _widest_shape(model: Model) -> Shape:
     elif builder.grouping != "context":  # S then holds the context, with separators.
         context, source = 0, source + 2 * context
     context += len(text.framing.pair(sentence, sentence)) * model.reads_pairs
+    source += WISH_TOKENS * model.follows_instructions
     return Shape(round_up(context + 1, 16), round_up(source, 16), 0)
 
 
 def _most_steps(model: Model, config: DecodeConfig, shape: Shape) -> int:
     """Returns the steps that any search of a source of this shape may take, without terms."""
     whole = Example(0, 0, source=(0,) * shape.source)
+    translated = (
+        shape.source - WISH_TOKENS * model.follows_instructions
+        if shape == _widest_shape(model)
+        else shape.source
+    )
     if (own := model.stepper.sentence_limits(whole)) is None:
-        return round_up(sizes.length_limit(config, shape.source), 64)
+        return round_up(sizes.length_limit(config, translated), 64)
     return round_up(2 * own[0], 64)  # Each further sentence in it adds a margin.

@@ -25,10 +25,10 @@ from dempt_jax.parallel.transfer import place_rows
 from dempt_jax.systems.interface import ContextStates, ExtendsContext
 from dempt_jax.text.tokenizer import Tokens
 
-#: The memory for contexts. There is always room for one.
-_MOST_BYTES = 256 << 20
+#: The memory for contexts, enough for the rows of a CPU's table. There is always room for one.
+_MOST_BYTES = 896 << 20
 #: How many tokens of C one call can read, and the widths of S. Each is compiled apart.
-_STRETCHES, _SOURCES = (48, 96, 144), (48, 80, 128)
+_STRETCHES, _SOURCES = (48, 80, 112, 160), (48, 64, 96, 144, 256)
 
 
 @dataclass(eq=False)

@@ -107,7 +107,7 @@ class Scheduler:
 
     def _fill_rows(self) -> None:
         """Fits the table to the pending searches, and gives each free row an encoded sentence."""
-        self.policy.observe(search.example for search in self.intake.queued)
+        self.policy.observe(search.example for search in self.intake.waiting)
         running = sum(map(bool, self._rows))
         rows = self.policy.rows_for(self.pending, running, now=self._table.rows)
         arrivals = self.intake.take(rows - running, ahead=2 * rows)

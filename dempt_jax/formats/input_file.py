@@ -16,7 +16,7 @@ from dempt_jax.markup.units import OverLimit
 from dempt_jax.reporting import log
 from dempt_jax.text.annotations import Annotation
 from dempt_jax.text.documents import Document
-from dempt_jax.text.languages import bare_language
+from dempt_jax.text.languages import LANGUAGES, bare_language
 
 #: The most sentences that a document may have.
 LONGEST_DOCUMENT = 1_000_000
@@ -70,6 +70,14 @@ class InputFile:
     def column(self) -> str | None:
         """Which of the file's several texts is read, or `None` if it has only one."""
         return self._reader.column
+
+    @property
+    def stated_language(self) -> str | None:
+        """The language of its text, if the file or the column's name says it."""
+        is_code = re.fullmatch(r"(?i)[a-z]{2}([-_][a-z]{2,4})?", column := self.column or "")
+        return self._reader.language or (
+            column if is_code and bare_language(column) in LANGUAGES else None
+        )
 
     @property
     def is_bare_corpus(self) -> bool:

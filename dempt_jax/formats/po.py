@@ -196,6 +196,7 @@ def _to_translate(entry: polib.POEntry, forms: Sequence[_Form], side: Side) -> P
         is_for_one = entry.msgid_plural and forms[number].sample == 1
         annotation = Annotation(
             msgctxt=entry.msgctxt or "",
+            note=entry.comment.replace(_ESCAPE, "\\"),
             plural_form=number if entry.msgid_plural else None,
             optional_count=(is_for_one and _count_in(entry.msgid_plural)) or "",
         )

@@ -38,6 +38,8 @@ _APPROVED_1, _APPROVED_2 = {"state": "signed-off"}, {"state": "reviewed"}
 _UNTRANSLATED = "new", "needs-translation", "needs-l10n"
 _UNREVIEWED = "translated", "needs-review-translation"
 _SETTLED = "final", "signed-off", "reviewed"
+#: The categories of notes in which Angular and Symfony keep their own records, and Xcode's filler.
+_FOR_TOOLS, _NO_NOTE = ("location", "file-source", "state"), "No comment provided by engineer."
 
 
 def recognise(head: FileHead) -> bool:
@@ -74,7 +76,8 @@ def read(stream: Stream, side: Side) -> Reader:
                 yield piece
 
     text = "target" if reads_target else "source"
-    return Reader(pieces, f"XLIFF {root.attributes.get('version', '')}, {text}", text)
+    description = f"XLIFF {root.attributes.get('version', '')}, {text}"
+    return Reader(pieces, description, text, language=stated[0] if stated else None)
 
 
 def _is_file(element: Element) -> bool:
@@ -129,7 +132,7 @@ def _segment(
     if is_settled and side.translating and not side.retranslate and not plain_text(target):
         return NO_TEXT
     if not reads_target:
-        annotation = Annotation(msgctxt=_msgctxt(unit))
+        annotation = Annotation(msgctxt=_msgctxt(unit), note=_note(unit))
         return read_message(nodes_in(source, data), source.line, side, existing, annotation)
     is_suggestion = qualifier.endswith(("mt-suggestion", "fuzzy-match"))
     by_machine = tool.by_machine or (is_suggestion and state in _UNREVIEWED)
@@ -155,6 +158,14 @@ def _msgctxt(unit: Element) -> str:
     kinds = "x-gettext-msgctxt", "x-po-msgctxt"
     contexts = (c for c in unit.all("context") if c.attributes.get("context-type") in kinds)
     return next((context.text() for context in contexts), "")
+
+
+def _note(unit: Element) -> str:
+    """Joins a unit's notes for translators."""
+    notes = (
+        n.sentence() for n in unit.all("note") if n.attributes.get("category") not in _FOR_TOOLS
+    )
+    return " ".join(note for note in notes if note != _NO_NOTE)
 
 
 def _unit(unit: Element, side: Side, reads_target: bool) -> Piece:

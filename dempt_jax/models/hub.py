@@ -1,8 +1,10 @@
 """Finds a backbone's files, in a folder or on the Hugging Face Hub."""
 
+import contextlib
 import json
 import re
-from collections.abc import Callable, Mapping
+import shutil
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
@@ -78,6 +80,17 @@ class Snapshot(Generic[A]):
         if name.endswith(".bin"):
             require_torch(self.name)
         patterns = [name.replace(".", "*."), f"{name}.index.json"]
+        if size := _bytes_to_download(self.name, self.revision, patterns):
+            cache, free = (
+                huggingface_hub.constants.HF_HUB_CACHE,
+                shutil.disk_usage(self.folder).free,
+            )
+            if free < size:
+                raise DemptError(
+                    f"{self.name} is a download of {size / 1e9:.1f} GB, and {cache} has room for "
+                    f"{free / 1e9:.1f}. Free some space, or name another disk in HF_HOME."
+                )
+            log.info(f"Downloading {self.name} once: {size / 1e9:.1f} GB, into {cache}.")
         _download(self.name, self.revision, patterns, bar=None)
 
 
@@ -192,11 +205,25 @@ class _NoBar(tqdm):
 
 
 def _download(name: str, revision: str | None, patterns: list[str], bar: Any = _NoBar) -> Path:
-    try:
+    with _explain_hub_errors(name, revision):
         folder = huggingface_hub.snapshot_download(
             name, revision=revision, allow_patterns=patterns, tqdm_class=bar
         )
-        return Path(folder)
+    return Path(folder)
+
+
+def _bytes_to_download(name: str, revision: str | None, patterns: list[str]) -> int:
+    with _explain_hub_errors(name, revision):
+        files = huggingface_hub.snapshot_download(
+            name, revision=revision, allow_patterns=patterns, tqdm_class=_NoBar, dry_run=True
+        )
+    return sum(file.file_size for file in files if file.will_download)
+
+
+@contextlib.contextmanager
+def _explain_hub_errors(name: str, revision: str | None) -> Iterator[None]:
+    try:
+        yield
     except errors.GatedRepoError as error:
         raise DemptError(
             f"{name} is a gated model. Accept its terms at https://huggingface.co/{name}, "

@@ -12,8 +12,9 @@ from dempt_jax.formats.registry import FORMATS
 from dempt_jax.formats.review.approvals import as_tmx
 from dempt_jax.formats.review.schema import Sentence
 from dempt_jax.server import web
+from dempt_jax.server.directions import Direction
 from dempt_jax.server.errors import Refusal
-from dempt_jax.server.service import Direction, Job
+from dempt_jax.server.service import Job
 from dempt_jax.server.settings import MOST_CANDIDATES, MOST_SENTENCES
 from dempt_jax.server.texts import Source
 from dempt_jax.server.web import KEY, ROOM, Parameters, This
@@ -27,8 +28,8 @@ _LONGEST_EDIT = 50_000
 
 
 class _Languages(Parameters):
-    source_lang: str | None = Field(None, description="Needed if the model has several pairs")
-    target_lang: str | None = None
+    source_lang: str | None = Field(None, description="By default it is detected")
+    target_lang: str | None = Field(None, description="Needed if the server has several")
 
 
 class TextParameters(_Languages):
@@ -55,7 +56,7 @@ class Edit(Parameters):
 async def translate_with_records(request: Request, server: This) -> dict[str, Any]:
     """Translates a text, and gives each sentence's record as `decode --report` does."""
     given = await web.parse(request, TextParameters)
-    direction = server.service.find_direction(given.source_lang, given.target_lang)
+    direction = await web.direction_for(server, given.source_lang, given.target_lang, [given.text])
 
     def work(job: Job) -> dict[str, Any]:
         source = Source.of_text(given.text, direction, given.format)
@@ -72,7 +73,7 @@ async def describe_server(server: This) -> dict[str, Any]:
     """Gives the language pairs, the formats and the limits."""
     return {
         "pairs": [
-            [*map(_language, direction.languages)] for direction in server.service.directions
+            [*map(_language, direction.languages)] for direction in server.service.directions.listed
         ],
         "formats": [format.name for format in FORMATS if format.name not in ("xlsx", "review")],
         "limits": asdict(server.service.limits),
@@ -89,8 +90,8 @@ async def add_document(request: Request, server: This) -> dict[str, Any]:
     """Stores a file for review, and translates it in the background."""
     server.review.check_room()
     given = await web.parse(request, DocumentParameters)
-    direction = server.service.find_direction(given.source_lang, given.target_lang)
-    upload = await web.read_upload(server, given.file, given.reading(direction, given.retranslate))
+    upload = await web.read_upload(server, given, retranslate=given.retranslate)
+    direction = await web.direction_for(server, given.source_lang, given.target_lang, upload)
     document = await run_in_threadpool(server.review.add, upload, direction)
     return await run_in_threadpool(server.review.store.summary, document)
 

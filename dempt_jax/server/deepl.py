@@ -1,24 +1,29 @@
 """The routes of DeepL's API, version 2."""
 
 import functools
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BeforeValidator, Field
 from starlette.concurrency import run_in_threadpool
 
+from dempt_jax.backends.interface import Style, check_style
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.stream import suffix
 from dempt_jax.formats.fragments import XmlRules
 from dempt_jax.formats.registry import FORMATS
 from dempt_jax.markup.sentences import sentence_ends
 from dempt_jax.server import web
+from dempt_jax.server.directions import Direction
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.results import Result
-from dempt_jax.server.service import Direction, Job
+from dempt_jax.server.service import Job
 from dempt_jax.server.texts import Source
 from dempt_jax.server.uploads import limited
 from dempt_jax.server.web import KEY, ROOM, Parameters, This
+from dempt_jax.text.formality import Formality, has_formality
 from dempt_jax.text.languages import bare_language, language_name
 
 router = APIRouter(prefix="/v2", tags=["DeepL"])
@@ -31,18 +36,31 @@ Tags = Annotated[
 _REGIONS = {"en": ("en-GB", "en-US"), "pt": ("pt-BR", "pt-PT")}
 #: What DeepL reports for an account without a limit.
 _NO_LIMIT = 10**12
+_FORMALITY: dict[str, Formality] = {"more": "formal", "less": "informal"}
 
 
 class _Common(Parameters):
     target_lang: str = Field(min_length=1)
     source_lang: str | None = None
-    #: These values fall back to the default where a language has no formality.
-    formality: Literal["default", "prefer_more", "prefer_less"] = "default"
+    formality: Literal["default", "more", "less", "prefer_more", "prefer_less"] = Field(
+        "default", description="With a model that takes none, `prefer_` values have no effect."
+    )
+
+    def styled(self, direction: Direction, instructions: Sequence[str] = ()) -> Direction:
+        """Adds the request's wishes to those that the server was started with."""
+        follows, style = direction.backend.abilities.follows_instructions, direction.style
+        is_optional = self.formality.startswith("prefer_") and not follows
+        wanted = None if is_optional else _FORMALITY.get(self.formality.removeprefix("prefer_"))
+        joined = " ".join(filter(None, (style.instructions, *instructions)))
+        style = Style(wanted or style.formality, joined or None)
+        check_style(style, follows)
+        return replace(direction, style=style)
 
 
 class TextParameters(_Common):
     text: Texts = Field(min_length=1)
     context: str = Field("", description="The text that comes before. It is not returned.")
+    custom_instructions: Texts = Field([], max_length=10)
     split_sentences: Literal["0", "1", "nonewlines", 0, 1] | None = None
     #: Punctuation and case are never corrected, so both values give the same.
     preserve_formatting: bool = False
@@ -72,17 +90,19 @@ class LanguageParameters(Parameters):
 async def translate_text(request: Request, server: This) -> dict[str, Any]:
     """Translates each text on its own, after the `context`."""
     given = await web.parse(request, TextParameters)
-    direction, format = (
-        server.service.find_direction(given.source_lang, given.target_lang),
-        _format(given),
-    )
+    direction = await web.direction_for(server, given.source_lang, given.target_lang, given.text)
+    direction, format = given.styled(direction, given.custom_instructions), _format(given)
+
+    def language(text: str) -> str:
+        code = given.source_lang or web.language_of(text, direction).language
+        return bare_language(code).upper()
 
     def work(job: Job) -> list[dict[str, Any]]:
         sources = [_source(text, direction, format, given) for text in given.text]
         done = web.translate(server, job, sources, given.context)
         return [
             {
-                "detected_source_language": bare_language(direction.languages[0]).upper(),
+                "detected_source_language": language(text),
                 "text": translation.written().decode(),
                 **({"billed_characters": len(text)} if given.show_billed_characters else {}),
             }
@@ -121,8 +141,9 @@ def _source(
 async def upload_document(request: Request, server: This) -> dict[str, str]:
     """Starts the translation of a file of any format that `decode` takes."""
     given = await web.parse(request, DocumentParameters)
-    direction = server.service.find_direction(given.source_lang, given.target_lang)
-    upload = await web.read_upload(server, given.file, given.reading(direction), given.filename)
+    upload = await web.read_upload(server, given, given.filename)
+    direction = await web.direction_for(server, given.source_lang, given.target_lang, upload)
+    direction = given.styled(direction)
     # The official clients send the suffix of the output's name, if it differs from the input's.
     suffixes = {suffix(upload.name), (given.output_format or suffix(upload.name)).lower()}
     if len(suffixes) > 1 and not any(suffixes <= {*format.suffixes} for format in FORMATS):
@@ -172,16 +193,19 @@ async def _result(document_id: str, request: Request, server: web.Server) -> Res
 async def list_languages(request: Request, server: This) -> list[dict[str, Any]]:
     """Lists the source languages, or with `type=target` the target languages."""
     given, directions = await web.parse(request, LanguageParameters), server.service.directions
+    follows = directions.backend.abilities.follows_instructions
+
+    def described(code: str) -> dict[str, Any]:
+        formality = {"supports_formality": follows and has_formality(code)}
+        named = {"language": code.upper(), "name": language_name(code)}
+        return named | formality if given.type == "target" else named
+
     if given.type == "source":
-        codes, extra = [bare_language(direction.languages[0]) for direction in directions], {}
+        codes = [*map(bare_language, directions.sources)]
     else:
-        targets = [direction.languages[1] for direction in directions]
+        targets = [direction.languages[1] for direction in directions.listed]
         codes = [code for target in targets for code in _REGIONS.get(target, [target])]
-        extra = {"supports_formality": False}
-    return [
-        {"language": code.upper(), "name": language_name(code), **extra}
-        for code in dict.fromkeys(codes)
-    ]
+    return [*map(described, dict.fromkeys(codes))]
 
 
 @router.get("/usage", dependencies=[KEY])

@@ -12,11 +12,12 @@ from dempt_jax.errors import DemptError
 from dempt_jax.formats.review.schema import Sentence
 from dempt_jax.reporting import log
 from dempt_jax.server.corrections import Corrections
-from dempt_jax.server.service import Direction, Job, Service
+from dempt_jax.server.directions import Direction
+from dempt_jax.server.service import Job, Service
 from dempt_jax.server.sharing import Cancelled
 from dempt_jax.server.store import Store
 from dempt_jax.text.documents import Document, clean
-from dempt_jax.text.glossary import Glossary, occurrences
+from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.languages import Languages
 from dempt_jax.translation.batching import LEAD
 from dempt_jax.translation.matching import Query
@@ -41,14 +42,7 @@ class Drafts:
 
     def direction_for(self, languages: Languages) -> Direction | None:
         """Returns a document's pair. Another model's server may have stored it."""
-        return next(
-            (
-                direction
-                for direction in self._service.directions
-                if direction.languages == languages
-            ),
-            None,
-        )
+        return self._service.directions.of_document(languages)
 
     def resume(self) -> None:
         for summary in reversed(self._store.summaries()):
@@ -163,11 +157,14 @@ def readers_of(
 
 def details_of(record: Record, glossary: Glossary | None) -> dict[str, Any]:
     """Returns what the page shows beside a translation."""
-    required = glossary.required(clean(record.source)) if glossary else {}
+    terms = {}
+    if glossary:
+        required = glossary.required(clean(record.source)).items()
+        terms = {term: glossary.count(term, record.translation) >= n for term, n in required}
     return {
         "origin": record.origin,
         "confidence": record.confidence,
         "flags": list(record.flags),
         "match": asdict(record.match) if record.match else None,
-        "terms": {t: occurrences(t, record.translation) >= n for t, n in required.items()},
+        "terms": terms,
     }

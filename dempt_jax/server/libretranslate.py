@@ -1,5 +1,6 @@
 """The routes of LibreTranslate's API."""
 
+from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any, Literal
 
@@ -7,11 +8,13 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from dempt_jax.server import web
+from dempt_jax.server.directions import Direction
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.results import Result
-from dempt_jax.server.service import Direction, Job
+from dempt_jax.server.service import Job
 from dempt_jax.server.settings import MOST_CANDIDATES
 from dempt_jax.server.texts import Source, translate_sources
+from dempt_jax.server.uploads import Upload
 from dempt_jax.server.web import KEY, ROOM, Parameters, This
 from dempt_jax.text.languages import language_name
 
@@ -19,13 +22,12 @@ router = APIRouter(tags=["LibreTranslate"])
 
 
 class _Languages(Parameters):
-    source: str = Field(min_length=1, description="`auto` takes the model's, if it has only one.")
+    source: str = Field(min_length=1, description="`auto` detects it.")
     target: str = Field(min_length=1)
 
-    def direction(self, server: web.Server) -> Direction:
-        return server.service.find_direction(
-            None if self.source == "auto" else self.source, self.target
-        )
+    async def direction(self, server: web.Server, text: Sequence[str] | Upload) -> Direction:
+        source = None if self.source == "auto" else self.source
+        return await web.direction_for(server, source, self.target, text)
 
 
 class TextParameters(_Languages):
@@ -42,7 +44,8 @@ class FileParameters(_Languages, web.FileParameters):
 async def translate(request: Request, server: This) -> dict[str, Any]:
     """Translates a text, or each of a list. A text's earlier sentences are its context."""
     given = await web.parse(request, TextParameters)
-    direction, texts = given.direction(server), [given.q] if isinstance(given.q, str) else given.q
+    texts = [given.q] if isinstance(given.q, str) else given.q
+    direction = await given.direction(server, texts)
     format = "html" if given.format == "html" else None
 
     def work(job: Job) -> dict[str, list[Any]]:
@@ -57,10 +60,11 @@ async def translate(request: Request, server: This) -> dict[str, Any]:
             for text, done in zip(best, searched, strict=True):
                 found = dict.fromkeys(done.written(n).decode() for n in range(MOST_CANDIDATES))
                 fields["alternatives"].append([x for x in found if x != text][: given.alternatives])
-        if given.source == "auto":  # The language is assumed, not detected.
+        if given.source == "auto":
             fields["detectedLanguage"] = [
-                {"confidence": 0, "language": direction.languages[0]}
-            ] * len(best)
+                {"confidence": round(100 * guess.probability), "language": guess.language}
+                for guess in (web.language_of(text, direction) for text in texts)
+            ]
         return fields
 
     fields = await web.run_job(request, direction, work)
@@ -71,8 +75,8 @@ async def translate(request: Request, server: This) -> dict[str, Any]:
 async def translate_file(request: Request, server: This) -> dict[str, str]:
     """Translates a file of any format that `decode` takes, and answers with its address."""
     given = await web.parse(request, FileParameters)
-    direction = given.direction(server)
-    upload = await web.read_upload(server, given.file, given.reading(direction))
+    upload = await web.read_upload(server, given)
+    direction = await given.direction(server, upload)
 
     def work(job: Job) -> tuple[bytes, int]:
         return web.translate_file(server, Source.of_file(upload.open(direction.side)), job)
@@ -96,7 +100,7 @@ async def download_file(name: str, key: str, server: This) -> Response:
 @router.get("/languages")
 async def languages(server: This) -> list[dict[str, Any]]:
     """Lists the languages with their targets. As in LibreTranslate, it needs no key."""
-    directions = [direction.languages for direction in server.service.directions]
+    directions = [direction.languages for direction in server.service.directions.listed]
     return [
         {
             "code": code,

@@ -14,9 +14,10 @@ from dempt_jax.formats.common.pieces import Piece, Side
 from dempt_jax.formats.review.schema import Sentence, rows_of
 from dempt_jax.markup.assembly import Target, assemble_all
 from dempt_jax.markup.units import Translation
+from dempt_jax.server.directions import Direction
 from dempt_jax.server.drafts import Drafts, as_document, details_of, readers_of
 from dempt_jax.server.errors import Refusal
-from dempt_jax.server.service import Direction, Job, Service
+from dempt_jax.server.service import Job, Service
 from dempt_jax.server.settings import MOST_CANDIDATES
 from dempt_jax.server.store import Store
 from dempt_jax.server.uploads import Upload, heard_warnings, limited

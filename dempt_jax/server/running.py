@@ -3,16 +3,16 @@
 import os
 import socket
 import sys
-from collections.abc import Sequence
 from types import FrameType
 
 import uvicorn
 
 from dempt_jax.reporting import log
 from dempt_jax.server.app import make_app
+from dempt_jax.server.directions import Directions
 from dempt_jax.server.results import Results
 from dempt_jax.server.review import Review
-from dempt_jax.server.service import Direction, Service
+from dempt_jax.server.service import Service
 from dempt_jax.server.settings import Access, Limits
 from dempt_jax.server.store import Store
 from dempt_jax.server.web import Server
@@ -25,7 +25,7 @@ class Listener(uvicorn.Server):
     """Keeps answering after a signal, until the jobs have ended and their files are fetched."""
 
     def __init__(
-        self, directions: Sequence[Direction], store: Store, access: Access, limits: Limits
+        self, directions: Directions, store: Store, access: Access, limits: Limits
     ) -> None:
         service = Service(directions, limits)
         self.parts = Server(service, Review(service, store), Results(limits.max_queue), access)

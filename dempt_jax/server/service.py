@@ -4,47 +4,18 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import TypeVar
 
-from dempt_jax.backends.interface import NO_STYLE, ModelBackend, Style
-from dempt_jax.errors import DemptError
-from dempt_jax.formats.common.pieces import Side
+from dempt_jax.server.directions import Direction, Directions
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.settings import Limits
-from dempt_jax.server.sharing import Cancelled, Session, SharedBackend
-from dempt_jax.text.glossary import Glossary
-from dempt_jax.text.languages import Languages, read_alike, serves
+from dempt_jax.server.sharing import Cancelled, Session
+from dempt_jax.text.detection import load_detector
 from dempt_jax.translation.brief import Brief
 from dempt_jax.translation.document_translator import DocumentTranslator
 from dempt_jax.translation.matching import Matcher
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Direction:
-    """One direction of translation, with all that translates it."""
-
-    shared: SharedBackend
-    languages: Languages
-    glossary: Glossary | None = None
-    memory: Matcher | None = None
-    #: Of an uploaded file, unless its request names one.
-    encoding: str | None = None
-    style: Style = NO_STYLE
-
-    @property
-    def backend(self) -> ModelBackend:
-        return self.shared.backend
-
-    @property
-    def side(self) -> Side:
-        return Side("source", *self.languages, translating=True, guess_column=False)
-
-    @property
-    def reads_context(self) -> bool:
-        return self.backend.abilities.context != "none"
 
 
 class Job:
@@ -72,8 +43,8 @@ class Job:
 class Service:
     """Runs each job in a thread of its own, as far as the queue has room."""
 
-    def __init__(self, directions: Sequence[Direction], limits: Limits) -> None:
-        self.directions, self.limits, self.shared = directions, limits, directions[0].shared
+    def __init__(self, directions: Directions, limits: Limits) -> None:
+        self.directions, self.limits, self.shared = directions, limits, directions.listed[0].shared
         self.warm = threading.Event()
         #: Whether it takes no more jobs, and what stopped the back end, if anything did.
         self.draining = False
@@ -83,25 +54,6 @@ class Service:
         self.characters = self.sentences = 0
         self._lock = threading.Lock()
         self._workers = ThreadPoolExecutor(limits.max_queue, "job")
-
-    def find_direction(self, source: str | None, target: str | None) -> Direction:
-        """Returns the pair for these codes. One may be left out if that leaves no doubt."""
-        found = [
-            direction
-            for direction in self.directions
-            if (not source or read_alike(direction.languages[0], source))
-            and (not target or serves(direction.languages[1], target))
-        ]
-        for index, code in enumerate((source, target)):
-            found = [p for p in found if p.languages[index].lower() == str(code).lower()] or found
-        if len(found) == 1:
-            return found[0]
-        known = ", ".join(" to ".join(direction.languages) for direction in self.directions)
-        if found:
-            raise DemptError(f"Name both languages, as none is detected. This server has {known}.")
-        sides = [f"{word} {code}" for word, code in (("from", source), ("to", target)) if code]
-        wanted = f"Translation {' '.join(sides)}"
-        raise DemptError(f"{wanted} is not supported. This server translates {known}.")
 
     def check_ready(self) -> None:
         if self.draining or self.failure:
@@ -139,8 +91,9 @@ class Service:
         translating = self._thread(self.shared.run)
 
         def warm_up() -> None:
-            for direction in self.directions:
+            for direction in self.directions.listed:
                 direction.backend.warm_up(direction.languages)
+            load_detector()
             translating.start()
             self.warm.set()
             when_warm()

@@ -8,7 +8,8 @@ from dempt_jax.formats.common.pieces import Piece, Translated
 from dempt_jax.formats.fragments import XmlRules, line_pieces, xml_piece
 from dempt_jax.formats.input_file import InputFile
 from dempt_jax.markup.units import plain_unit
-from dempt_jax.server.service import Direction, Job
+from dempt_jax.server.directions import Direction
+from dempt_jax.server.service import Job
 from dempt_jax.server.uploads import Reading, Upload, limited
 from dempt_jax.text.documents import Document
 from dempt_jax.translation.batching import FilePiece, TranslatedPiece

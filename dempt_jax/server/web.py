@@ -4,7 +4,7 @@ import asyncio
 import mimetypes
 import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Annotated, Any, TypeVar
@@ -19,13 +19,16 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from dempt_jax.errors import DemptError
+from dempt_jax.server.directions import Direction, upload_side
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.results import Results
 from dempt_jax.server.review import Review
-from dempt_jax.server.service import Direction, Job, Service
+from dempt_jax.server.service import Job, Service
 from dempt_jax.server.settings import Access
 from dempt_jax.server.texts import Source, TranslatedSource, translate_sources
 from dempt_jax.server.uploads import Reading, Upload
+from dempt_jax.text.detection import Guess, detect_source
+from dempt_jax.translation.source_language import source_language
 
 T = TypeVar("T")
 P = TypeVar("P", bound="Parameters")
@@ -81,9 +84,6 @@ class FileParameters(Parameters):
     file: File
     format: str | None = pydantic.Field(None, description="A `--format`, if it is not detected")
     encoding: str | None = pydantic.Field(None, description="Of the file (default: UTF-8)")
-
-    def reading(self, direction: Direction, retranslate: bool = False) -> Reading:
-        return Reading(self.format or None, self.encoding or direction.encoding, retranslate)
 
 
 async def parse(request: Request, cls: type[P]) -> P:
@@ -196,11 +196,43 @@ async def run_job(request: Request, direction: Direction, work: Callable[[Job], 
         job.cancel()
 
 
-async def read_upload(server: Server, file: UploadFile, reading: Reading, name: str = "") -> Upload:
+async def read_upload(
+    server: Server, given: FileParameters, name: str = "", retranslate: bool = False
+) -> Upload:
+    file, encoding = given.file, given.encoding or server.service.directions.encoding
     content, limit = await file.read(), server.service.limits.max_upload << 10
     await file.close()
-    name = name or file.filename or ""
+    name, reading = (
+        name or file.filename or "",
+        Reading(given.format or None, encoding, retranslate),
+    )
     return await run_in_threadpool(Upload.received, name, content, reading, limit)
+
+
+async def direction_for(
+    server: Server, source: str | None, target: str | None, text: Sequence[str] | Upload
+) -> Direction:
+    """Returns a request's pair. With no `source`, that is detected in its texts or its file."""
+    directions = server.service.directions
+    target = directions.target_for(target)
+
+    def detected() -> Direction:
+        if isinstance(text, Upload):
+            side = upload_side(None, target)
+            guess = source_language(lambda: [text.open(side)], target, directions.sources)
+        else:
+            lines = (line for each in text for line in each.splitlines())
+            guess = detect_source(lines, target, directions.sources)
+        return directions.find_detected(guess, target)
+
+    return directions.find(source, target) if source else await run_in_threadpool(detected)
+
+
+def language_of(text: str, direction: Direction) -> Guess:
+    """Returns the language to report for one text of a request that named none."""
+    source, target = direction.languages
+    guess = detect_source(text.splitlines(), target, [source])
+    return guess if guess.is_sure else guess._replace(language=source)
 
 
 def translate(

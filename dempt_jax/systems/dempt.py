@@ -100,8 +100,8 @@ def _with_head_width(config: SystemConfig, adapter: Tree) -> SystemConfig:
 
 DEFINITION = Definition(
     source=FrozenLlm,
-    build=lambda config, _: Dempt(config.prompt, heads=config.heads),
-    options=(*PHASE_OPTIONS, "heads.lambda_context", "heads.lambda_source"),
+    build=lambda config, _: Dempt(config.prompt, config.context.merged, heads=config.heads),
+    options=(*PHASE_OPTIONS, "context.merged", "heads.lambda_context", "heads.lambda_source"),
     sections=("heads",),
     lm_heads=3,
     sized_by=_with_head_width,

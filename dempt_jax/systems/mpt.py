@@ -133,7 +133,8 @@ class Mpt(LlmSystem):
     ) -> Tree:
         of_context, of_source, kv = self._encode(backbone, adapter, batch, context)
         summary = self.summarise(batch.source, batch, of_context, of_source)
-        return encoded(kv, self._kept(batch), summary)
+        before = [(0, 0), (batch.context.tokens.shape[1] * self.merged, 0), (0, 0)]
+        return encoded(kv, self._kept(batch), jax.tree.map(lambda x: jnp.pad(x, before), summary))
 
 
 DEFINITION = Definition(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 #: Stands for a line break in a unit's sentence. It is protected, and ends a sentence.
 LINE_BREAK = "<br/>"
+_LONGEST_NOTE = 300  # In characters.
 
 
 class StandIn(NamedTuple):
@@ -21,7 +22,7 @@ class StandIn(NamedTuple):
 
 @dataclass(frozen=True)
 class Annotation:
-    """The facts about one sentence that the memory, the checks and exports need."""
+    """The facts about one sentence that the model, the memory, the checks and exports need."""
 
     #: gettext's context, which tells two meanings of one text apart.
     msgctxt: str = ""
@@ -32,6 +33,13 @@ class Annotation:
     #: Code, formulas and the like, which the translation must have as they are.
     verbatim: tuple[str, ...] = ()
     stand_ins: tuple[StandIn, ...] = ()
+    #: What the file's author tells translators about it.
+    note: str = ""
+
+    @property
+    def description(self) -> str:
+        """All that a model is told about the sentence, on one line."""
+        return " ".join("; ".join(filter(None, (self.msgctxt, self.note))).split())[:_LONGEST_NOTE]
 
     def as_json(self) -> str:
         """Returns the fields that are set, as a JSON object."""

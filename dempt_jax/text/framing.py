@@ -37,6 +37,10 @@ class Framing:
     #: Whether a sentence follows its cue without a space.
     bare_source: bool = False
     bare_target: bool = False
+    #: For a model that follows instructions: the cues that make S a user's request. The second
+    #: takes the place of `source_after`.
+    request_before: tuple[int, ...] = ()
+    request_after: tuple[int, ...] = ()
 
     def tokenizers(self, tokenizer: Tokenizer) -> tuple[Tokenizer, Tokenizer]:
         """Returns the tokeniser as it must encode source sentences, and as it must targets."""

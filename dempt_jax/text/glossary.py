@@ -4,10 +4,11 @@ import collections
 from collections.abc import Iterable, Iterator, Mapping
 
 import regex
+import snowballstemmer
 
 from dempt_jax.errors import DemptError
 from dempt_jax.text.documents import clean
-from dempt_jax.text.languages import LETTER
+from dempt_jax.text.languages import LETTER, bare_language, language_name
 
 LONGEST_TERM = 200
 #: How many letters a term's translation may gain at its end, as for a plural.
@@ -26,8 +27,12 @@ class Glossary:
     A term in lower case matches in any case. The longest match wins, and matches never overlap.
     """
 
-    def __init__(self, entries: Iterable[tuple[str, str, str]]) -> None:
-        """Takes each entry as a term, its translation, and its location for error messages."""
+    def __init__(self, entries: Iterable[tuple[str, str, str]], lang: str | None = None) -> None:
+        """Takes each entry as a term, its translation, and its location for error messages.
+
+        `lang` is the translations' language, in which they may then be inflected.
+        """
+        self._lang = bare_language(lang or "")
         self.entries: dict[tuple[str, ...], str] = {}
         for term, translation, place in entries:
             term, translation = clean(term), " ".join(clean(translation).split())
@@ -43,13 +48,13 @@ class Glossary:
         self._sizes = sorted({*map(len, self.entries)}, reverse=True)
 
     @classmethod
-    def of(cls, terms: Mapping[str, str]) -> "Glossary":
+    def of(cls, terms: Mapping[str, str], lang: str | None = None) -> "Glossary":
         for term, translation in terms.items():
             if not isinstance(term, str) or not isinstance(translation, str):
                 raise DemptError(
                     f"The glossary maps {term!r} to {translation!r}; both must be text."
                 )
-        return cls((term, translation, "The glossary") for term, translation in terms.items())
+        return cls(((term, written, "The glossary") for term, written in terms.items()), lang)
 
     def matches(self, source: str) -> Iterator[tuple[str, str]]:
         """Yields each term in a source sentence, as it is spelt there, and its translation."""
@@ -70,7 +75,11 @@ class Glossary:
     def missing(self, source: str, translation: str) -> int:
         """Counts the required occurrences of terms that the translation lacks."""
         required = self.required(source).items()
-        return sum(max(count - occurrences(term, translation), 0) for term, count in required)
+        return sum(max(count - self.count(term, translation), 0) for term, count in required)
+
+    def count(self, term: str, translation: str) -> int:
+        """Counts a term's translation in a text, as it is or with its words inflected."""
+        return max(occurrences(term, translation), _inflections(term, translation, self._lang))
 
 
 def capitalised(term: str) -> str:
@@ -95,6 +104,21 @@ def occurrences(term: str, text: str) -> int:
             if not inside and not too_long:
                 count, free = count + 1, end
     return count
+
+
+def _inflections(term: str, text: str, lang: str) -> int:
+    """Counts the runs of words that have the stems of a term's, and about their lengths."""
+    if (algorithm := language_name(lang).lower()) not in snowballstemmer.algorithms():
+        return 0
+    stem, wanted, words = snowballstemmer.stemmer(algorithm).stemWord, _units(term), _units(text)
+
+    def is_form_of(base: str, word: str) -> bool:
+        is_near = word[0] in (base[0], base[0].upper()) and abs(len(word) - len(base)) <= ENDING
+        is_plain = base[1:].islower() and word[1:].islower()  # Names such as iPhone do not inflect.
+        return word == base or (is_near and is_plain and stem(word.lower()) == stem(base.lower()))
+
+    runs = (words[start : start + len(wanted)] for start in range(len(words) - len(wanted) + 1))
+    return sum(all(map(is_form_of, wanted, run)) for run in runs)
 
 
 def _units(text: str) -> tuple[str, ...]:

@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Collection
 
+from dempt_jax.errors import DemptError
+
 #: The codes of the source and of the target language.
 Languages = tuple[str, str]
 
@@ -67,6 +69,13 @@ def language_name(code: str) -> str:
         return code
     details = [*filter(None, (english.scripts.get(script), english.territories.get(region)))]
     return english.languages[language] + (f" ({', '.join(details)})" if details else "")
+
+
+def standard_code(code: str) -> str:
+    """Spells a tag as BCP 47 does, as `pt-BR` for `PT_br`, and refuses one that is no language."""
+    if language_name(code) == code:
+        raise DemptError(f"{code[:40]!r} is no language's code. Give one such as de or pt-BR.")
+    return "-".join(filter(None, _subtags(code)))
 
 
 def names_of(code: str) -> set[str]:

@@ -43,7 +43,7 @@ def assemble_segments(
 def _joined(
     source: str, plan: Plan, sentences: Sequence[Record], glosses: Sequence[str], checks: Checks
 ) -> Record:
-    if not sentences:
+    if all(record.origin == "copied" for record in sentences):
         copy = as_one_line(source)
         return Record(source=source, translation=copy, origin="copied", confidence=1.0)
     if not plan.kinds and len(sentences) == 1:

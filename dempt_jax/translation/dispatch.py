@@ -19,6 +19,7 @@ from dempt_jax.text.documents import Document, annotation_for, clean, kept_for
 from dempt_jax.translation.brief import Brief
 from dempt_jax.translation.checks import Checks
 from dempt_jax.translation.mbr import expected_chrf
+from dempt_jax.translation.precedents import find_precedents
 
 #: The reply for a sentence that is blank or has its translation, and so needs no back end.
 NOT_ASKED = Reply([Draft("")])
@@ -41,6 +42,8 @@ class Dispatcher:
         self._in_turn = backend.abilities.context == "target"
         #: For target context: the translations of each document so far.
         self._translations: list[list[str]] = [[] for _ in documents]
+        #: For a model that can be told of them: the precedents in each document that has begun.
+        self._precedents: dict[int, list[list[int]]] = {}
         #: The requests under way. A retry has the reply to its first request.
         self._pending: dict[Request, Reply | None] = {}
         self.retried = 0
@@ -79,7 +82,7 @@ class Dispatcher:
         brief, source = self._brief, self._batch.documents[place.document][place.sentence]
         memory = brief.memory if self._backend.abilities.reads_examples else None
         match = memory.closest(source) if memory else None
-        msgctxt = annotation_for(self._documents[place.document], place.sentence).msgctxt
+        note = annotation_for(self._documents[place.document], place.sentence).description
         return Request(
             self._batch,
             place,
@@ -89,9 +92,17 @@ class Dispatcher:
             terms=[Term(*pair) for pair in brief.glossary.matches(source)]
             if brief.glossary
             else (),
-            style=replace(brief.style, note=msgctxt) if msgctxt else brief.style,
+            style=replace(brief.style, note=note) if note else brief.style,
+            precedents=self._precedents_of(place),
             alternatives=brief.alternatives,
         )
+
+    def _precedents_of(self, place: Place) -> Sequence[int]:
+        if not (self._in_turn and self._backend.abilities.follows_instructions):
+            return ()
+        if (number := place.document) not in self._precedents:
+            self._precedents[number] = find_precedents(self._batch.documents[number])
+        return self._precedents[number][place.sentence]
 
     def _submit(self, request: Request, first: Reply | None = None) -> None:
         self._pending[request] = first

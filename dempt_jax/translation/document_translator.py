@@ -14,6 +14,7 @@ from dempt_jax.translation.brief import Brief
 from dempt_jax.translation.checks import Checks, lacks_verbatim
 from dempt_jax.translation.dispatch import Dispatcher
 from dempt_jax.translation.journal import Journal
+from dempt_jax.translation.left_alone import leave_alone
 from dempt_jax.translation.prepare import prepare
 from dempt_jax.translation.recall import recall
 from dempt_jax.translation.records import (
@@ -72,7 +73,10 @@ class DocumentTranslator:
         else:
             prepared = prepare(segments.documents, self._brief.languages[0])
             sentences = recall(prepared.sentences, memory)  # It may have part of a segment.
-            records = self._translated(sentences.documents, sum(map(len, documents)))
+            foreign = leave_alone(sentences.documents, self._brief.languages)
+            records = foreign.restored(
+                self._translated(foreign.documents, sum(map(len, documents)))
+            )
             records = assemble_segments(prepared, sentences.credited(records), self._checks)
         for d, s, record in segments.credited(records):
             verbatim = annotation_for(documents[d], s).verbatim

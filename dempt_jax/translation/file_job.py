@@ -91,6 +91,15 @@ class FileJob:
             kept += sum(bool(segment.kept) for segment in piece.segments)
         return cls(contents, folder, output, report_file, outputs, count, kept)
 
+    @staticmethod
+    def inputs(name: str, side: Side, include: Sequence[str] = ()) -> Sequence[InputFile]:
+        """Opens the files that a job would translate, for a look at their text."""
+        (file, ending), side = split_name(name), replace(side, translating=True)
+        if not is_folder(file):
+            return [InputFile(name, side)]
+        side = replace(side.with_encoding(split_encoding(name)[1]), guess_column=False)
+        return sort_folder(as_path(file), ending, side, include).documents
+
     @property
     def texts(self) -> Sequence[InputFile]:
         return self.contents.documents

@@ -13,7 +13,7 @@ from dempt_jax.files import cache_folder, in_bucket, is_device, make_folder
 from dempt_jax.text.documents import Document, kept_for
 
 #: Part of every key. Raise it when what is stored, or how it is computed, changes.
-_VERSION = 3
+_VERSION = 4
 
 
 class Journal:
@@ -31,7 +31,7 @@ class Journal:
                 job=self._job_key,
                 sentences=document.sentences,
                 kept=[kept_for(document, s) for s in range(len(document))],
-                notes=[annotation.msgctxt for annotation in document.annotations],
+                notes=[annotation.description for annotation in document.annotations],
                 others=others,
                 place=number if interdependent else None,
             )

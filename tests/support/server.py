@@ -14,8 +14,8 @@ from dempt_jax.decoding.beam import Hypothesis
 from dempt_jax.decoding.engine import Engine
 from dempt_jax.decoding.intake import Search
 from dempt_jax.decoding.policies import fixed_tables
+from dempt_jax.server.directions import Direction, Directions
 from dempt_jax.server.running import Listener
-from dempt_jax.server.service import Direction
 from dempt_jax.server.settings import Access, Limits
 from dempt_jax.server.sharing import SharedBackend
 from dempt_jax.server.store import Store
@@ -113,10 +113,13 @@ class Running:
     def __init__(self, engines, path, port, access, limits, resources):
         self.engine, self.store = engines[0], Store(path)
         shared, settings = SharedBackend(backend_of(*engines)), (e.model.settings for e in engines)
+        encoding = resources.pop("encoding", None)
         directions = [
             Direction(shared, (s.source_lang, s.target_lang), **resources) for s in settings
         ]
-        self.listener = Listener(directions, self.store, access, limits)
+        self.listener = Listener(
+            Directions(directions, encoding=encoding), self.store, access, limits
+        )
         self.service = self.listener.parts.service
         listening = socket.create_server(("127.0.0.1", port))
         self.port = listening.getsockname()[1]

@@ -34,7 +34,7 @@ _POLL_SECONDS = 0.02
 _HEADERS = "host", "accept", "content-type", "content-length", "user-agent"
 _ALTERNATIVES_TEMPERATURE = 0.8
 #: Part of the journal's key. Raise it when the wording of the messages changes.
-_PROMPT_VERSION = 1
+_PROMPT_VERSION = 2
 
 
 class EndpointBackend(ModelBackend):
@@ -42,7 +42,7 @@ class EndpointBackend(ModelBackend):
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint, self.languages, self.search = endpoint, endpoint.languages, endpoint.search
-        self.abilities = Abilities(endpoint.context, reads_examples=True)
+        self.abilities = Abilities(endpoint.context, reads_examples=True, follows_instructions=True)
         self._most_open = endpoint.search.batch_size or 1
         self._open = asyncio.Semaphore(self._most_open)
         # Neither a redirect nor a proxy of the environment may take the text elsewhere.

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, Literal
 
 import jax
 
@@ -18,6 +18,7 @@ from dempt_jax.decoding.policies import Policy, growing_tables, rows_beside_shor
 from dempt_jax.errors import DemptError
 from dempt_jax.text.languages import Languages
 
+_IDLE_ENGINES = 1
 _compilations = 0
 
 
@@ -46,7 +47,7 @@ class LocalBackend(ModelBackend):
         self._overrides, self._policy = search or {}, policy
         #: The model as it translates the default pair.
         self.model = model.with_options(self._options)
-        self.languages, self.search = _languages_of(self.model), self._search_for(self.model)
+        self.languages, self.search = self.model.settings.languages, self._search_for(self.model)
         self.abilities, self.hosts = _abilities(self.model), JaxHosts(model.mesh)
         self._by_languages: dict[Languages, Searches] = {}
 
@@ -56,7 +57,7 @@ class LocalBackend(ModelBackend):
 
     def add_engine(self, engine: Engine) -> None:
         """Lets an engine serve the pair of its model."""
-        self._by_languages[_languages_of(engine.model)] = Searches(engine)
+        self._by_languages[engine.model.settings.languages] = Searches(engine)
 
     def engine(self, languages: Languages) -> Engine:
         return self._searches(languages).engine
@@ -76,7 +77,12 @@ class LocalBackend(ModelBackend):
         }
 
     def submit(self, request: Request) -> None:
-        self._searches(request.languages).submit(request)
+        searches = self._searches(request.languages)
+        if self._base.redirect:  # With no end of pairs, idle engines must give their memory back.
+            idle = [pair for pair, other in self._by_languages.items() if other.is_idle]
+            for pair in [pair for pair in idle if pair != request.languages][:-_IDLE_ENGINES]:
+                del self._by_languages[pair]
+        searches.submit(request)
 
     def poll(self) -> list[Answer]:
         return [answer for searches in self._by_languages.values() for answer in searches.poll()]
@@ -96,7 +102,9 @@ class LocalBackend(ModelBackend):
         return sum(1 for _ in itertools.takewhile(lambda span: span[0] < budget, spans))
 
     def warm_up(self, languages: Languages) -> None:
-        self.engine(languages).warm_up()
+        # The default translator's pairs all run the same programs.
+        if languages == self.languages or not self.model.known_languages:
+            self.engine(languages).warm_up()
 
     def _searches(self, languages: Languages) -> Searches:
         if languages not in self._by_languages:
@@ -110,10 +118,6 @@ class LocalBackend(ModelBackend):
         return build(DecodeConfig, {**asdict(model.settings.decode), **self._overrides})
 
 
-def _languages_of(model: Model) -> Languages:
-    return model.settings.source_lang, model.settings.target_lang
-
-
 def _abilities(model: Model) -> Abilities:
     context = model.settings.context
     if context.target and context.origin == "random":
@@ -121,8 +125,9 @@ def _abilities(model: Model) -> Abilities:
             "A model with target context can be scored with random context, but cannot "
             "translate with it."
         )
+    kind: Literal["none", "source", "target", "random"] = "target" if context.target else "source"
     if context.empty or context.origin == "sentence":
-        return Abilities("none", model.reads_pairs)
-    if context.origin == "random":
-        return Abilities("random", model.reads_pairs)
-    return Abilities("target" if context.target else "source", model.reads_pairs)
+        kind = "none"
+    elif context.origin == "random":
+        kind = "random"
+    return Abilities(kind, model.reads_pairs, model.follows_instructions)

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from dempt_jax.backends.interface import Answer, Draft, Reply, Request, SourceBatch
+from dempt_jax.backends.interface import Answer, BackendError, Draft, Reply, Request, SourceBatch
 from dempt_jax.backends.local.drafts import joined, read_draft
 from dempt_jax.backends.local.tokenising import TokenBatch, token_terms
 from dempt_jax.data.examples import Example
@@ -53,6 +53,10 @@ class Searches:
         self._waiting: dict[Search, list[_Sentence]] = {}
         self._answers: list[Answer] = []
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self._waiting or self._answers)
+
     def submit(self, request: Request) -> None:
         if request.batch not in self._batches:
             self._batches[request.batch] = _Batch(TokenBatch(self._model, request.batch.documents))
@@ -83,7 +87,10 @@ class Searches:
             return self._answer(sentence)
         request, batch, part = sentence.request, sentence.batch, sentence.next_part
         earlier = [as_one_line(drafts[0].text) for drafts in sentence.drafts]
-        example = batch.tokens.example(request, part, earlier)
+        try:
+            example = batch.tokens.example(request, part, earlier)
+        except BackendError as error:
+            return self._answers.append((request, error))
         tokens = batch.tokens.document(request.place.document).parts[part]
         if example.source_breaks and (alone or request.retry):
             source = self._model.settings.text.framing.source(tokens)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from dempt_jax.artifacts.model import Model
-from dempt_jax.backends.interface import Request, Term
+from dempt_jax.backends.interface import BackendError, Request, Style, Term
+from dempt_jax.backends.wishes import wishes
 from dempt_jax.data.builder import GrowingDocument
 from dempt_jax.data.examples import Example
 from dempt_jax.decoding.terms import TokenTerm
@@ -15,7 +16,11 @@ from dempt_jax.text.glossary import capitalised
 from dempt_jax.text.languages import is_spaced
 from dempt_jax.text.shots import TextPair, encode_shots
 from dempt_jax.text.splitting import split_sentence
-from dempt_jax.text.tokenizer import Tokens
+from dempt_jax.text.tokenizer import HubTokenizer, Tokens
+from dempt_jax.text.translator_template import WISH_TOKENS, with_wishes
+
+#: A sentence's further terms are left to the second search.
+_MOST_WISHES = 32
 
 
 @dataclass(frozen=True)
@@ -59,12 +64,16 @@ class TokenBatch:
         Target context ends with `earlier_parts`, the translations of the sentence's earlier parts.
         """
         number, context = request.place.document, self._model.settings.context
+        context_start = request.place.sentence
         if context.target:
-            example = self._after_translations(request, part, earlier_parts)
+            example, context_start = self._after_translations(request, part, earlier_parts)
         else:
             if (number, part) not in self._examples:
                 self._build(range(len(self._texts)) if context.origin == "random" else [number])
             example = self._examples[number, part]
+        if self._model.follows_instructions:
+            lines = [*wishes(request, context_start)][:_MOST_WISHES]
+            example = _with_wishes(self._model, example, request.style, lines)
         return _with_examples(self._model, example, request.examples)
 
     def _build(self, numbers: Sequence[int]) -> None:
@@ -75,7 +84,8 @@ class TokenBatch:
 
     def _after_translations(
         self, request: Request, part: int, earlier_parts: Sequence[str]
-    ) -> Example:
+    ) -> tuple[Example, int]:
+        """Also returns the number of a sentence from which on all are in the context."""
         (number, sentence), builder = request.place, self._model.example_builder
         history, known = self._histories.get(number, (None, 0))
         if history is None or known > sentence:
@@ -90,11 +100,29 @@ class TokenBatch:
             sources = document.parts[part - len(earlier_parts) : part]
             pairs = zip(sources, map(self._target_tokens, earlier_parts), strict=True)
             history = GrowingDocument(builder, [*history.pairs, *pairs])
-        return replace(history.next_example(document.parts[part]), document=number, sentence=part)
+        example = history.next_example(document.parts[part])
+        is_whole = example.context_length == sum(
+            len(builder.framing.pair(*p)) for p in history.pairs
+        )
+        seen = len(history.pairs) - len(earlier_parts) if is_whole else 0
+        return replace(example, document=number, sentence=part), sentence - seen
 
     def _target_tokens(self, translation: str) -> Tokens:
         """Tokenises a translation as it is written out, so that `score` sees the same context."""
         return self._model.tokenizers[1].encode_sentences([clean(translation)])[0]
+
+
+def _with_wishes(model: Model, example: Example, style: Style, lines: Sequence[str]) -> Example:
+    """Puts as many of the lines before S as fit. The first goes last, where it counts most."""
+    assert isinstance(model.tokenizer, HubTokenizer)
+    framing, asks = model.settings.text.framing, bool(style.formality or style.instructions)
+    for count in range(len(lines), 0, -1):
+        source = with_wishes(model.tokenizer, framing, example.source, lines[:count][::-1], asks)
+        if (added := len(source) - len(example.source)) <= WISH_TOKENS:
+            return replace(example, source=source, carried=added)
+    if style.instructions:
+        raise BackendError(f"The instructions have over {WISH_TOKENS:,} tokens, the limit.")
+    return example
 
 
 def _with_examples(model: Model, example: Example, pairs: Sequence[TextPair]) -> Example:

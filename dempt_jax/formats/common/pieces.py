@@ -108,6 +108,8 @@ class Reader(NamedTuple):
     depends: str = ""
     #: Whether it is a table of only a source and a target, laid out as corpora are published.
     is_bare_corpus: bool = False
+    #: The source language, if the file states it otherwise than by a column's name.
+    language: str | None = None
 
 
 #: Each piece of a file, with the translations of its units.

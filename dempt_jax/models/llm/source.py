@@ -6,11 +6,13 @@ import random
 from collections.abc import Sequence
 from typing import Any, Self
 
+import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from dempt_jax.config import default
 from dempt_jax.config.schema import BackboneIdentity, Config
-from dempt_jax.config.templates import NAMES, PLAIN_V1
+from dempt_jax.config.templates import NAMES, PLAIN_V1, TRANSLATOR
 from dempt_jax.data.cache import Arrays, cached
 from dempt_jax.data.corpora import Corpus
 from dempt_jax.data.examples import Examples
@@ -37,6 +39,7 @@ from dempt_jax.text.templates import (
     text_framing,
 )
 from dempt_jax.text.tokenizer import HubTokenizer, Tokens
+from dempt_jax.text.translator_template import translator_framing
 
 #: The files that may hold a chat template, or the tokens that it names.
 _CHAT_FILES = "*config.json", "special_tokens_map.json", "chat_template.json", "*.jinja"
@@ -66,6 +69,12 @@ def find_architecture(name: str, revision: str | None = None) -> Architecture:
     if name in _KNOWN:
         return read_architecture(_KNOWN[name], name)
     return fetch_architecture(name, revision, read_architecture)
+
+
+def usual_dtype(dtype: str, name: str | None) -> str:
+    """Resolves `auto` to int8 on a CPU for the default's backbone, which loses nothing by it."""
+    is_default = dtype == "auto" and name == default.BACKBONE
+    return "int8" if is_default and jax.default_backend() == "cpu" else dtype
 
 
 class FrozenLlm(ModelSource):
@@ -116,20 +125,22 @@ class FrozenLlm(ModelSource):
     def prompt_framing(self, template: str, languages: Languages) -> Framing:
         """Returns the cues of a template, which is a value from `read_template`."""
         if self._converses(template, languages):
-            message = None if template in NAMES else template
-            return chat_framing(self.tokenizer, self._skeleton(languages), message, languages)
+            skeleton, message = self._skeleton(languages), None if template in NAMES else template
+            if skeleton and template == TRANSLATOR:
+                return translator_framing(self.tokenizer, skeleton, languages)
+            return chat_framing(self.tokenizer, skeleton, message, languages)
         source, target = map(
             short_language_name if template == PLAIN_V1 else language_name, languages
         )
         return text_framing(self.tokenizer, source, target, line_break(self.tokenizer, template))
 
     def _converses(self, template: str, languages: Languages) -> bool:
-        """Whether the template's sentences go into messages."""
-        if template == "chat" and not self._skeleton(languages):
+        """Whether the template is made of messages."""
+        if template in ("chat", TRANSLATOR) and not self._skeleton(languages):
             raise DemptError(f"{self.snapshot.name} has no chat template. Choose plain or auto.")
         if template == "auto":
             return bool(self._skeleton(languages))
-        return template == "chat" or template not in NAMES
+        return template in ("chat", TRANSLATOR) or template not in NAMES
 
     def _skeleton(self, languages: Languages) -> Skeleton | None:
         """Returns `chat_skeleton` from the cache, as importing its library takes seconds."""
@@ -186,7 +197,7 @@ class FrozenLlm(ModelSource):
         if others:
             raise DemptError(
                 "All language pairs share one prompt, so prompt.template may name a language only "
-                "in the line with {source} or after it."
+                f"in the line with {{source}} or after it. {TRANSLATOR} names them before."
             )
         return opening or task_line(self.tokenizer, languages)
 

@@ -15,9 +15,24 @@ export function showHome(signal) {
 }
 
 function describe(found) {
-  $("pair").replaceChildren(...found.pairs.map(([a, b], n) => new Option(`${a.name} → ${b.name}`, n)));
+  const sources = languageOptions(found.pairs.map(([source]) => source));
+  $("source-lang").replaceChildren(...(sources.length > 1 ? [new Option("Detect the language", "")] : []), ...sources);
+  offerTargets(found.pairs);
   $("format").append(...found.formats.map((name) => new Option(name)));
   return found;
+}
+
+function languageOptions(languages) {
+  const names = new Map(languages.map(({ code, name }) => [code, name]));
+  return [...names].map(([code, name]) => new Option(name, code));
+}
+
+// Lists the languages that the chosen source goes into, and keeps the last choice if it is one.
+function offerTargets(pairs) {
+  const source = $("source-lang").value;
+  const options = languageOptions(pairs.filter(([from]) => !source || from.code === source).map(([, to]) => to));
+  for (const option of options) option.selected = option.value === localStorage.getItem("target-lang");
+  $("target-lang").replaceChildren(...options);
 }
 
 function list(documents) {
@@ -53,8 +68,7 @@ async function upload(file, encoding = $("encoding").value.trim()) {
   server ??= describe(await call("server"));
   const limit = server.limits.max_upload;
   if (file.size > limit * 1024) throw new Error(`${file.name} has over ${limit.toLocaleString()} KiB, which is the limit.`);
-  const [source, target] = server.pairs[$("pair").value];
-  const fields = { source_lang: source.code, target_lang: target.code, encoding, file };
+  const fields = { source_lang: $("source-lang").value, target_lang: $("target-lang").value, encoding, file };
   Object.assign(fields, { format: $("format").value, retranslate: $("retranslate").checked });
   const body = new FormData();
   for (const [name, value] of Object.entries(fields)) body.append(name, value);
@@ -82,6 +96,8 @@ $("new").onsubmit = reporting(async (event) => {
 $("text").onkeydown = (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) $("new").requestSubmit();
 };
+$("source-lang").onchange = () => offerTargets(server.pairs);
+$("target-lang").onchange = () => localStorage.setItem("target-lang", $("target-lang").value);
 $("choose").onclick = () => $("file").click();
 $("file").onchange = reporting(async () => {
   const [file] = $("file").files;

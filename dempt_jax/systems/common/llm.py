@@ -44,7 +44,7 @@ class State:
 
 
 def encoded(kv: KV, positions: Int[Array, "rows slots"], summary: Tree = None) -> Tree:
-    """Builds the result of `Stepper.encode`. The `summary` is equal in all slots of a sentence."""
+    """Builds the result of `Stepper.encode`. A sentence's `summary` is in its last slot."""
     by_slot = jax.tree.map(lambda x: jnp.einsum("lrhsd->rslhd", x), kv)
     return {"kv": by_slot, "positions": positions, "summary": summary}
 
@@ -156,7 +156,8 @@ class LlmStepper(Stepper[Backbone]):
 
     def start(self, encoded: Tree, lengths: PerRow, beam: int, slots: int) -> State:
         cache = BeamCache.start(encoded["kv"], encoded["positions"], lengths, beam, slots)
-        return State(cache, jax.tree.map(lambda x: x[:, :1], encoded["summary"]))
+        rows = jnp.arange(len(lengths))
+        return State(cache, jax.tree.map(lambda x: x[rows, lengths - 1, None], encoded["summary"]))
 
     def slots_needed(self, state: State, tokens: int) -> PerRow:
         return state.cache.extent() + tokens

@@ -1,0 +1,1 @@
+"""Measures the default translator, and the prompts that it was chosen from."""

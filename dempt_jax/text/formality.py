@@ -1,0 +1,33 @@
+"""The words in which a model is told how to address the reader."""
+
+from typing import Literal
+
+from dempt_jax.text.languages import bare_language, language_name
+
+Formality = Literal["formal", "informal"]
+
+#: A language's formal words for the reader, and its informal ones.
+_ADDRESS = {
+    "de": (("Sie", "Ihr"), ("du", "dich", "dein")),
+    "fr": (("vous", "votre"), ("tu", "te", "ton")),
+    "es": (("usted", "su"), ("tú", "te", "tu")),
+    "it": (("Lei", "Suo"), ("tu", "ti", "tuo")),
+    "pt": (("o senhor", "a senhora"), ("você", "tu")),
+    "nl": (("u", "uw"), ("jij", "je")),
+    "ru": (("вы", "ваш"), ("ты", "тебя", "твой")),
+    "zh": (("您",), ("你",)),
+}
+
+
+def has_formality(target_lang: str) -> bool:
+    """Whether the language is known to have a formal and an informal word for the reader."""
+    return bare_language(target_lang) in _ADDRESS
+
+
+def formality_wish(formality: Formality, target_lang: str) -> str:
+    wish = f"Write {formality} {language_name(target_lang)}."
+    if not has_formality(target_lang):
+        return wish
+    words = [", ".join(f'"{word}"' for word in own) for own in _ADDRESS[bare_language(target_lang)]]
+    wanted, other = words if formality == "formal" else reversed(words)
+    return f'{wish} Use {wanted} for "you" and "your", never {other}.'
