@@ -1,9 +1,9 @@
 """Measures how often a tag lands on exactly the words that it has in a human translation.
 
-    DEMPT_DATA=/path/to/data python -m benchmarks.markup --backbone HuggingFaceTB/SmolLM2-360M
+    DEMPT_DATA=/path/to/data python -m benchmarks.markup
 
-The product gets each source with its tags, and the reference without them. The model only
-translates the text of each tag.
+The product gets each source with its tags, and the reference without them. The default
+translator only translates the text of each tag. `--own N` also has it translate N whole segments.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import itertools
 import json
 import os
 import re
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
@@ -32,8 +33,7 @@ _TAG = re.compile(r"(</?\w+>)")
 #: Placing is tuned on the segments before this one.
 _HELD_OUT = 500
 _DECAY = 0.5  # Keeps the weights small.
-#: Model-written shots, of the kind of text that tags enclose.
-_SHOTS = [("Ouvrir un fichier", "Open File"), ("Paramètres du compte", "Account Settings")]
+_LANGUAGES = {"source_lang": "fr", "target_lang": "en"}
 
 
 def nodes_of(segment: str) -> list[Node]:
@@ -70,12 +70,38 @@ def measure(rows: Sequence[Mapping[str, str]], glosses: Mapping[str, str]) -> li
     for row in rows:
         written, wanted = place(row, glosses), tags_of(row["en"])
         tags += wanted.total()
-        try:
-            ElementTree.fromstring(f"<segment>{written}</segment>")
-        except ElementTree.ParseError:
-            continue
-        exact, well_formed = exact + (tags_of(written) & wanted).total(), well_formed + 1
+        if is_well_formed(written):
+            exact, well_formed = exact + (tags_of(written) & wanted).total(), well_formed + 1
     return [str(tags), f"{exact / tags:.1%}", f"{well_formed / len(rows):.1%}"]
+
+
+def is_well_formed(segment: str) -> bool:
+    try:
+        ElementTree.fromstring(f"<segment>{segment}</segment>")
+    except ElementTree.ParseError:
+        return False
+    return True
+
+
+def translate_whole(rows: Sequence[Mapping[str, str]]) -> None:
+    """Translates each segment as a unit of an XLIFF file, and counts flags and broken tags."""
+
+    def unit(row: Mapping[str, str]) -> str:
+        source = re.sub(r"<(\w+)>", r'<g id="\1">', re.sub(r"</\w+>", "</g >", row["fr"]))
+        return f"<file><body><trans-unit><source>{source}</source></trans-unit></body></file>"
+
+    with tempfile.TemporaryDirectory() as folder:
+        source, output, report = (Path(folder, name) for name in ("a.xlf", "b.xlf", "report"))
+        source.write_text(f'<xliff version="1.2">{"".join(map(unit, rows))}</xliff>', "utf-8")
+        Translator.load().translate_file(source, output, report=report, **_LANGUAGES)
+        records = [json.loads(line) for line in report.read_text("utf-8").splitlines()]
+        units = list(ElementTree.parse(output).iter("trans-unit"))
+    ids = [[sorted(g.attrib["id"] for g in side.iter("g")) for side in unit] for unit in units]
+    flagged = [record for record in records if record["flags"]]
+    print(f"{sum(a == b for a, b in ids)} of {len(rows)} targets have just their source's tags.")
+    print(f"{len(flagged)} of {len(records)} have a flag:")
+    for record in flagged:
+        print(record["flags"], record["source"], record["translation"], sep="\n    ")
 
 
 def fit(rows: Sequence[Mapping[str, str]], glosses: Mapping[str, str]) -> dict[str, float]:
@@ -121,7 +147,7 @@ def _spans(nodes: Sequence[Node]) -> list[tuple[str, int, int]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--backbone", default="HuggingFaceTB/SmolLM2-360M")
+    parser.add_argument("--own", type=int, metavar="N", help="held-out segments to translate")
     parser.add_argument("--glosses", type=Path, help="keeps the model's output for the next run")
     parser.add_argument("--fit", action="store_true", help="print new weights for placing.py")
     flags = parser.parse_args()
@@ -131,8 +157,7 @@ def main() -> None:
     if flags.glosses and flags.glosses.exists():
         glosses = json.loads(flags.glosses.read_bytes())
     else:
-        translator = Translator.prompted(flags.backbone, "fr", "en", examples=_SHOTS)
-        found = translator.translate([[phrase] for phrase in phrases], beam=1, raw=True)
+        found = Translator.load().translate([[phrase] for phrase in phrases], **_LANGUAGES)
         glosses = {phrase: document[0] for phrase, document in zip(phrases, found, strict=True)}
         if flags.glosses:
             flags.glosses.write_text(json.dumps(glosses))
@@ -144,7 +169,9 @@ def main() -> None:
         tagged = [row for row in part if _TAG.search(row["fr"])]
         for kind, own in (("the model's", glosses), ("none", {p: p for p in phrases})):
             table.append([name, kind, *measure(tagged, own)])
-    print(plain_table(table))
+    print(plain_table(table), flush=True)
+    if flags.own:
+        translate_whole(rows[_HELD_OUT : _HELD_OUT + flags.own])
 
 
 if __name__ == "__main__":

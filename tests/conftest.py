@@ -69,6 +69,26 @@ def backbones(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def chat(tmp_path_factory):
+    """A folder with an instruction-tuned backbone, the model, and its tokeniser."""
+    from tests.support.chat import save_chat_backbone
+
+    return save_chat_backbone(tmp_path_factory.mktemp("chat"))
+
+
+@pytest.fixture
+def tiny_default(chat, monkeypatch, tmp_path):
+    """Puts the default translator on that backbone, and runs the test in an empty folder."""
+    from dempt_jax.artifacts.default import _warn_of
+    from dempt_jax.config import default
+
+    _warn_of.cache_clear()
+    monkeypatch.setattr(default, "BACKBONE", str(chat[0]))
+    monkeypatch.setitem(default.SEARCH, "length_ratio", 0.1)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
 def llama(backbones):
     return backbones["llama"][0]
 

@@ -52,7 +52,7 @@ def kept(path: Path, translate: Callable[[], Output]) -> tuple[Output, float]:
 
 
 def score_rows(texts: Sequence[Passage], outputs: Mapping[str, Output]) -> list[list[str]]:
-    """Gives each system's chrF by direction, and its means. p is for mean chrF against the first."""
+    """Gives each system's chrF by direction, and its means. p tests chrF against the first."""
     directions = list(dict.fromkeys(text.languages for text in texts))
     owners = np.array([directions.index(text.languages) for text in texts for _ in text.sources])
     references = [[sentence for text in texts for sentence in text.references]]

@@ -20,8 +20,12 @@ _OPEN = regex.compile(r"[\w,，、]$")
 _TAG_NAME = regex.compile(r"^<(/?[\w:.-]+)")
 #: How many Latin letters one character of a denser script stands for.
 _DENSE = {r"\p{Han}": 3.4, r"\p{Hangul}": 2.2, r"[\p{Hiragana}\p{Katakana}]": 1.4}
-#: The length of a text over that of the same text in English, as measured on news.
-_WORDINESS, _USUAL_WORDINESS = {"en": 1.0, "de": 1.2, "fr": 1.2, "zh": 1.1}, 1.1
+#: The length of a text over that of the same text in English. `benchmarks.length_ratios` fits it.
+WORDINESS = {
+    "en": 1.0, "de": 1.19, "fr": 1.2, "es": 1.15, "it": 1.16, "pt": 1.11, "zh": 0.94, "ru": 1.08,
+    "ar": 0.82,
+}  # fmt: skip
+_USUAL_WORDINESS = 1.1
 #: Letters added to both lengths, as short sentences vary most.
 _SLACK = 12
 #: The bounds of a translation's length over its source's, and the least if it has no full stop.
@@ -59,7 +63,7 @@ class Checks:
             "address": count_items(wanted, "address") != count_items(found, "address"),
             "term": self.glossary and self.glossary.missing(source, translation),
             "loop": _loops(words[1]) and not _loops(words[0]),
-            "length": cut or self._misfits(before, after),
+            "length": cut or self.misfits(before, after),
             "untranslated": not same_language and _is_copy(before, *words),
         }
         return [flag for flag, fails in failed.items() if fails]
@@ -79,7 +83,7 @@ class Checks:
         )
         return wanted if wanted - found else collections.Counter()
 
-    def _misfits(self, source: str, translation: str) -> bool:
+    def misfits(self, source: str, translation: str) -> bool:
         """Whether a translation is far too long or too short, or is short and unfinished."""
         ratio = _length(translation, self.target_lang) / _length(source, self.source_lang)
         unfinished = _ENDED.search(source[-10:]) and _OPEN.search(translation.rstrip()[-1:])
@@ -97,11 +101,15 @@ def _loops(words: list[str]) -> bool:
     return False
 
 
+def latin_length(text: str) -> float:
+    """Counts a text's characters, and those of a denser script as several."""
+    extra = sum((weight - 1) * len(regex.findall(s, text)) for s, weight in _DENSE.items())
+    return len(text.strip()) + extra
+
+
 def _length(text: str, lang: str) -> float:
     """Estimates how many characters a text would have in English, and adds the slack."""
-    extra = sum((weight - 1) * len(regex.findall(s, text)) for s, weight in _DENSE.items())
-    wordiness = _WORDINESS.get(bare_language(lang), _USUAL_WORDINESS)
-    return (len(text.strip()) + extra) / wordiness + _SLACK
+    return latin_length(text) / WORDINESS.get(bare_language(lang), _USUAL_WORDINESS) + _SLACK
 
 
 def _is_copy(source: str, source_words: list[str], words: list[str]) -> bool:

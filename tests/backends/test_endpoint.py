@@ -86,7 +86,13 @@ def test_the_prompt_has_the_terms_the_memory_the_note_and_the_style(dempt, serve
     (chat,) = server.chats
     assert status == 0 and 'msgstr "Open the blue folder"' in output
     assert chat.history == ["Ouvrir le dossier vert", "Open the green folder"]
-    wanted = "French into English", '"Dossier" as "folder"', '"bouton"', " formally", "Be brief."
+    wanted = (
+        "French into English",
+        '"Dossier" as "folder"',
+        '"bouton"',
+        "formal English",
+        "Be brief.",
+    )
     assert all(words in chat.system for words in wanted)
 
 

@@ -32,6 +32,7 @@ def read(monkeypatch):
     [
         ("llama", {"prompt.lora_rank": 2}),
         ("mistral", {"system": "cmt_pt", "context.policy": "disjoint"}),
+        ("llama", {"context.merged": True}),
         slow("bloom", {"system": "mpt", "context.merged": True, "context.policy": "sliding"}),
     ],
     ids=str,
@@ -54,3 +55,11 @@ def test_a_context_is_read_once_unless_there_is_no_room_for_it(llama, monkeypatc
     read.clear()
     monkeypatch.setattr(prefix_cache, "_MOST_BYTES", 1)
     assert translator.translate(documents, **SEARCH) == roomy and read.count(0) > len(documents)
+
+
+def test_a_document_goes_on_before_another_starts(llama, monkeypatch, read):
+    """Else many documents would push each other's contexts out of the cache."""
+    translator = Translator(adapted(llama, KEYS | {"prompt.lora_rank": 2})[0])
+    monkeypatch.setattr(prefix_cache, "_MOST_BYTES", 1)
+    translator.translate([list(SOURCES[0][:3]), list(SOURCES[2][:3])], **SEARCH | {"batch_size": 1})
+    assert read.count(0) == 2

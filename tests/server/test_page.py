@@ -10,6 +10,7 @@ from dempt_jax.server.settings import Access, Limits
 from dempt_jax.server.store import Sentence
 from dempt_jax.server.uploads import Upload
 from dempt_jax.text.glossary import Glossary
+from tests.support.server import until
 
 UNCLE, HOUSE = "Mon oncle dort.", "Sa maison brille."
 expect.set_options(timeout=30_000)
@@ -145,6 +146,19 @@ def test_markup_in_a_text_or_a_name_stays_text(tab, server):
     assert tab.locator("img, u, main script").count() == 0
 
 
+def test_the_languages_are_chosen_or_detected(tab, start):
+    server = start(languages=[("fr", "en"), ("fr", "de"), ("de", "en")])
+    tab.goto(server.url)
+    expect(tab.locator("#target-lang option")).to_have_text(["English", "German"])
+    tab.select_option("#source-lang", "de")
+    expect(tab.locator("#target-lang option")).to_have_text(["English"])
+    tab.select_option("#source-lang", label="Detect the language")
+    tab.fill("#text", "Die Datei wurde leider nicht gefunden.")
+    tab.click("#submit")
+    (document,) = until(lambda: server.http.get("/api/documents").json())
+    assert (document["source_lang"], document["target_lang"]) == ("de", "en")
+
+
 def test_a_key_is_asked_for_and_bad_files_are_explained(tab, start):
     server = start(access=Access("secret"), limits=Limits(max_upload=1))
     tab.goto(server.url)
@@ -152,7 +166,7 @@ def test_a_key_is_asked_for_and_bad_files_are_explained(tab, start):
         expect(tab.locator("#login-problem")).to_have_text(problem)
         tab.fill("#key", key)
         tab.keyboard.press("Enter")
-    expect(tab.locator("#pair")).to_contain_text("French → English")
+    expect(tab.locator("#source-lang")).to_have_text("French")
     for name, content, words in (("a.pdf", "%PDF-", "is a PDF"), ("a.txt", "a" * 2000, "1 KiB")):
         script = """([name, content]) => {
             const data = new DataTransfer();

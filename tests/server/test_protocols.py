@@ -5,6 +5,7 @@ import io
 import json
 import time
 import urllib.error
+from unittest.mock import ANY
 from xml.etree import ElementTree
 
 import deepl
@@ -105,7 +106,7 @@ def test_xml_tags_end_sentences_as_they_are_told(client, server):
     [
         ({"formality": "more"}, "formality"),
         ({"glossary": "some-id", "source_lang": "FR"}, "glossary_id is not supported"),
-        ({"custom_instructions": ["Rhyme."]}, "custom_instructions is not supported"),
+        ({"custom_instructions": ["Rhyme."]}, "takes no instructions"),
         ({"model_type": "latency_optimized"}, "model_type"),
         ({"split_sentences": "0"}, "several sentences"),
         ({"ignore_tags": "a"}, "need tag_handling=xml"),
@@ -147,6 +148,18 @@ def test_a_deepl_document_needs_its_key_and_its_end(client, server):
         client.translate_document_upload(b"%PDF-1.4", filename="a.pdf", target_lang="EN-US")
 
 
+def test_a_text_in_another_language_is_not_taken_for_the_models(server):
+    def post(text):
+        return server.http.post("/v2/translate", json={"text": [text], "target_lang": "EN"})
+
+    refusal = post("Die Datei wurde leider nicht gefunden.")
+    assert refusal.status_code == 400 and "is in German" in refusal.json()["message"]
+    english = "The file could not be found on this computer."
+    assert post(english).json()["translations"] == [
+        {"detected_source_language": "EN", "text": english}
+    ]
+
+
 def test_several_pairs(start):
     server = start([("fr", "en"), ("de", "en"), ("fr", "pt-BR")])
     client = deepl.Translator("any", server_url=server.url)
@@ -155,9 +168,10 @@ def test_several_pairs(start):
     assert client.translate_text("un", target_lang="PT-BR").detected_source_lang == "FR"
     assert client.translate_text("ein", source_lang="DE", target_lang="EN-US").text == "EIN"
     assert server.engine.ended == []
-    for target, words in (("EN-US", "Name both"), ("PT-PT", "not supported")):
-        with pytest.raises(deepl.DeepLException, match=words):
-            client.translate_text("un", target_lang=target)
+    found = client.translate_text("Die Datei fehlt noch.", target_lang="EN-US")
+    assert found.detected_source_lang == "DE" and server.engine.ended == []
+    with pytest.raises(deepl.DeepLException, match="not supported"):
+        client.translate_text("un", target_lang="PT-PT")
     french, english, *_ = LibreTranslateAPI(server.url).languages()
     assert french == {"code": "fr", "name": "French", "targets": ["en", "pt-BR"]}
     assert english["targets"] == []
@@ -190,7 +204,7 @@ def test_libretranslates_lists_alternatives_and_auto(server):
     assert server.http.post("/translate", json=body | {"format": "html", "api_key": ""}).json() == {
         "translatedText": [HER, "<i>UN</i>"],
         "alternatives": [[f"Well, {HER}"], ["<i>Well, UN</i>"]],
-        "detectedLanguage": [{"confidence": 0, "language": "fr"}] * 2,
+        "detectedLanguage": [{"confidence": ANY, "language": "fr"}] * 2,
     }
 
 

@@ -5,7 +5,7 @@ from tests.support.tiny import adapted
 
 _LLMS = {
     **{name: {"system": name} for name in ("dempt", "mpt", "cmt_pt", "mt_pt", "mt_lora", "msp")},
-    "merged": {"system": "mpt", "context.merged": True},
+    "merged": {"context.merged": True},
     "lora": {"prompt.lora_rank": 2},
     "target context": {"context.target": True},
     "many-to-many": {"system": "cmt_pt", "context.many_to_many": True, "context.shift": 3},

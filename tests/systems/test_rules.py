@@ -23,7 +23,7 @@ MANY = {"system": "cmt_pt", "context.many_to_many": True}
         {"system": "mt_lora", "context.origin": "random"},
         {"system": "msp", "context.origin": "random"},
         {"system": "dempt", "context.many_to_many": True},
-        {"system": "dempt", "context.merged": True},
+        {"system": "cmt_pt", "context.merged": True},
         {"system": "mpt", "heads.lambda_source": 0.5},
         {"system": "cmt_pt", "prompt.transfer": False},
         {"context.target": True, "context.origin": "random"},

@@ -62,3 +62,12 @@ def test_a_mark_is_part_of_its_word():
     glossary = Glossary.of({"कर": "tax", "job": "नौकरी", "tax": "कर"})
     assert glossary.required("नौकरी") == {} and glossary.required("यह कर है") == {"tax": 1}
     assert [glossary.missing(term, "नौकरी") for term in ("job", "tax")] == [0, 1]
+
+
+def test_an_inflected_term_is_not_missing():
+    french = Glossary.of({"hard disks": "disque dur", "horses": "cheval"}, "fr")
+    assert not french.missing("Two hard disks and horses.", "Deux disques durs et des chevaux.")
+    assert french.missing("Two hard disks.", "Deux disquettes dures.") == 1
+    german = Glossary.of({"houses": "Haus"}, "de-CH")
+    assert not german.missing("The houses.", "Die Häuser.")
+    assert german.missing("The houses.", "Die Haushalte.") == 1
