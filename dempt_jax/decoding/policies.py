@@ -248,12 +248,9 @@ def _widest_shape(model: Model) -> Shape:
 
 def _most_steps(model: Model, config: DecodeConfig, shape: Shape) -> int:
     """Returns the steps that any search of a source of this shape may take, without terms."""
-    whole = Example(0, 0, source=(0,) * shape.source)
-    translated = (
-        shape.source - WISH_TOKENS * model.follows_instructions
-        if shape == _widest_shape(model)
-        else shape.source
-    )
-    if (own := model.stepper.sentence_limits(whole)) is None:
-        return round_up(sizes.length_limit(config, translated), 64)
+    text, length = model.settings.text, shape.source
+    if model.follows_instructions:  # Wishes widen S, but are not translated.
+        length = min(length, text.max_tokens + len(text.framing.source(())))
+    if (own := model.stepper.sentence_limits(Example(0, 0, source=(0,) * length))) is None:
+        return round_up(sizes.length_limit(config, length), 64)
     return round_up(2 * own[0], 64)  # Each further sentence in it adds a margin.

@@ -217,7 +217,7 @@ def _bytes_to_download(name: str, revision: str | None, patterns: list[str]) -> 
         files = huggingface_hub.snapshot_download(
             name, revision=revision, allow_patterns=patterns, tqdm_class=_NoBar, dry_run=True
         )
-    return sum(file.file_size for file in files if file.will_download)
+    return sum(file.file_size or 0 for file in files if file.will_download)
 
 
 @contextlib.contextmanager

@@ -101,10 +101,8 @@ class TokenBatch:
             pairs = zip(sources, map(self._target_tokens, earlier_parts), strict=True)
             history = GrowingDocument(builder, [*history.pairs, *pairs])
         example = history.next_example(document.parts[part])
-        is_whole = example.context_length == sum(
-            len(builder.framing.pair(*p)) for p in history.pairs
-        )
-        seen = len(history.pairs) - len(earlier_parts) if is_whole else 0
+        length = sum(len(builder.framing.pair(*pair)) for pair in history.pairs)
+        seen = len(history.pairs) - len(earlier_parts) if length == example.context_length else 0
         return replace(example, document=number, sentence=part), sentence - seen
 
     def _target_tokens(self, translation: str) -> Tokens:
