@@ -203,10 +203,10 @@ def test_the_server_offers_every_pair_and_takes_deepls_style(monkeypatch, asked)
         assert (
             client.translate_text(FRENCH, target_lang="PT-BR", **style).detected_source_lang == "FR"
         )
-        assert asked[-1].pair == ("fr", "pt-BR") and "informal" in asked[-1].source
+        assert asked[-1].pair == ("fr", "pt-BR") and 'Use "você"' in asked[-1].source
         assert "Be brief. Rhyme." in asked[-1].source
         client.translate_text(GERMAN, target_lang="NL")
-        assert asked[-1].pair == ("de", "nl") and "Write" not in asked[-1].source
+        assert asked[-1].pair == ("de", "nl") and "Use" not in asked[-1].source
         assert client.translate_text(GERMAN, target_lang="DE").text == GERMAN
         assert http.post(
             "/translate", json={"q": "a", "source": "en", "target": "xx"}

@@ -82,7 +82,8 @@ def main(parser: Parser, arguments: list[str]) -> None:
         listener = Listener(directions, store, access, limits)
         host, port = listening.getsockname()[:2]
         host = f"[{host}]" if ":" in host else host
-        log.info(f"Listening at http://{host}:{port}/, with reviews in {path}. Warming up ...")
+        log.info(f"Listening at http://{host}:{port}/, with reviews in {path}.")
+        log.info("Warming up, which takes a large model a few minutes ...")
         listener.serve_on(listening)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dempt_jax.artifacts.model import Model
 from dempt_jax.config.schema import DecodeConfig
 from dempt_jax.data.examples import Example
-from dempt_jax.decoding.intake import Search
+from dempt_jax.decoding.intake import EmptyBatches, Search
 from dempt_jax.decoding.policies import Policy, growing_tables
 from dempt_jax.decoding.prefix_cache import PrefixCache
 from dempt_jax.decoding.scheduler import Finished, Scheduler
@@ -105,8 +105,9 @@ class Engine:
         input large enough to repay a row shape of its own then still compile when they come. The
         programs also serve later engines of the same model and config.
         """
+        made: EmptyBatches = {}
         for scheduler in (*self.first, *(self.second if self.config.retries else ())):
-            scheduler.warm_up(sentences, tokens)
+            scheduler.warm_up(sentences, tokens, made)
 
     def _place(self, search: Search, schedulers: Sequence[Scheduler]) -> None:
         """Gives the search to the narrowest of the schedulers that it fits, or to the widest."""

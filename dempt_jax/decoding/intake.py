@@ -16,6 +16,9 @@ from dempt_jax.decoding.prefix_cache import PrefixCache
 from dempt_jax.decoding.terms import TokenTerm
 from dempt_jax.models.source import Tree
 
+#: The results of encoding empty input, by the shapes or the cache that gave them.
+EmptyBatches = dict[tuple[Shape, ...] | PrefixCache | None, list[Tree]]
+
 
 @dataclass(frozen=True, eq=False)
 class Search:
@@ -104,12 +107,17 @@ class Intake:
         context, source = slice(example.context_length), slice(len(example.source))
         return Encoded(search, batch, 0, self._slots(shape, context, source))
 
-    def empty_batches(self) -> Iterator[Tree]:
-        """Compiles each usual way of encoding, and yields its result for empty input."""
+    def empty_batches(self, made: EmptyBatches) -> list[Tree]:
+        """Compiles each usual way of encoding, and returns its result for empty input.
+
+        That costs a large model seconds, so it takes what has been `made` for other tables.
+        """
         model, stepper = self._model, self._model.stepper
-        shapes = self._shapes or usual_shapes(model)
-        yield from run_empty_batches(model, type(stepper).encode, stepper, shapes)
-        yield from self._prefixes.empty_batches() if self._prefixes else ()
+        if (shapes := tuple(self._shapes or usual_shapes(model))) not in made:
+            made[shapes] = [*run_empty_batches(model, type(stepper).encode, stepper, shapes)]
+        if self._prefixes not in made:
+            made[self._prefixes] = [*self._prefixes.empty_batches()] if self._prefixes else []
+        return made[shapes] + made[self._prefixes]
 
     def _encode_up_to(self, count: int) -> None:
         for item in itertools.islice(self._encoding, max(count - len(self._encoded), 0)):

@@ -11,7 +11,7 @@ import numpy as np
 from dempt_jax.artifacts.model import Model
 from dempt_jax.decoding import sizes
 from dempt_jax.decoding.beam import STRIDE, Guide, Hypothesis, TokenRules
-from dempt_jax.decoding.intake import Encoded, Intake, Search
+from dempt_jax.decoding.intake import EmptyBatches, Encoded, Intake, Search
 from dempt_jax.decoding.policies import TERM_LENGTH_STEP, TERMS_STEP, TablePolicy
 from dempt_jax.decoding.prefix_cache import PrefixCache
 from dempt_jax.decoding.sampling import SamplingGuide
@@ -88,10 +88,10 @@ class Scheduler:
         rows = np.flatnonzero(self._slots_needed > self.policy.most_slots).tolist()
         return [search for row in rows if (search := self._rows[row])]
 
-    def warm_up(self, sentences: int, tokens: int) -> None:
+    def warm_up(self, sentences: int, tokens: int, made: EmptyBatches) -> None:
         """Runs every program of each size that the policy expects, on empty input."""
         wanted = self.policy.expected_sizes(sentences, tokens)
-        batches = list(self.intake.empty_batches())
+        batches = self.intake.empty_batches(made)
         self._like = _one_slot(batches[0])
         tables = [replace(self._needed, rows=rows, slots=slots) for rows, slots in wanted]
         for table in tables:

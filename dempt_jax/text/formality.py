@@ -25,9 +25,10 @@ def has_formality(target_lang: str) -> bool:
 
 
 def formality_wish(formality: Formality, target_lang: str) -> str:
-    wish = f"Write {formality} {language_name(target_lang)}."
+    """Names only the pronouns where it can, as "informal French" makes a model write slang."""
     if not has_formality(target_lang):
-        return wish
+        return f"Write {formality} {language_name(target_lang)}."
     words = [", ".join(f'"{word}"' for word in own) for own in _ADDRESS[bare_language(target_lang)]]
     wanted, other = words if formality == "formal" else reversed(words)
-    return f'{wish} Use {wanted} for "you" and "your", never {other}.'
+    opening = f"Write formal {language_name(target_lang)}. " * (formality == "formal")
+    return f'{opening}Use {wanted} for "you" and "your", never {other}.'
