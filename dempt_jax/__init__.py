@@ -14,20 +14,28 @@ if TYPE_CHECKING:
     from dempt_jax.config.presets import preset
     from dempt_jax.decoding.scoring import SentenceScore
     from dempt_jax.formats.corpus import read_documents
+    from dempt_jax.research import evaluate, train
+    from dempt_jax.systems.custom import CustomSystem
     from dempt_jax.translator import Translator
 
 __all__ = [
+    "CustomSystem",
     "DemptError",
     "Document",
     "Record",
     "SentenceScore",
     "Translator",
+    "evaluate",
     "preset",
     "read_documents",
+    "train",
 ]
 
 # Imported on first use, so that `--help` and `evaluate` do not wait for JAX.
 _LAZY = {
+    "CustomSystem": "systems.custom",
+    "evaluate": "research",
+    "train": "research",
     "preset": "config.presets",
     "read_documents": "formats.corpus",
     "SentenceScore": "decoding.scoring",

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import Any
 
-from dempt_jax.config.schema import SystemName
+from dempt_jax.config.system_names import BUILT_IN
 
 #: The seconds for all parts together. With start and cleanup, the command stays under 9 minutes.
 TOTAL_SECONDS = 525
@@ -39,7 +39,7 @@ PARTS = (
     Part("workload", _entry("speed:prepare"), 120),
     Part("reference", _entry("precision:reference"), 60, environment={"JAX_PLATFORMS": "cpu"}),
     Part("attention", _entry("attention:check"), 60),
-    *(Part(name, _entry("systems:check"), 120, {"system": name}) for name in get_args(SystemName)),
+    *(Part(name, _entry("systems:check"), 120, {"system": name}) for name in BUILT_IN),
     *(
         Part(dtype, _entry("precision:check"), 90, {"dtype": dtype}, needs="reference")
         for dtype in ("float32", "bfloat16", "int8")

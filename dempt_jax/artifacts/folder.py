@@ -34,7 +34,8 @@ def save_model(model: Model, folder: Path, training: Mapping[str, object]) -> No
         return
     settings = dataclasses.asdict(model.settings)
     del settings["heads"]["bias"], settings["heads"]["width"]  # The tensors' shapes give both.
-    for section in {"heads", "lora", "transformer"} - {*SYSTEMS[model.settings.system].sections}:
+    own_sections = SYSTEMS[model.settings.system].sections
+    for section in {"heads", "lora", "transformer", "custom"} - {*own_sections}:
         del settings[section]
     description = {"format_version": FORMAT_VERSION, **settings, "training": dict(training)}
     folder.mkdir(parents=True, exist_ok=True)

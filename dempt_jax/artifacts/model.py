@@ -97,7 +97,10 @@ class Model:
         is_other = [*map(bare_language, wanted)] != [*map(bare_language, own)]
         if self.redirect and (is_other or self.known_languages):
             model = self.redirect(self, wanted)
-        return replace(model, settings=apply_options(model.settings, options), default_context=None)
+        settings = model.settings
+        if self.prompted and options.context == "source":  # It was not trained on either kind.
+            settings = replace(settings, context=replace(settings.context, target=False))
+        return replace(model, settings=apply_options(settings, options), default_context=None)
 
     def digest(self) -> str:
         """Hashes the trained weights. Every host must call it."""

@@ -79,7 +79,8 @@ class Request:
     batch: SourceBatch
     place: Place
     languages: Languages
-    #: If the back end reads target context: the translation of at least each earlier sentence.
+    #: If the back end reads target context: the translation of at least each earlier sentence,
+    #: which is empty if it has none.
     translations: Sequence[str] = ()
     #: Translated sentences that are like this one.
     examples: Sequence[TextPair] = ()

@@ -42,7 +42,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
     add_field_flags(parser, Comet, _COMET, "comet_")
     flags = parser.parse_args(arguments)
     references = flags.reference or []
-    if not references and (flags.report or not flags.source):
+    if not references and (flags.report or not (flags.source or flags.metrics)):
         raise DemptError("Give --reference. Or, for COMET alone and no --report, give --source.")
     names, side = system_names(flags), file_side(flags, flags.source_lang, flags.target_lang)
     comparison = Comparison(

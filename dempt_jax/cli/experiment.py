@@ -53,7 +53,7 @@ def main(parser: Parser, arguments: list[str]) -> None:
         write_output("".join(f"{cell.pair.name}  {cell.name}\n" for cell in cells))
         return
     with filelock.FileLock(lock := workdir / ".results"):  # Other processes may be finishing.
-        outputs = results.plan_outputs(workdir, cells, flags.overwrite)
+        outputs = results.plan_outputs(experiment, cells, flags.overwrite)
     outcomes = experiment.run(cells)
     scores = results.gather(experiment, outcomes, sets)
     plots, documents = figures.plots(grid, outcomes, scores["systems"]), figures.documents(outcomes)

@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+#: The type of a section whose keys are checked later.
+_UNCHECKED = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,17 +37,20 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def build(cls: type[T], values: Mapping[str, Any]) -> T:
-    """Builds a dataclass from nested or dotted keys. Values may be strings, as flags are."""
-    flat = flatten(values)
-    known = _keys(cls, flat)
+def build(cls: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
+    """Builds a dataclass from nested or dotted keys. Values may be strings, as flags are.
+
+    In errors, the `prefix` comes before each key.
+    """
+    flat = flatten(values, prefix)
+    known = _keys(cls, flat, prefix)
     for key in flat:
         if key not in known:
             near = [k for k in known if k.startswith(f"{key}.")]
             near = near or difflib.get_close_matches(key, known, n=1)
             hint = f"Did you mean {' or '.join(near)}?" if near else f"Keys: {', '.join(known)}."
             raise DemptError(f"Unknown config key {key}. {hint}")
-    return _build(cls, flat, "")
+    return _build(cls, flat, prefix)
 
 
 def _keys(cls: Any, flat: Mapping[str, Any], prefix: str = "") -> list[str]:
@@ -53,7 +58,9 @@ def _keys(cls: Any, flat: Mapping[str, Any], prefix: str = "") -> list[str]:
     keys = []
     for name, hint in get_type_hints(cls).items():
         key = prefix + name
-        if get_origin(hint) is dict:
+        if hint == _UNCHECKED:
+            keys += [f"{key}.{inner}" for inner in _below(flat, key)]
+        elif get_origin(hint) is dict:
             for member in _members(flat, key) or ["NAME"]:
                 keys += _keys(get_args(hint)[1], flat, f"{key}.{member}.")
         else:
@@ -63,8 +70,11 @@ def _keys(cls: Any, flat: Mapping[str, Any], prefix: str = "") -> list[str]:
 
 def _members(flat: Mapping[str, Any], key: str) -> list[str]:
     """Returns the user's names in a section such as `data.corpora`, whose keys are not fixed."""
-    below = (k.removeprefix(f"{key}.") for k in flat if k.startswith(f"{key}."))
-    return sorted({k.partition(".")[0] for k in below})
+    return sorted({k.partition(".")[0] for k in _below(flat, key)})
+
+
+def _below(flat: Mapping[str, Any], key: str) -> dict[str, Any]:
+    return {k.removeprefix(f"{key}."): v for k, v in flat.items() if k.startswith(f"{key}.")}
 
 
 def _build(cls: Any, flat: Mapping[str, Any], prefix: str) -> Any:
@@ -73,6 +83,8 @@ def _build(cls: Any, flat: Mapping[str, Any], prefix: str) -> Any:
         name, key, hint = field.name, prefix + field.name, hints[field.name]
         if dataclasses.is_dataclass(hint):
             values[name] = _build(hint, flat, f"{key}.")
+        elif hint == _UNCHECKED:
+            values[name] = _below(flat, key)
         elif get_origin(hint) is dict:
             member = get_args(hint)[1]
             values[name] = {n: _build(member, flat, f"{key}.{n}.") for n in _members(flat, key)}

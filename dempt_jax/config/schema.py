@@ -2,28 +2,16 @@
 
 import codecs
 from dataclasses import dataclass, field, fields, replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from dempt_jax.config.parsing import Bounds
+from dempt_jax.config.system_names import BUILT_IN, find_registered
 from dempt_jax.errors import DemptError
 
 Count = Annotated[int, Bounds(0)]
 Positive = Annotated[int, Bounds(1)]
 Amount = Annotated[float, Bounds(0)]
 Share = Annotated[float, Bounds(0, 1)]
-#: Each is a module of `systems/`.
-SystemName = Literal[
-    "dempt",
-    "mpt",
-    "mt_pt",
-    "cmt_pt",
-    "mt_lora",
-    "msp",
-    "transformer",
-    "concat",
-    "mr_transformer",
-    "g_transformer",
-]
 Policy = Literal["sliding", "shared", "disjoint"]
 Seed = Annotated[int, Bounds(0, 2**32 - 1)]
 Candidates = Annotated[int, Bounds(1, 128)]
@@ -158,7 +146,7 @@ class PromptConfig:
 
 @dataclass(frozen=True)
 class LoraConfig:
-    """The low-rank adapters of `mt_lora`."""
+    """The low-rank adapters of `mt_lora` and `cmt_lora`."""
 
     rank: Positive = 16
     scale: Annotated[float, Bounds(1e-3)] = 1.0
@@ -325,13 +313,19 @@ class Options:
 class SystemConfig:
     """The keys that define a system, which a config and a model folder both have."""
 
-    system: SystemName = "dempt"
+    system: str = "dempt"
     seed: Seed = 0
     context: ContextConfig = ContextConfig()
     prompt: PromptConfig = PromptConfig()
     heads: HeadsConfig = HeadsConfig()
     lora: LoraConfig = LoraConfig()
     transformer: TransformerConfig = TransformerConfig()
+    #: The keys of another package's system, which checks them.
+    custom: dict[str, Any] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        if self.system not in BUILT_IN:
+            find_registered(self.system)
 
 
 @dataclass(frozen=True)

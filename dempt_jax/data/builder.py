@@ -1,6 +1,7 @@
 """Turns tokenised documents into the examples of a system."""
 
-from collections.abc import Collection
+import itertools
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -44,11 +45,22 @@ class ExampleBuilder(ExampleSettings):
         sources: TokenDocuments,
         targets: TokenDocuments | None = None,
         only: Collection[int] | None = None,
+        context_sizes: Sequence[int] = (),
     ) -> list[Example]:
-        """Returns the examples of all sentences in order, in all documents or `only` in some."""
+        """Returns the examples of all sentences in order, in all documents or `only` in some.
+
+        `context_sizes` says how many of each document's first sentences are only context.
+        """
         text = TokenText.of(sources)
-        wanted = [only is None or d in only for d in range(len(sources))]
-        numbers = np.flatnonzero(np.repeat(wanted, np.diff(text.documents)))
+        numbers = np.array(
+            [
+                number
+                for d, (first, end) in enumerate(itertools.pairwise(text.documents.tolist()))
+                if only is None or d in only
+                for number in range(first + (context_sizes[d] if context_sizes else 0), end)
+            ],
+            np.int64,
+        )
         return list(self.examples(text, TokenText.of(targets) if targets else None, numbers))
 
 

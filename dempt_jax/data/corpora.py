@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from jaxtyping import Bool
 
 from dempt_jax.config.schema import CorpusConfig, DataConfig, ParallelFiles
 from dempt_jax.data.builder import ExampleBuilder
@@ -14,6 +15,8 @@ from dempt_jax.formats.corpus import open_pair
 from dempt_jax.formats.outlines import align_outlines
 from dempt_jax.reporting import log
 from dempt_jax.text.tokenizer import Tokenizer
+
+PerPair = Bool[np.ndarray, " pairs"]
 
 
 @dataclass(frozen=True)
@@ -56,21 +59,40 @@ class StoredPair:
     ) -> Examples:
         """Returns the examples of all pairs, or of the `first` so many.
 
-        Pairs with a side that is empty or longer than `max_tokens` are left out, with a warning.
+        A sentence with no translation is only context. Pairs with an empty source, or a side that
+        is longer than `max_tokens`, are left out with a warning.
         """
         for_source, for_target = builder.framing.tokenizers(tokenizer)
         source, target = self.source.tokenised(for_source), self.target.tokenised(for_target)
         lengths = np.diff([source.offsets, target.offsets])
-        unusable = ((lengths == 0) | (lengths > max_tokens)).any(0)
-        numbers, count = np.flatnonzero(~unusable[:first]), len(unusable[:first])
-        reason = f"a side that is empty or longer than data.max_tokens ({max_tokens})"
-        if not len(numbers):
-            raise DemptError(f"Every pair of {self.name} has {reason}.")
-        if len(numbers) < count:
-            log.warning(
-                f"Left out {count - len(numbers)} of {count} pairs of {self.name}: {reason}."
-            )
+        unusable = (lengths[0] == 0) | (lengths > max_tokens).any(0)
+        untranslated = ~unusable & (lengths[1] == 0)
+        numbers = np.flatnonzero(~(unusable | untranslated)[:first])
+        self._report(unusable[:first], untranslated[:first], max_tokens)
+        if self.source.text.has_examples:
+            earlier = self.source.tokenised_contexts("sources", for_source)
+            translations = self.source.tokenised_contexts("translations", for_target)
+            places = earlier.places_in(source)
+            numbers += np.searchsorted(places, numbers, "right")
+            overlong = (np.diff([earlier.offsets, translations.offsets]) > max_tokens).any(0)
+            unusable = np.insert(unusable, places, overlong)
+            source, target = source.after(earlier), target.after(translations)
         return builder.examples(source, target, numbers, unusable)
+
+    def _report(self, unusable: PerPair, untranslated: PerPair, max_tokens: int) -> None:
+        """Says how many pairs give no example, and raises if none gives one."""
+        too_long = f"longer than data.max_tokens ({max_tokens})"
+        if (unusable | untranslated).all():
+            raise DemptError(f"Every pair of {self.name} has a side that is empty or {too_long}.")
+        if count := np.count_nonzero(unusable):
+            log.warning(
+                f"Left out {count} of {len(unusable)} pairs of {self.name}: an empty source, or a "
+                f"side that is {too_long}."
+            )
+        if count := np.count_nonzero(untranslated):
+            log.info(
+                f"{count} sentence(s) of {self.name} have no translation, and are only context."
+            )
 
 
 @dataclass(frozen=True)

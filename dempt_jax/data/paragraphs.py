@@ -18,7 +18,8 @@ class Paragraphs(Examples):
         assert self.translations
         framing, (sentence, target), offsets = self.framing, self.pair(index), self._past.offsets
         first, last = np.searchsorted(offsets, (self._starts[index], self._ends[index]))
-        earlier = [n for n in range(first, last) if offsets[n] < offsets[n + 1]]
+        translated = (n for n in range(first, last) if self.translations.sentence(n))
+        earlier = [n for n in translated if offsets[n] < offsets[n + 1]]
         sources = tuple(itertools.chain(*map(self.sources.sentence, earlier)))
         written = framing.target_start, *itertools.chain(*map(self.translations.sentence, earlier))
         inputs, labels = self._target(target)

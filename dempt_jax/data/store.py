@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
@@ -50,11 +51,25 @@ class StoredText:
 
     def tokenised(self, tokenizer: Tokenizer) -> TokenText:
         """Returns the tokens of the selected sentences, from the cache if possible."""
-        key = self.digest, len(self.outline.blank), tokenizer.digest
-        arrays = cached("tokens", key, lambda: self._encode(tokenizer))
+        count = len(self.outline.blank)
+        key = self.digest, count, tokenizer.digest
+        arrays = cached("tokens", key, lambda: _encode(tokenizer, self.text.sentences(), count))
         # Only empty sentences are ever left out, and they have no tokens.
         offsets = np.r_[0, arrays["offsets"][self.selection.kept + 1]]
         return TokenText(arrays["tokens"], offsets, np.r_[0, self.selection.ends])
+
+    def tokenised_contexts(
+        self, side: Literal["sources", "translations"], tokenizer: Tokenizer
+    ) -> TokenText:
+        """Returns one side of each document's own context, from the cache if possible."""
+
+        def make() -> Iterator[Arrays]:
+            sizes = np.fromiter((len(own.sources) for own in self.text.contexts()), np.int64)
+            yield {"documents": np.r_[0, sizes.cumsum()]}
+            sentences = (text for own in self.text.contexts() for text in getattr(own, side))
+            yield from _encode(tokenizer, sentences, int(sizes.sum()))
+
+        return TokenText(**cached("contexts", (self.digest, side, tokenizer.digest), make))
 
     def _scan(self) -> Iterator[Arrays]:
         digest = hashlib.sha256()
@@ -62,18 +77,21 @@ class StoredText:
         def pieces() -> Iterator[Piece]:
             for piece in self.text.pieces(limited=False):
                 digest.update(piece.as_lines(piece.sentences).encode())
+                if piece.context.sources:
+                    digest.update(repr(tuple(piece.context)).encode())
                 yield piece
 
         outline = Outline.of(pieces())
         yield {**outline._asdict(), "digest": np.frombuffer(digest.digest(), np.uint8)}
 
-    def _encode(self, tokenizer: Tokenizer) -> Iterator[Arrays]:
-        dtype, total, sentences = np.min_scalar_type(tokenizer.size), 0, self.text.sentences()
-        yield {"tokens": np.zeros(0, dtype), "offsets": np.zeros(1, np.int64)}
-        with progress_bar("Tokenising", len(self.outline.blank), transient=True) as bar:
-            while batch := list(itertools.islice(sentences, _BATCH)):
-                encoded = tokenizer.encode_sentences(batch)
-                offsets = total + np.cumsum([*map(len, encoded)])
-                yield {"tokens": np.fromiter(itertools.chain(*encoded), dtype), "offsets": offsets}
-                total = offsets[-1]
-                bar(len(batch))
+
+def _encode(tokenizer: Tokenizer, sentences: Iterator[str], count: int) -> Iterator[Arrays]:
+    dtype, total = np.min_scalar_type(tokenizer.size), 0
+    yield {"tokens": np.zeros(0, dtype), "offsets": np.zeros(1, np.int64)}
+    with progress_bar("Tokenising", count, transient=True) as bar:
+        while batch := list(itertools.islice(sentences, _BATCH)):
+            encoded = tokenizer.encode_sentences(batch)
+            offsets = total + np.cumsum([*map(len, encoded)])
+            yield {"tokens": np.fromiter(itertools.chain(*encoded), dtype), "offsets": offsets}
+            total = offsets[-1]
+            bar(len(batch))

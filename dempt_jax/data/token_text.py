@@ -34,6 +34,19 @@ class TokenText(NamedTuple):
     def span(self, start: int, end: int) -> list[int]:
         return self.tokens[start:end].tolist()
 
+    def after(self, earlier: "TokenText") -> "TokenText":
+        """Returns the text with each document of `earlier` at the start of its own counterpart."""
+        places, lengths = earlier.places_in(self), np.diff(earlier.offsets)
+        return TokenText(
+            np.insert(self.tokens, np.repeat(self.offsets[places], lengths), earlier.tokens),
+            np.r_[0, np.insert(np.diff(self.offsets), places, lengths).cumsum()],
+            self.documents + earlier.documents,
+        )
+
+    def places_in(self, other: "TokenText") -> Int[np.ndarray, " sentences"]:
+        """Returns, for each sentence, the first sentence of the `other` text's same document."""
+        return np.repeat(other.documents[:-1], np.diff(self.documents))
+
     def each_after(self, cue: Tokens) -> "TokenText":
         """Returns the text with the `cue` before every sentence that is not empty."""
         filled = np.diff(self.offsets) > 0
@@ -47,13 +60,14 @@ class TokenText(NamedTuple):
 class PairText:
     """A view of each sentence followed by its translation, with their cues, as one text.
 
-    A pair with an empty side has no tokens.
+    An empty sentence has no tokens.
     """
 
     def __init__(self, sources: TokenText, targets: TokenText, framing: Framing) -> None:
         self._sources, self._targets, self._framing = sources, targets, framing
         source, target = np.diff(sources.offsets), np.diff(targets.offsets)
-        lengths = np.where(source * target, source + target + len(framing.pair((), ())), 0)
+        cues = np.where(target, len(framing.pair((), ())), len(framing.as_context((), ())))
+        lengths = np.where(source, source + target + cues, 0)
         self.offsets = np.concatenate([[0], np.cumsum(lengths)])
 
     def span(self, start: int, end: int) -> list[int]:
@@ -61,5 +75,6 @@ class PairText:
         tokens: list[int] = []
         for n in range(first, int(np.searchsorted(self.offsets, end))):
             if self.offsets[n] < self.offsets[n + 1]:
-                tokens += self._framing.pair(self._sources.sentence(n), self._targets.sentence(n))
+                pair = self._sources.sentence(n), self._targets.sentence(n)
+                tokens += self._framing.as_context(*pair)
         return tokens[start - self.offsets[first] : end - self.offsets[first]]

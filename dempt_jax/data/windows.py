@@ -58,6 +58,12 @@ class _Joined(Examples):
         source, target = self._framed(earlier + self.lengths())
         return ExampleSizes(np.stack([0 * source, source, target]), np.arange(len(self)))
 
+    def _joinable(self) -> Numbers:
+        """Returns the sentences that may be joined to another, whether they are examples or not."""
+        source, target = self._lengths() > 0
+        joins = source & target if self._many and self.targets else source
+        return np.flatnonzero(joins if self.unusable is None else joins & ~self.unusable)
+
     def _join(self, sentences: Sequence[Tokens], before: int) -> tuple[Tokens, tuple[int, ...]]:
         """Returns the joined tokens, and the separators' indices plus the offset `before`."""
         assert self.framing.separator is not None
@@ -73,8 +79,7 @@ class Windows(_Joined):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        joins = np.diff(self.sources.offsets) > 0
-        self._members = np.flatnonzero(joins if self.unusable is None else joins & ~self.unusable)
+        self._members = self._joinable()
         places = self.sources.offsets[self._members]
         self._first, self._last = np.searchsorted(places, [self._starts, self._ends])
         if self.settings.positions:
@@ -103,14 +108,20 @@ class Chunks(_Joined):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._members = self.numbers
+        joinable = self._joinable()
+        self._members = np.union1d(self.numbers, joinable[joinable < self.numbers.max(initial=0)])
+        self._documents = np.searchsorted(self.sources.documents, self._members, "right") - 1
         # Target lengths count only in training, so that `score` cuts as `decode` does.
-        lengths = self.lengths()[0] if self.unusable is None else self.lengths().max(0)
+        sides = self._lengths()[:, self._members]
+        lengths = sides[0] if self.unusable is None else sides.max(0)
         spans = self._cut(lengths + 1 + len(self.framing.reopen))
         if self.settings.grouping == "resolutions":
             spans = (part for span in spans for part in resolutions(*span, whole=self._many))
-        self._first, ends = np.fromiter(spans, np.dtype((np.int64, 2))).T
-        self._last = ends - 1
+        firsts, ends = np.fromiter(spans, np.dtype((np.int64, 2))).T
+        # A chunk that would translate only context is left out.
+        wanted_before = np.r_[0, np.isin(self._members, self.numbers).cumsum()]
+        kept = wanted_before[ends] > wanted_before[firsts if self._many else ends - 1]
+        self._first, self._last = firsts[kept], ends[kept] - 1
         self.numbers, self._documents = self._members[self._last], self._documents[self._last]
 
     def _cut(self, lengths: Numbers) -> Iterator[tuple[int, int]]:

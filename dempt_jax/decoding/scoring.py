@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 from dempt_jax.artifacts.model import Model
@@ -12,7 +12,7 @@ from dempt_jax.decoding.multihost import JaxHosts
 from dempt_jax.errors import DemptError
 from dempt_jax.parallel.transfer import fetch
 from dempt_jax.reporting import Advance, ignore, scaled
-from dempt_jax.text.documents import Document, clean, locate
+from dempt_jax.text.documents import Document, after_context, clean, locate
 
 #: Tokens in the longest sentence that can be scored. Attention's memory grows with its square.
 LONGEST_SCORED = 4096
@@ -50,7 +50,9 @@ def score_documents(
 
     def own() -> Iterator[tuple[Any, ...]]:
         examples = checked_examples(model, sources, targets, share)
-        yield from map(astuple, score_examples(model, examples, progress))
+        for score in score_examples(model, examples, progress):
+            if (sentence := score.sentence - len(sources[score.document].context.sources)) >= 0:
+                yield astuple(replace(score, sentence=sentence))
 
     # JSON turns tuples into lists.
     records = ([tuple(x) if isinstance(x, list) else x for x in r] for r in hosts.gather(own()))
@@ -63,18 +65,25 @@ def checked_examples(
     targets: Sequence[Document],
     only: Collection[int] | None = None,
 ) -> list[Example]:
-    """Builds the examples of all documents or `only` some. It refuses a pair that is too long."""
+    """Builds the examples of all documents or `only` some. It refuses a pair that is too long.
+
+    Their sentences are numbered from the first of the document's own context.
+    """
+    translations = [[*s.context.translations, *t] for s, t in zip(sources, targets, strict=True)]
+    sides = [*map(after_context, sources)], translations
     source_tokens, target_tokens = (
         [tokenizer.encode_sentences([clean(s) for s in document]) for document in side]
-        for tokenizer, side in zip(model.tokenizers, (sources, targets), strict=True)
+        for tokenizer, side in zip(model.tokenizers, sides, strict=True)
     )
-    examples = model.example_builder.from_documents(source_tokens, target_tokens, only)
+    sizes = [len(document.context.sources) for document in sources]
+    examples = model.example_builder.from_documents(source_tokens, target_tokens, only, sizes)
     longest = min(LONGEST_SCORED, model.example_builder.positions or LONGEST_SCORED)
     for e in examples:
         if _length(e) > longest:
+            place = locate(sources, e.document, e.sentence - sizes[e.document])
             raise DemptError(
-                f"The pair at {locate(sources, e.document, e.sentence)} has {_length(e)} tokens "
-                f"on one side, and at most {longest} can be scored. Split it into sentences."
+                f"The pair at {place} has {_length(e)} tokens on one side, and at most {longest} "
+                "can be scored. Split it into sentences."
             )
     return examples
 

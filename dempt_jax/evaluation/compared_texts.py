@@ -4,13 +4,17 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from dempt_jax.config.schema import FileOptions
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.corpus import read_together
 from dempt_jax.formats.input_file import InputFile
-from dempt_jax.text.documents import Document, align, sentences_of
+from dempt_jax.text.documents import Document, align, format_documents, sentences_of
+from dempt_jax.text.example_rows import AnswerKey
 
 Documents = Sequence[Document]
+#: A file's name, or documents in memory.
+Text = str | Documents
 
 
 class Segments(NamedTuple):
@@ -28,13 +32,15 @@ class ComparedTexts:
     source: Documents | None
     references: Sequence[Documents]
     hypotheses: Sequence[Documents]
+    #: If the documents are rows of examples, and some expect words: the answer key of each.
+    answer_keys: Sequence[AnswerKey | None] = ()
 
     @classmethod
     def read(
         cls,
-        source: str | None,
-        references: Sequence[str],
-        hypotheses: Sequence[str],
+        source: Text | None,
+        references: Sequence[Text],
+        hypotheses: Sequence[Text],
         side: Side,
         by_sentence: bool = True,
     ) -> "ComparedTexts":
@@ -42,13 +48,13 @@ class ComparedTexts:
 
         Unless `by_sentence`, a hypothesis need only have as many documents as the other files.
         """
-        given = [InputFile(name, replace(side, role="target")) for name in references]
-        given += [InputFile(source, side)] if source else []
-        systems = [InputFile(name, replace(side, role="hypothesis")) for name in hypotheses]
+        given = [_open(text, replace(side, role="target")) for text in references]
+        given += [_open(source, side)] if source else []
+        systems = [_open(text, replace(side, role="hypothesis")) for text in hypotheses]
         try:
             sides = read_together([*given, *systems])
         except DemptError:
-            if by_sentence:
+            if by_sentence or not given:
                 raise
             sides = read_together(given)
             for text in systems:
@@ -57,15 +63,17 @@ class ComparedTexts:
                     documents.pop()
                 align(_placeholders(sides[0]), _placeholders(documents), given[0].name, text.name)
                 sides.append(documents)
-        for name, reference in zip(references, sides, strict=False):
+        for text, reference in zip(given[: len(references)], sides, strict=False):
             if not any(map(any, reference)):
-                raise DemptError(f"{name} has no sentences. Check --reference.")
+                raise DemptError(f"{text.name} has no sentences. Check --reference.")
         if source and not references and not any(map(any, sides[0])):
-            raise DemptError(f"{source} has no sentences. Check --source.")
+            raise DemptError(f"{given[0].name} has no sentences. Check --source.")
+        keys = (text.answer_keys() for text in (*given, *systems) if text.has_examples)
         return cls(
             source=sides[len(references)] if source else None,
             references=sides[: len(references)],
             hypotheses=sides[len(given) :],
+            answer_keys=next(filter(any, keys), ()),
         )
 
     def sentences(self) -> Segments:
@@ -85,6 +93,14 @@ class ComparedTexts:
         columns, count = list(zip(*rows, strict=True)), len(self.references)
         source = columns.pop() if self.source else None
         return Segments(source, columns[:count], columns[count:])
+
+
+def _open(text: Text, side: Side) -> InputFile:
+    if isinstance(text, str):
+        return InputFile(text, side)
+    options = FileOptions(format="lines", blank_lines="sentence")
+    content = format_documents(text).encode()
+    return InputFile(f"the {side.role}", Side(side.role, options=options), content)
 
 
 def _placeholders(documents: Documents) -> list[Document]:

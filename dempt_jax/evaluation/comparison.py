@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dempt_jax.errors import DemptError
+from dempt_jax.evaluation.accuracy import METHOD, compare_by_keys
 from dempt_jax.evaluation.blonde import measure_blonde
 from dempt_jax.evaluation.comet import Comet
 from dempt_jax.evaluation.compared_texts import ComparedTexts
@@ -20,7 +21,12 @@ from dempt_jax.text.languages import UNSPACED, bare_language, is_spaced
 
 _BY_SENTENCE = {"bleu": "BLEU", "chrf": "chrF", "comet": "COMET", "blonde": "BlonDe"}
 #: Each metric's name in flags and JSON, and its heading in tables.
-METRICS = _BY_SENTENCE | {f"d-{k}": f"d-{v}" for k, v in _BY_SENTENCE.items()} | {"ltcr": "LTCR"}
+METRICS = {
+    **_BY_SENTENCE,
+    **{f"d-{name}": f"d-{heading}" for name, heading in _BY_SENTENCE.items()},
+    "ltcr": "LTCR",
+    "accuracy": "Accuracy",
+}
 
 _FEW = 10  # With fewer segments than this, the bootstrap gets a warning.
 
@@ -38,8 +44,8 @@ class Comparison:
     def check(self, has_source: bool, has_reference: bool = True) -> None:
         """Refuses a metric that cannot run, before any time is spent on the others."""
         for name in (name.removeprefix("d-") for name in self.metrics):
-            if name != "comet" and not has_reference:
-                raise DemptError(f"{METRICS[name]} needs --reference. Only COMET does without.")
+            if name not in ("comet", "accuracy") and not has_reference:
+                raise DemptError(f"{METRICS[name]} needs --reference.")
             if name in ("comet", "ltcr") and not has_source:
                 raise DemptError(f"{METRICS[name]} needs --source.")
             if name == "blonde" and bare_language(self.target_lang or "en") != "en":
@@ -57,8 +63,17 @@ class Comparison:
         for system, hypothesis in zip(systems[1:], texts.hypotheses[1:], strict=True):
             system["identical"] = hypothesis == texts.hypotheses[0]
         self._require_language(texts)
+        if "accuracy" in self.metrics and not texts.answer_keys:
+            raise DemptError(
+                "Accuracy needs JSON Lines whose rows have a context, a source and expected words. "
+                "Name such a file in --reference."
+            )
         signatures = {}
         for metric in self.metrics:
+            if metric == "accuracy":
+                signatures[metric] = METHOD
+                _add_accuracy(systems, texts)
+                continue
             measured = self._measure(metric, texts)
             signatures[metric], samples = measured.signature, self.bootstrap.resampled(measured)
             if (count := len(measured.statistics[0])) < _FEW and self.bootstrap.resamples:
@@ -96,3 +111,18 @@ class Comparison:
         if name == "comet":
             return self.comet.measure(segments)
         return measure_surface(make_metric(name, self.target_lang), segments)
+
+
+def _add_accuracy(systems: Sequence[dict[str, Any]], texts: ComparedTexts) -> None:
+    """Adds each system's accuracy, and a column for each kind of row if there are several."""
+    summaries = compare_by_keys(texts.answer_keys, texts.hypotheses)
+    for system, summary in zip(systems, summaries, strict=True):
+        system["accuracy"], kinds = summary, summary["breakdowns"]["kind"]
+        columns = {f"Accuracy, {kind}": own for kind, own in kinds.items() if len(kinds) > 1}
+        for name, result in {"accuracy": summary, **columns}.items():
+            system["scores"][name] = result["accuracy"]
+            system["intervals"][name] = result["interval"]
+            system["p_values"] |= {name: result["p_value"]} if "p_value" in result else {}
+        if "mended" in summary:
+            changes = {"Mended": summary["mended"], "Broken": summary["broken"]}
+            system["more"] = system.get("more", {}) | changes

@@ -64,7 +64,7 @@ def notes(results: Results) -> list[str]:
     spread = dict.fromkeys(name for system in results["systems"] for name in system["intervals"])
     if spread:
         lines += ["± is half of the 95% interval, and p is against the first system with a score."]
-    if drawn := [METRICS[name] for name in spread if name in METRICS]:
+    if drawn := [METRICS[name] for name in spread if name in METRICS.keys() - {"accuracy"}]:
         method = "paired bootstrap, {resamples} resamples, seed {seed}."
         lines[-1] += f" For {', '.join(drawn)}: {method.format(**results['bootstrap'])}"
     return [" ".join(line.split()) for line in (*lines, *results.get("notes", ()))]

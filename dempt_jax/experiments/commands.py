@@ -143,6 +143,8 @@ class Commands:
         if command in _PRODUCTS:
             flag, name = _PRODUCTS[command]
             product = given[flag] = folder / name
+            if command == "decode" and flags["input"].suffix == ".jsonl":
+                product = given[flag] = product.with_suffix(".jsonl")
         arguments = [command, *(model.flags if model else ())]
         if command == "decode":  # Systems are compared on what they write themselves.
             given.setdefault("raw", True)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from dempt_jax.config.schema import FileOptions
 from dempt_jax.evaluation.compared_texts import ComparedTexts
 from dempt_jax.evaluation.comparison import METRICS
 from dempt_jax.evaluation.grouping import group_by_key, mean_by_key
@@ -14,7 +15,7 @@ from dempt_jax.experiments.grid import Grid, format_keys
 from dempt_jax.experiments.report.page import Plot, browsable
 from dempt_jax.experiments.results import Row, by_pair
 from dempt_jax.experiments.running import Outcome
-from dempt_jax.formats.corpus import read_documents
+from dempt_jax.formats.common.pieces import Side
 
 _CURVES = {
     "loss": "Training loss",
@@ -42,9 +43,9 @@ def documents(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
     """Yields each language pair's translations, for the report's sentence browser."""
     for pair, members in by_pair(outcomes).items():
         if done := [(outcome, outcome.decoding) for outcome in members if outcome.decoding]:
-            paths = *members[0].test, *(step.product for _, step in done)
-            sides = [read_documents(path, format="lines") for path in paths]
-            texts = ComparedTexts(sides[0], sides[1:2], sides[2:])
+            test, translations = members[0].test, [str(step.product) for _, step in done]
+            side = Side(options=FileOptions(format=test.format))
+            texts = ComparedTexts.read(str(test.source), [str(test.target)], translations, side)
             shades: list[Any] = [
                 json.loads(o.shading.product.read_bytes())["cxmi"]["sentences"] if o.shading else []
                 for o, _ in done

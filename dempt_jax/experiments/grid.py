@@ -35,14 +35,15 @@ class PairCorpus:
     name: str
     source_lang: str
     target_lang: str
-    #: For each split that exists: its `source`, its `target` and perhaps its `document_ids`.
+    #: For `train` and `valid`, if they exist: `source`, `target` and perhaps `document_ids`.
     files: Mapping[str, Mapping[str, str]]
+    #: The same for each kind of test. If there is only one, it need have no name.
+    tests: Mapping[str, Mapping[str, str]]
 
     def keys(self) -> dict[str, Any]:
         """Returns the `data.*` config keys for training on this pair."""
-        corpus = {split: self.files[split] for split in SPLITS[:2] if split in self.files}
         languages = {"source_lang": self.source_lang, "target_lang": self.target_lang}
-        return flatten({"data": languages | corpus})
+        return flatten({"data": languages | dict(self.files)})
 
 
 @dataclass(frozen=True)
@@ -194,8 +195,11 @@ def _pair(name: str, given: Keys, data: Path | None) -> PairCorpus:
         )
     if unknown := given.keys() - {"source_lang", "target_lang", *SPLITS}:
         raise DemptError(f"The pair {name} has {min(unknown)}, which is not {', '.join(SPLITS)}.")
-    files = {split: _files(given[split]) for split in SPLITS if split in given}
-    if not files:
+    files = {split: _files(given[split]) for split in SPLITS[:2] if split in given}
+    test = given.get("test", {})
+    kinds = test if isinstance(test, Mapping) else {"": test}
+    tests = {kind: _files(own) for kind, own in kinds.items()}
+    if not files and not tests:
         if data is None:
             raise DemptError(f"Name the folder that holds {name} in --data, or list its files.")
         folders = data / name, data / f"{target}-{source}", data
@@ -203,12 +207,13 @@ def _pair(name: str, given: Keys, data: Path | None) -> PairCorpus:
         for split in SPLITS:
             if split != "valid" or (folder / f"valid.{source}").exists():
                 files[split] = _files([folder / f"{split}.{side}" for side in (source, target)])
-    if "test" not in files:
+        tests = {"": files.pop("test")}
+    if not tests:
         raise DemptError(f"The pair {name} has no test files.")
-    for path in (path for split in files.values() for path in split.values()):
+    for path in (path for split in (*files.values(), *tests.values()) for path in split.values()):
         if not as_path(split_name(path)[0]).exists():
             raise DemptError(f"There is no {path}. `dempt prepare` writes the files of a pair.")
-    return PairCorpus(name, source, target, files)
+    return PairCorpus(name, source, target, files, tests)
 
 
 def _files(given: Any) -> dict[str, str]:

@@ -16,6 +16,7 @@ from dempt_jax.evaluation.significance import Bootstrap, p_value_of_means
 from dempt_jax.experiments.grid import Cell, Grid, format_keys
 from dempt_jax.experiments.running import Experiment, Outcome, contrastive_files, training_record
 from dempt_jax.experiments.steps import Runner, file_name
+from dempt_jax.experiments.texts import Files
 from dempt_jax.files import make_folder
 from dempt_jax.outputs import MANIFEST, Outputs
 
@@ -75,10 +76,12 @@ def gather(
     }
 
 
-def plan_outputs(workdir: Path, cells: Sequence[Cell], overwrite: bool) -> Outputs:
+def plan_outputs(experiment: Experiment, cells: Sequence[Cell], overwrite: bool) -> Outputs:
     """Guards the files that people read and may edit: the tables, the report and translations."""
+    workdir = experiment.commands.workdir
     tables = [workdir / f"results{ending}" for ending in STYLES.values()]
-    members = [*tables, workdir / REPORT, *(_translation_file(workdir, cell) for cell in cells)]
+    translations = (_translation_file(workdir, c, experiment.test_files(c)) for c in cells)
+    members = [*tables, workdir / REPORT, *translations]
     # An experiment that finished before there were manifests has none.
     is_unrecorded = any(workdir.glob("evaluate/*/done.json")) and not (workdir / MANIFEST).exists()
     members = list(dict.fromkeys(members))
@@ -99,7 +102,7 @@ def save(
         for outcome in outcomes:
             if outcome.decoding:
                 translation = outcome.decoding.product.read_bytes()
-                stage.write(_translation_file(workdir, outcome.cell), translation)
+                stage.write(_translation_file(workdir, outcome.cell, outcome.test), translation)
     for outcome in outcomes:
         name = _path_of(outcome.cell)
         if outcome.training:
@@ -112,8 +115,8 @@ def _path_of(cell: Cell) -> Path:
     return Path(file_name(cell.pair.name), file_name(cell.name))
 
 
-def _translation_file(workdir: Path, cell: Cell) -> Path:
-    return workdir / f"translations/{_path_of(cell)}.txt"
+def _translation_file(workdir: Path, cell: Cell, test: Files) -> Path:
+    return workdir / f"translations/{_path_of(cell)}.{'jsonl' if test.has_examples else 'txt'}"
 
 
 def _merge_signatures(signatures: Sequence[tuple[str, str]]) -> str:

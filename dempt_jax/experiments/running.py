@@ -9,22 +9,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from dempt_jax.config.schema import Config
 from dempt_jax.errors import DemptError
 from dempt_jax.experiments.commands import Commands, ModelSpec
 from dempt_jax.experiments.grid import Cell, Grid, Keys, PairCorpus, format_keys, points
 from dempt_jax.experiments.steps import BusyError, Runner, Step, StepError, file_name
-from dempt_jax.files import write_whole
+from dempt_jax.experiments.texts import Files, write_split, write_start
 from dempt_jax.formats.common.pieces import Side
-from dempt_jax.formats.corpus import read_documents, read_parallel
 from dempt_jax.models.hub import check_convertible
 from dempt_jax.systems.rules import refuse_unused_context
-from dempt_jax.text.documents import Document, format_documents
-
-#: A source file and a target file.
-Files = tuple[Path, Path]
 
 _SECONDS_BETWEEN_TRIES = 10
 
@@ -103,21 +96,28 @@ class Experiment:
                 return [outcomes[number] for number in range(len(cells))]
             time.sleep(_SECONDS_BETWEEN_TRIES)
 
+    def test_files(self, cell: Cell) -> Files:
+        return self._plain(cell.pair, "test", self.commands.config(cell.keys))
+
     def _check(self, cell: Cell) -> None:
         try:
             for keys in [{}, *({**self.grid.trial, **point} for point in points(self.grid.tune))]:
                 config = self.commands.config({**cell.keys, **keys})
             if cell.trained:
                 refuse_unused_context(config, self.grid.systems[cell.system])
-            if self.grid.tune and cell.trained and not config.data.valid.source:
+            corpora = config.data, *config.data.corpora.values()
+            if self.grid.tune and cell.trained and not any(c.valid.source for c in corpora):
                 raise DemptError("tune needs validation files.")
         except DemptError as error:
             raise DemptError(f"{cell.name}: {error}") from error
-        self._plain(cell.pair, "test", config)
+        if not self.test_files(cell).has_examples and "accuracy" in str(self.grid.metrics).lower():
+            raise DemptError(
+                f"Accuracy needs test rows with their own context in {cell.pair.name}."
+            )
 
     def _run_cell(self, cell: Cell) -> Outcome:
         config = self.commands.config(cell.keys)
-        outcome = Outcome(cell, self._plain(cell.pair, "test", config))
+        outcome = Outcome(cell, self.test_files(cell))
         with outcome.recording_failure():
             if not cell.trained:
                 shown = "train" in cell.pair.files and cell.keys.get("run.shots") != 0
@@ -177,38 +177,22 @@ class Experiment:
                 outcome.analysis = analyze(source=source, target=target, analyses=names)
         shaded = self.grid.shaded_systems is None or cell.system in self.grid.shaded_systems
         if outcome.decoding and has_context and shaded and self.grid.shaded_documents:
-            heads = [outcome.decoding.folder / f"shaded.{side}" for side in ("source", "target")]
             # Random context needs another document to come from.
             count = max(self.grid.shaded_documents, 2 * (context_kind == "random"))
-            for head, whole in zip(heads, (source, outcome.decoding.product), strict=True):
-                _write(head, read_documents(whole, format="lines")[:count])
+            folder, translation = outcome.decoding.folder, outcome.decoding.product
+            start = write_start(folder / "shaded", outcome.test, translation, count)
             with outcome.recording_failure():
-                outcome.shading = analyze(source=heads[0], target=heads[1], analyses=["cxmi"])
+                outcome.shading = analyze(**start._asdict(), analyses=["cxmi"])
 
     def _plain(self, pair: PairCorpus, split: str, config: Config) -> Files:
-        """Writes a split of any format as two plain text files, once, and returns their paths."""
+        """Writes a split as plain files, once, and returns their paths."""
         if (pair.name, split) not in self._written:
-            files, options = pair.files[split], config.data.file_options()
-            folder = self.commands.workdir / "texts" / file_name(pair.name)
-            languages = pair.source_lang, pair.target_lang
-            side = Side("source", *languages, options, document_ids=files.get("document_ids"))
-            paths = folder / f"{split}.source", folder / f"{split}.target"
-            sides = read_parallel(files["source"], files["target"], side)
-            if not any(map(any, sides[1])):
-                raise DemptError(f"{files['target']} has no sentences.")
-            for path, documents in zip(paths, sides, strict=True):
-                _write(path, documents[: self.grid.test_documents if split == "test" else None])
-            self._written[pair.name, split] = paths
+            stem = self.commands.workdir / "texts" / file_name(pair.name) / split
+            side = Side("source", pair.source_lang, pair.target_lang, config.data.file_options())
+            parts = pair.tests if split == "test" else {"": pair.files[split]}
+            count = self.grid.test_documents if split == "test" else None
+            self._written[pair.name, split] = write_split(stem, parts, side, count)
         return self._written[pair.name, split]
-
-
-def _write(path: Path, documents: Sequence[Document]) -> None:
-    """Writes the documents under a lock, unless the file already has the same content."""
-    content = format_documents(documents).encode()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(path.with_name(".texts")):
-        if not path.exists() or path.read_bytes() != content:
-            write_whole(path, content)
 
 
 def _title(cell: Cell) -> str:

@@ -13,6 +13,7 @@ from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.input_file import InputFile
 from dempt_jax.formats.outlines import Outline, Selection, align_outlines
 from dempt_jax.text.documents import Document
+from dempt_jax.text.example_rows import NO_CONTEXT
 
 Documents = list[Document]
 
@@ -70,7 +71,11 @@ def selected_documents(text: InputFile, outline: Outline, selection: Selection) 
     sentences = [everything[i] for i in selection.kept.tolist()]
     lines, ends = outline.lines[selection.kept].tolist(), selection.ends.tolist()
     last = [len(sentences)] if len(sentences) > max(ends, default=0) else []
+    spans = itertools.pairwise([0, *ends, *last])
+    contexts = itertools.chain(
+        text.contexts() if text.has_examples else (), itertools.repeat(NO_CONTEXT)
+    )
     return [
-        Document(sentences[a:b], line=lines[a] if a < b else None, lines=lines[a:b])
-        for a, b in itertools.pairwise([0, *ends, *last])
+        Document(sentences[a:b], line=lines[a] if a < b else None, lines=lines[a:b], context=own)
+        for (a, b), own in zip(spans, contexts, strict=False)
     ]

@@ -16,6 +16,7 @@ from dempt_jax.markup.units import OverLimit
 from dempt_jax.reporting import log
 from dempt_jax.text.annotations import Annotation
 from dempt_jax.text.documents import Document
+from dempt_jax.text.example_rows import AnswerKey, OwnContext
 from dempt_jax.text.languages import LANGUAGES, bare_language
 
 #: The most sentences that a document may have.
@@ -83,6 +84,11 @@ class InputFile:
     def is_bare_corpus(self) -> bool:
         return self._reader.is_bare_corpus
 
+    @property
+    def has_examples(self) -> bool:
+        """Whether each sentence is an example with its own context, and a document of its own."""
+        return self._reader.has_examples
+
     def resolve_blank_lines(self) -> "InputFile":
         """Decides what blank lines mean in a file that has no other side to compare with."""
         if self.ambiguous and plain.has_inner_blank(self._streams[0]):
@@ -132,13 +138,22 @@ class InputFile:
         """Yields what the file says about each of its `sentences`."""
         return (segment.annotation for piece in self._pieces() for segment in piece.segments)
 
+    def contexts(self) -> Iterator[OwnContext]:
+        """Yields the own context of each document that has an end."""
+        return (piece.context for piece in self._pieces() if piece.ends)
+
+    def answer_keys(self) -> list[AnswerKey | None]:
+        """Lists the answer key of each document that has an end."""
+        return [piece.answer_key for piece in self._pieces() if piece.ends]
+
     def documents(self) -> list[Document]:
         documents, sentences, lines = [], list[str](), list[int]()
         for piece in self.pieces():
             sentences += piece.sentences
             lines += [piece.line] * len(piece.sentences)
             if piece.ends:
-                documents.append(Document(sentences, line=(*lines, piece.line)[0], lines=lines))
+                line = (*lines, piece.line)[0]
+                documents.append(Document(sentences, line=line, lines=lines, context=piece.context))
                 sentences, lines = [], []
         if sentences:
             documents.append(Document(sentences, line=lines[0], lines=lines, closed=False))
@@ -188,7 +203,13 @@ class InputFile:
                 yield Piece.fixed(1, ends=not ended)
 
         column = tag if matching else readers[0].column
-        return Reader(pieces, f"a folder of {len(files)} documents", column, str(self.members))
+        if len({reader.has_examples for reader in readers}) > 1:
+            raise DemptError(
+                f"Only some files in {folder} have rows with their own context. Keep those apart."
+            )
+        description = f"a folder of {len(files)} documents"
+        depends = str(self.members) + readers[0].depends * readers[0].has_examples
+        return Reader(pieces, description, column, depends, has_examples=readers[0].has_examples)
 
 
 def open_member(path: Path, side: Side) -> InputFile:

@@ -8,9 +8,11 @@ import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from dempt_jax.errors import DemptError, first_line
+from dempt_jax.formats import example_rows
 from dempt_jax.formats.common import columns
 from dempt_jax.formats.common.messages import read_cell
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
@@ -48,7 +50,10 @@ def recognise(head: FileHead) -> bool:
 
 
 def read(stream: Stream, side: Side) -> Reader:
-    """Reads each object as a sentence, or as a document if its text is a list."""
+    """Reads each object as a sentence, or as a document if its text is a list.
+
+    An object with a `context` and a `source` is an example, which is a document of its own.
+    """
     is_array = _ARRAY.match(next(stream.blocks(), ""))
     kind, objects = ("A JSON array", _array) if is_array else ("JSON Lines", _lines)
     first: dict[Any, Any] = {}  # Each key of the first objects, with its first value.
@@ -59,7 +64,10 @@ def read(stream: Stream, side: Side) -> Reader:
         return Reader(lambda: iter(()), kind)
     document = columns.document_column(list(first), side, stream.name)
     document_key = None if document is None else list(first)[document]
-    names = [key for key, value in first.items() if isinstance(value, str | list | None)] or [""]
+    has_examples = example_rows.are_examples(first)
+    not_text = example_rows.OTHER_KEYS if has_examples else ()
+    texts = (key for key, value in first.items() if isinstance(value, str | list | None))
+    names = [key for key in texts if key not in not_text] or [""]
     is_lone = len(sample) == 1 and not is_array and suffix(stream.name) not in ("jsonl", "ndjson")
     has_named_text = any(columns.is_known(name, side) for name in names if name != document_key)
     if is_lone and not side.guess_column and not has_named_text:
@@ -94,15 +102,33 @@ def read(stream: Stream, side: Side) -> Reader:
                 fault = "must be a sentence or a list of them" if key in fields else "is missing"
                 raise DemptError(f"{place}: {key!r} {fault}.")
             check_languages([fields.get(name) for name in names], place)
+            write = functools.partial(render, found, is_document)
+            units = [read_cell(sentence, found.line, side) for sentence in sentences]
+            piece = Piece(found.line, units, write, ends=is_document)
+            if has_examples:
+                yield _as_example(piece, fields, key, place, PurePath(stream.name).name)
+                continue
             if is_document or fields.get(document_key, current) != current:
                 yield Piece.fixed(found.line, ends=started)
             current, started = fields.get(document_key, current), not is_document
-            write = functools.partial(render, found, is_document)
-            units = [read_cell(sentence, found.line, side) for sentence in sentences]
-            yield Piece(found.line, units, write, ends=is_document)
+            yield piece
 
+    if has_examples:
+        description = f"{kind}, key {key}, each row with its own context"
+        return Reader(pieces, description, key, depends="examples", has_examples=True)
     documents = f", documents by the key {document_key}" if document_key else ""
     return Reader(pieces, f"{kind}, key {key}{documents}", key)
+
+
+def _as_example(piece: Piece, row: dict[Any, Any], key: str, place: str, file: str) -> Piece:
+    """Adds the row's context and answer key. Its kind defaults to the start of the file's name."""
+    if piece.ends:
+        raise DemptError(f"{place}: {key!r} must be one sentence, as the row has a context.")
+    return piece._replace(
+        ends=True,
+        context=example_rows.read_context(row, place),
+        answer_key=example_rows.read_answer_key(row, place, file.partition(".")[0]),
+    )
 
 
 def _lines(stream: Stream) -> Iterator[_Object]:

@@ -41,7 +41,9 @@ class Dempt(Mpt):
         heads = {name: _with_biases(head) for name, head in variables["params"]["heads"].items()}
         return super().fold(backbone, variables) | {"heads": heads}
 
-    def summarise(self, queries: Phase, batch: Batch, context: Hidden, source: Hidden) -> Tree:
+    def summarise(
+        self, adapter: Tree, queries: Phase, batch: Batch, context: Hidden, source: Hidden
+    ) -> Tree:
         """Returns mean(H_C) and mean(H_S) for each slot of `queries`."""
         context_mean = _mean(context, own_context(queries, batch.context))
         return context_mean, _mean(source, same_example(queries, batch.source))

@@ -164,7 +164,7 @@ class Definition:
     #: The `context` keys whose values the system fixes, and its defaults for keys left unset.
     fixed_context: Mapping[str, Any] = field(default_factory=dict)
     default_context: Mapping[str, Any] = field(default_factory=lambda: {"many_to_many": False})
-    #: Which of the sections `heads`, `lora` and `transformer` its `model.json` has.
+    #: Which of the sections `heads`, `lora`, `transformer` and `custom` its `model.json` has.
     sections: tuple[str, ...] = ()
     #: How often it runs the LM head for one label.
     lm_heads: int = 1
@@ -174,6 +174,8 @@ class Definition:
     frame: Callable[[Framing, SystemConfig, Any], Framing] = lambda framing, *_: framing
     #: Gives the config of a first stage of training, if it has one, and that of the main stage.
     stages: Callable[[Config], tuple[Config | None, Config]] = lambda config: (None, config)
+    #: Refuses values that only this system cannot take, and fills in its own section.
+    checked: Callable[[Any], Any] = lambda config: config
     #: Fills in the keys that `model.json` leaves to the shapes of the adapter's tensors.
     sized_by: Callable[[SystemConfig, Tree], SystemConfig] = lambda config, _: config
 

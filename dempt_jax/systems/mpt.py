@@ -60,10 +60,13 @@ class Mpt(LlmSystem):
         return self.prompts(backbone).fold(variables) | lora
 
     def adapt(self, backbone: Backbone, adapter: Tree) -> Backbone:
-        """Attaches any LoRA updates, which S and T run with. C runs without them."""
+        """Attaches any LoRA updates, which S and T run with."""
         if not self.prompt.lora_rank:
             return backbone
         return with_updates(backbone, by_module(adapter["lora"]))
+
+    def adapt_for_context(self, backbone: Backbone, adapter: Tree) -> Backbone:
+        return backbone
 
     def rate_groups(self, config: Config) -> list[RateGroup]:
         """Lets the raw prompts learn faster than the layers that transform them."""
@@ -80,7 +83,8 @@ class Mpt(LlmSystem):
         prefix = [*self.prefix(backbone, adapter), Segment(kv, View(self._kept(batch), visible))]
         positions = self.prompt.length + before + t.offsets
         target, _ = self.adapt(backbone, adapter).run(t.tokens, positions, causal(t), prefix)
-        return self.predict(backbone, adapter, self.summarise(t, batch, context, source), target)
+        summary = self.summarise(adapter, t, batch, context, source)
+        return self.predict(backbone, adapter, summary, target)
 
     def attention_sites(self) -> list[tuple[str, str]]:
         return [("C", "C"), ("S", "CS"), ("T", "CST" if self.merged else "ST")]
@@ -121,7 +125,9 @@ class Mpt(LlmSystem):
             return q + jnp.concatenate([c.offsets, s.context_lengths + s.offsets], 1)
         return q + s.offsets
 
-    def summarise(self, queries: Phase, batch: Batch, context: Hidden, source: Hidden) -> Tree:
+    def summarise(
+        self, adapter: Tree, queries: Phase, batch: Batch, context: Hidden, source: Hidden
+    ) -> Tree:
         """Returns what `predict` needs of C and S, for each slot of `queries`."""
         return None
 
@@ -132,9 +138,10 @@ class Mpt(LlmSystem):
         self, backbone: Backbone, adapter: Tree, batch: Batch, context: ContextStates | None = None
     ) -> Tree:
         of_context, of_source, kv = self._encode(backbone, adapter, batch, context)
-        summary = self.summarise(batch.source, batch, of_context, of_source)
-        before = [(0, 0), (batch.context.tokens.shape[1] * self.merged, 0), (0, 0)]
-        return encoded(kv, self._kept(batch), jax.tree.map(lambda x: jnp.pad(x, before), summary))
+        summary = self.summarise(adapter, batch.source, batch, of_context, of_source)
+        before = [(0, 0), (batch.context.tokens.shape[1] * self.merged, 0)]
+        padded = jax.tree.map(lambda x: jnp.pad(x, before + [(0, 0)] * (x.ndim - 2)), summary)
+        return encoded(kv, self._kept(batch), padded)
 
 
 DEFINITION = Definition(

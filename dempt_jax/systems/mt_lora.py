@@ -15,7 +15,7 @@ from dempt_jax.models.llm.linear import KERNEL, Update
 from dempt_jax.models.llm.loading import FAMILIES
 from dempt_jax.models.llm.source import FrozenLlm
 from dempt_jax.models.source import Start, Tree
-from dempt_jax.systems.common.lora import new_update, with_updates
+from dempt_jax.systems.common.lora import new_update, scaled, with_updates
 from dempt_jax.systems.common.sequence import OneSequence
 from dempt_jax.systems.interface import Definition, Peft
 from dempt_jax.text.framing import Framing
@@ -35,14 +35,14 @@ class MtLora(OneSequence):
             return new_update(key, a.layers, (a.width, heads * a.head_dim), rank)
 
         if start.adapter:
-            lora = _scaled(start.adapter["lora"], 1 / self.lora.scale)
+            lora = scaled(start.adapter["lora"], 1 / self.lora.scale)
         else:
             query_key, value_key = jax.random.split(key)
             lora = {"query": fresh(a.heads, query_key), "value": fresh(a.kv_heads, value_key)}
         return {"params": {"lora": lora}, "constants": {}}
 
     def fold(self, backbone: Backbone, variables: Tree) -> Tree:
-        return {"lora": _scaled(variables["params"]["lora"], self.lora.scale)}
+        return {"lora": scaled(variables["params"]["lora"], self.lora.scale)}
 
     def adapt(self, backbone: Backbone, adapter: Tree) -> Backbone:
         if not adapter:  # `merge` has put the updates into the weights.
@@ -73,10 +73,6 @@ class MtLora(OneSequence):
         rank, modules = update["a"].shape[-1], [path[-1] for path in updates]
         config = {"peft_type": "LORA", "r": rank, "lora_alpha": rank, "target_modules": modules}
         return Peft(config, tensors)
-
-
-def _scaled(lora: dict[str, Update], factor: float) -> dict[str, Update]:
-    return {name: {"a": update["a"], "b": update["b"] * factor} for name, update in lora.items()}
 
 
 def _sum(kernel: Array, update: Update) -> Array:

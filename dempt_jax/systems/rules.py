@@ -29,10 +29,16 @@ def resolve_system(config: C) -> C:
     a comparison of several systems.
     """
     system, chosen = SYSTEMS[config.system], _non_default(config)
+    if config.custom and "custom" not in system.sections:
+        raise DemptError(
+            f"custom.{min(config.custom)} makes no sense with system={config.system}. It is for "
+            "the system of another package."
+        )
+    config = system.checked(config)
     fixed = {f"context.{key}": value for key, value in system.fixed_context.items()}
     for key, value in chosen.items():
         supporting = [name for name, other in SYSTEMS.items() if key in other.options]
-        if supporting and config.system not in supporting and fixed.get(key) != value:
+        if supporting and key not in system.options and fixed.get(key) != value:
             raise DemptError(
                 f"{key}={value} makes no sense with system={config.system}. "
                 f"It is for {', '.join(supporting)}."
@@ -90,7 +96,7 @@ def refuse_unused_context(config: SystemConfig, chosen: Mapping[str, Any]) -> No
         if str(chosen.get(key)).lower() not in ("0", "none", ""):
             raise DemptError(
                 f"{key}={chosen[key]} makes no sense with system={config.system}, which reads no "
-                "earlier sentences. Leave it out, or choose a system such as dempt or cmt_pt."
+                "earlier sentences. Leave it out, or choose a system such as dempt or cmt_lora."
             )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from dempt_jax.errors import DemptError
 from dempt_jax.text.annotations import NO_ANNOTATION, Annotation
+from dempt_jax.text.example_rows import NO_CONTEXT, OwnContext
 
 BOUNDARY = "<d>"
 
@@ -32,6 +33,7 @@ class Document:
     kept: Sequence[str | None] = field(default=(), compare=False, kw_only=True)
     #: Empty, or what the file says about each sentence.
     annotations: Sequence[Annotation] = field(default=(), compare=False, kw_only=True)
+    context: OwnContext = field(default=NO_CONTEXT, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
         sentences = tuple(self.sentences)
@@ -54,6 +56,11 @@ class Document:
 
 def sentences_of(documents: Iterable[Document]) -> list[str]:
     return [sentence for document in documents for sentence in document]
+
+
+def after_context(document: Document) -> list[str]:
+    """Returns the sentences of a source document's own context, and then its others."""
+    return [*document.context.sources, *document]
 
 
 def format_documents(documents: Iterable[Document]) -> str:

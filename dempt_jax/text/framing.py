@@ -67,3 +67,9 @@ class Framing:
         """Frames a sentence and its translation, for a few-shot prompt or as target context."""
         between = self.pair_between or (*self.source_after, self.target_start)
         return (*self.source_before, *source, *between, *target, *self.pair_after)
+
+    def as_context(self, source: Tokens, target: Tokens) -> Tokens:
+        """Frames a sentence of target context. Without a translation it is source context."""
+        if target:
+            return self.pair(source, target)
+        return (*self.context_before, *self.context_joint, *source)

@@ -31,6 +31,7 @@ _SUCCESSIONS = (("transformer", "concat"), ("transformer", "mr_transformer"))
 #: Prefixes of keys that default to its values, but may be changed.
 _OFFERED = (
     "context.",
+    "custom.",
     "heads.lambda_",
     "heads.mixture",
     "backbone.name",

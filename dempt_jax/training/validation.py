@@ -17,10 +17,10 @@ from dempt_jax.data.examples import Example
 from dempt_jax.decoding.scoring import SentenceScore, label_scores, score_documents
 from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.context_gain import ContextGain, context_gain, true_and_random
-from dempt_jax.evaluation.metrics import corpus_score, make_metric
+from dempt_jax.evaluation.metrics import make_metric
 from dempt_jax.reporting import Advance, log, progress_bar
 from dempt_jax.systems import SYSTEMS
-from dempt_jax.text.documents import Document, sentences_of
+from dempt_jax.text.documents import Document, after_context, sentences_of
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.tokenizer import Tokenizer
 from dempt_jax.translation.brief import Brief
@@ -63,9 +63,11 @@ class _ValidationSet:
         backend = LocalBackend(model, search={"raw": True})
         translator = DocumentTranslator(backend, Brief(backend.languages), advance)
         documents = translator.translate(self.sources)
-        metrics["valid_bleu"] = corpus_score(self.bleu, documents, self.targets)
         triples = zip(*map(sentences_of, (self.sources, documents, self.targets)), strict=True)
-        return metrics, [list(triple) for triple in triples][:_SHOWN]
+        judged = [list(triple) for triple in triples if triple[-1]]
+        _, hypotheses, references = zip(*judged, strict=True)
+        metrics["valid_bleu"] = self.bleu.corpus_score(hypotheses, [references]).score
+        return metrics, judged[:_SHOWN]
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ class Validation:
                 sides = files.source.documents(), files.target.documents()
                 sources, targets = (_first(side, count) for side in sides)
                 if builder.context.origin == "random":  # Too few documents are refused at once.
-                    builder.from_documents([[(0,) for s in d if s] for d in sources])
+                    builder.from_documents([[(0,) for s in after_context(d) if s] for d in sources])
                 examples = list(files.examples(tokenizer, builder, config.data.max_tokens, count))
                 bleu = make_metric("bleu", corpus.languages[1]) if config.train.valid_bleu else None
                 sets.append(_ValidationSet(corpus, sources, targets, examples, bleu))
@@ -129,7 +131,8 @@ class Validation:
             for s in self.sets:
                 source, target = s.corpus.languages
                 own = model.with_options(replace(options, source_lang=source, target_lang=target))
-                result += score_documents(own, s.sources, s.targets, advance)
+                scored = score_documents(own, s.sources, s.targets, advance)
+                result += [x for x in scored if s.targets[x.document][x.sentence]]
             return result
 
         true, random = true_and_random(model)

@@ -80,7 +80,7 @@ def batches(items: Iterable[FilePiece], size: float = BATCH) -> Iterator[Batch]:
         if not ends and len(part) - lead < PART:
             continue
         if len(part) > lead:
-            batch.parts.append((_document(part, item.file), lead))
+            batch.parts.append((_document(part, item), lead))
         in_batch += max(len(part) - lead, 1)
         lead = 0 if ends else min(LEAD, len(part))
         part = part[len(part) - lead :]
@@ -89,9 +89,15 @@ def batches(items: Iterable[FilePiece], size: float = BATCH) -> Iterator[Batch]:
             batch, in_batch = Batch(), 0
 
 
-def _document(part: Sequence[tuple[Segment, int]], file: str | None) -> Document:
+def _document(part: Sequence[tuple[Segment, int]], last: FilePiece) -> Document:
     segments, lines = zip(*part, strict=True)
     texts, kept, annotations = zip(*segments, strict=True)
     return Document(
-        texts, line=lines[0], lines=lines, file=file, kept=kept, annotations=annotations
+        texts,
+        line=lines[0],
+        lines=lines,
+        file=last.file,
+        kept=kept,
+        annotations=annotations,
+        context=last.piece.context,
     )

@@ -15,7 +15,7 @@ from dempt_jax.backends.interface import (
     Term,
 )
 from dempt_jax.config.schema import DecodeConfig
-from dempt_jax.text.documents import Document, annotation_for, clean, kept_for
+from dempt_jax.text.documents import Document, after_context, annotation_for, clean, kept_for
 from dempt_jax.translation.brief import Brief
 from dempt_jax.translation.checks import Checks
 from dempt_jax.translation.mbr import expected_chrf
@@ -30,7 +30,7 @@ class Dispatcher:
 
     It submits them all at once, or with target context each after the one before it. A translation
     that lacks a glossary term goes in again, and so does one that fails a check if the search
-    allows retries.
+    allows retries. The back end gets a document's own context as its first sentences.
     """
 
     def __init__(
@@ -38,10 +38,10 @@ class Dispatcher:
     ) -> None:
         self._backend, self._brief, self._search = backend, brief, search
         self._documents, self._checks = documents, Checks(*brief.languages, brief.glossary)
-        self._batch = SourceBatch([[*map(clean, document)] for document in documents])
+        self._batch = SourceBatch([[*map(clean, after_context(d))] for d in documents])
         self._in_turn = backend.abilities.context == "target"
         #: For target context: the translations of each document so far.
-        self._translations: list[list[str]] = [[] for _ in documents]
+        self._translations: list[list[str]] = [[*d.context.translations] for d in documents]
         #: For a model that can be told of them: the precedents in each document that has begun.
         self._precedents: dict[int, list[list[int]]] = {}
         #: The requests under way. A retry has the reply to its first request.
@@ -59,18 +59,19 @@ class Dispatcher:
                     self._backend.cancel(self._pending)
                     raise answer
                 if reply := self._settled(request, answer):
-                    yield request.place, reply
+                    number, index = request.place
+                    index -= self._context_size(number)
+                    yield Place(number, index), reply
                     if self._in_turn:
-                        number, index = request.place
                         self._translations[number].append(reply.drafts[0].text)
                         yield from self._submit_from(Place(number, index + 1))
 
     def _submit_from(self, first: Place) -> Iterator[tuple[Place, Reply]]:
         """Submits the sentences that can start now, and yields those that need no back end."""
-        number, sources = first.document, self._batch.documents[first.document]
-        for index in range(first.sentence, len(sources)):
-            kept = kept_for(self._documents[number], index)
-            if kept or not sources[index]:
+        number, document = first.document, self._documents[first.document]
+        for index in range(first.sentence, len(document)):
+            kept = kept_for(document, index)
+            if kept or not clean(document[index]):
                 self._translations[number] += [kept or ""] * self._in_turn
                 yield Place(number, index), NOT_ASKED
                 continue
@@ -78,11 +79,15 @@ class Dispatcher:
             if self._in_turn:
                 return
 
+    def _context_size(self, number: int) -> int:
+        return len(self._documents[number].context.sources)
+
     def _request(self, place: Place) -> Request:
+        note = annotation_for(self._documents[place.document], place.sentence).description
+        place = Place(place.document, self._context_size(place.document) + place.sentence)
         brief, source = self._brief, self._batch.documents[place.document][place.sentence]
         memory = brief.memory if self._backend.abilities.reads_examples else None
         match = memory.closest(source) if memory else None
-        note = annotation_for(self._documents[place.document], place.sentence).description
         return Request(
             self._batch,
             place,

@@ -10,7 +10,7 @@ from pathlib import Path
 from dempt_jax.backends.interface import Draft
 from dempt_jax.errors import DemptError
 from dempt_jax.files import cache_folder, in_bucket, is_device, make_folder
-from dempt_jax.text.documents import Document, kept_for
+from dempt_jax.text.documents import Document, after_context, kept_for
 
 #: Part of every key. Raise it when what is stored, or how it is computed, changes.
 _VERSION = 4
@@ -25,13 +25,14 @@ class Journal:
 
     def keys(self, documents: Sequence[Document], interdependent: bool) -> list[str]:
         """Makes each document's key. Random context makes them `interdependent`."""
-        others = key_of(documents=[d.sentences for d in documents]) if interdependent else None
+        others = key_of(documents=[*map(after_context, documents)]) if interdependent else None
         return [
             key_of(
                 job=self._job_key,
                 sentences=document.sentences,
                 kept=[kept_for(document, s) for s in range(len(document))],
                 notes=[annotation.description for annotation in document.annotations],
+                context=document.context,
                 others=others,
                 place=number if interdependent else None,
             )

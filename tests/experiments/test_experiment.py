@@ -74,6 +74,31 @@ def test_an_endpoint_is_a_system(dempt, write_grid, started, tmp_path):
     assert_refused(dempt(*write_grid(systems={"remote": system | {"run.beam": 2}})), "run.beam")
 
 
+def test_rows_are_tested_by_kind(dempt, write_grid, started, tmp_path):
+    row = {"context": "La clé.", "source": "Elle.", "reference": "It.", "expected": ["it"]}
+    other = row | {"context": "Marie.", "reference": "She.", "expected": ["she"]}
+    for name, rows in (("things", [row, row]), ("people", [other])):
+        (tmp_path / name).write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    test = {name: str(tmp_path / name) for name in ("things", "people")}
+    with stand_in(lambda chat: "She." if "Marie" in str(chat.body) else "It.") as server:
+        remote = {"run.endpoint": server.url, "run.endpoint_model": "m", "run.shots": 0}
+        systems = {kind: remote | {"run.context": kind} for kind in ("none", "source")}
+        arguments = write_grid(
+            pairs={"fr-en": {"train": test["things"], "test": test}},
+            systems=systems | {"dempt": {}},
+            metrics=["accuracy"],
+        )
+        status, output, messages = dempt(*arguments, "--json")
+    assert status == 0, messages
+    alone, aware, _ = json.loads(output)["systems"]
+    assert (alone["scores"]["Accuracy, people"], alone["scores"]["Accuracy, things"]) == (0, 100)
+    assert (aware["more"]["Mended"], aware["more"]["Broken"]) == (1, 0)
+    assert "She." in (tmp_path / "work/translations/fr-en/source.jsonl").read_text()
+    page = (tmp_path / "work/report.html").read_text()
+    last = json.loads(re.search('json">(.*)</script>', page)[1])["pairs"][0]["rows"][-1]
+    assert (last["context"], last["right"][:2]) == ("Marie.", [False, True]) and last["tokens"][2]
+
+
 def test_a_grid_is_tuned_run_once_and_goes_on_after_a_failure(dempt, write_grid, started, tmp_path):
     examples = [
         {"src": "Le chat dort. _eos Il a faim.", "dst": ["A. _eos It", "A. _eos He"], "true_ind": 0}

@@ -6,6 +6,7 @@ from dempt_jax import Document
 from dempt_jax.evaluation.compared_texts import ComparedTexts
 from dempt_jax.evaluation.comparison import Comparison
 from dempt_jax.experiments.report.page import Plot, browsable, page
+from dempt_jax.text.example_rows import AnswerKey, OwnContext
 
 MARKUP = '</script><img src=x onerror="document.title=1"><!-- $title &amp;'
 NAMES = ["plain", MARKUP]
@@ -64,6 +65,17 @@ def test_differences_and_shades(report):
     assert texts(report, f"{row} td:nth-child(4) mark") == ["It", "😀"]
     assert texts(report, f"{row} td:nth-child(5) mark") == ["She"]
     assert (texts(report, f"{row} .more"), texts(report, f"{row} .less")) == (["She"], ["a"])
+
+
+def test_what_was_mended_and_broken(opened):
+    sources = [Document(["It."], context=OwnContext((text,), ("",))) for text in (MARKUP, "b", "c")]
+    sides = [[Document([word]) for word in side.split()] for side in ("a a a", "b a a", "a b a")]
+    rows = ComparedTexts(sources, sides[:1], sides[1:], [AnswerKey(("a",), (), "")] * 3)
+    results = Comparison(["accuracy"]).run(rows, NAMES)
+    tab = opened(page("", results, [browsable("", rows, NAMES)]))
+    for change, cells in (("mended", [MARKUP, "✗ b", "✓ a"]), ("broken", ["b", "✓ a", "✗ b"])):
+        tab.select_option("#change", change)
+        assert texts(tab, "#sentences td:is(:nth-child(2), :nth-child(6), :nth-child(7))") == cells
 
 
 def test_sorting_filtering_and_paging(report):

@@ -45,6 +45,7 @@ KEYS = {
 SEQ2SEQ = FROM_SCRATCH | ONE_LAYER | {"transformer.width": 8, "train.batch_tokens": 256}
 SYSTEMS = {
     **{name: {"system": name} for name in ("dempt", "mpt", "cmt_pt", "mt_pt", "mt_lora", "msp")},
+    "cmt_lora": {"system": "cmt_lora", "lora.rank": 2},
     "target_context": {"context.target": True, "context.tokens": 40},
     "many_to_many": {"system": "cmt_pt", "context.many_to_many": True, "context.shift": "corpus"},
     **{

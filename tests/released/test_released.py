@@ -39,10 +39,11 @@ def run(request, enter):
     return Path(folder, "work"), json.loads(Path(folder, "expected.json").read_text())
 
 
-def test_every_system_has_a_released_run():
-    from dempt_jax.systems import SYSTEMS
+def test_every_system_gets_a_released_run():
+    from dempt_jax.config.system_names import BUILT_IN
+    from tests.released.make import SYSTEMS
 
-    assert {Path(run).name for run in RUNS} >= SYSTEMS.keys()
+    assert SYSTEMS.keys() >= {*BUILT_IN}
 
 
 def test_the_model_scores_and_translates_as_it_did(run):

@@ -5,6 +5,7 @@ from tests.support.tiny import adapted
 
 _LLMS = {
     **{name: {"system": name} for name in ("dempt", "mpt", "cmt_pt", "mt_pt", "mt_lora", "msp")},
+    "cmt_lora": {"system": "cmt_lora", "lora.rank": 2},
     "merged": {"context.merged": True},
     "lora": {"prompt.lora_rank": 2},
     "target context": {"context.target": True},

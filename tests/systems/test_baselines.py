@@ -1,5 +1,6 @@
 """Checks the baseline systems against PEFT and against plain PyTorch."""
 
+import copy
 import json
 import math
 
@@ -70,6 +71,21 @@ def test_peft_loads_the_export_and_scores_alike(dempt, backbones, tmp_path, fami
     if "prompt.init" not in keys:
         (pair,) = json.loads((tmp_path / "peft/framing.json").read_text()).values()
         assert pair["template"] == "\n\nFrench: {source}\nEnglish:"
+
+
+def test_lora_with_context_is_a_changed_backbone_after_the_frozen_instruction(backbones, tmp_path):
+    folder, hf = backbones["llama"]
+    _, scores = saved(folder, {"system": "cmt_lora", "lora.rank": 3, "lora.scale": 0.5}, tmp_path)
+    tensors = safetensors.torch.load_file(tmp_path / "model.safetensors")
+    changed = copy.deepcopy(hf)
+    for name in (name.removesuffix(".a") for name in tensors if name.endswith(".a")):
+        for layer, update in enumerate(tensors[f"{name}.a"] @ tensors[f"{name}.b"]):
+            changed.model.layers[layer].get_submodule(name.removeprefix("lora.")).weight += update.T
+    assert sum(bool(s.context_ids) for s in scores) == 7
+    for s in scores:
+        instruction = hf(torch.arange(20, 25)[None], use_cache=True).past_key_values
+        ids = torch.tensor([[*s.context_ids, *s.source_ids, *s.target_input_ids]])
+        assert_scored(s, changed(ids, past_key_values=instruction).logits[0])
 
 
 def test_lora_leaves_the_keys_of_blooms_fused_matrix_alone(backbones, monkeypatch):

@@ -59,7 +59,8 @@ def messages(endpoint: Endpoint, request: Request) -> list[dict[str, Any]]:
         pairs += [
             (document[n], request.translations[n]) for n in earlier if request.translations[n]
         ]
-    elif earlier:
+        earlier = [n for n in earlier if not request.translations[n]]
+    if earlier:
         before = quoted(" ".join(document[n] for n in earlier))
         lines.append(f"This text comes before the last message. Do not translate it: {before}")
     task = _TASK.format(*map(language_name, request.languages))

@@ -101,7 +101,7 @@ class TokenBatch:
             pairs = zip(sources, map(self._target_tokens, earlier_parts), strict=True)
             history = GrowingDocument(builder, [*history.pairs, *pairs])
         example = history.next_example(document.parts[part])
-        length = sum(len(builder.framing.pair(*pair)) for pair in history.pairs)
+        length = sum(len(builder.framing.as_context(*pair)) for pair in history.pairs)
         seen = len(history.pairs) - len(earlier_parts) if length == example.context_length else 0
         return replace(example, document=number, sentence=part), sentence - seen
 

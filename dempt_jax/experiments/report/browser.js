@@ -67,6 +67,8 @@ function choosePair() {
   offer("system", names, names.includes("dempt") ? names.indexOf("dempt") : names.length - 1);
   offer("baseline", names, 0);
   byId("shading").hidden = !rows.some((row) => row.tokens.some(Boolean));
+  byId("judged").hidden = byId("verdicts").hidden = !rows.some((row) => row.right);
+  byId("change").value = "any";
 }
 
 function showSentences() {
@@ -76,18 +78,29 @@ function showSentences() {
   const gain = (row) => row.chrf[system] - row.chrf[base];
   const sign = { text: 0, gain: -1, loss: 1 }[byId("order").value];
   const wanted = byId("find").value.toLowerCase();
-  const texts = (row) => [row.source, row.reference, ...columns.map((n) => row.texts[n])];
+  const hasChange = {
+    any: () => true,
+    mended: ({ right }) => right?.[system] && !right[base],
+    broken: ({ right }) => right?.[base] && !right[system],
+  }[byId("change").value];
+  const texts = (row) => [row.context, row.source, row.reference, ...columns.map((n) => row.texts[n])];
   const matches = rows
     .filter((row) => !number || row.place[0] === number)
+    .filter(hasChange)
     .filter((row) => texts(row).some((text) => text.toLowerCase().includes(wanted)))
     .sort((a, b) => sign * (gain(a) - gain(b)));
 
-  const sides = rows.some((row) => row.source) ? ["Source", "Reference"] : ["Reference"];
+  const sides = ["Context", "Source", "Reference", "Expected"]
+    .filter((side) => rows.some((row) => row[side.toLowerCase()]));
+  const verdict = (row, n) => (row.right ? [row.right[n] ? "✓ " : "✗ "] : []);
   const cell = (content) => make("td", { dir: "auto" }, content);
   const line = (row) => make("tr", {},
     make("td", { class: "number note" }, row.place.join(":")),
     sides.map((side) => cell(row[side.toLowerCase()])),
-    columns.map((n) => cell(marked(row.texts[n], row.texts[n === base ? system : base], row.tokens[n]))),
+    columns.map((n) => cell([
+      ...verdict(row, n),
+      ...marked(row.texts[n], row.texts[n === base ? system : base], row.tokens[n]),
+    ])),
     make("td", { class: "number" }, (gain(row) > 0 ? "+" : "") + gain(row).toFixed(1)));
   const headings = ["Place", ...sides, ...columns.map((n) => names[n]), "Gain"];
   byId("sentences").replaceChildren(

@@ -41,13 +41,17 @@ def browsable(
             outputs = [system[d][s] for system in texts.hypotheses]
             references = [side[d][s] for side in texts.references]
             scores = {t: round(chrf.sentence_score(t, references).score, 1) for t in outputs}
+            key = texts.answer_keys[d] if texts.answer_keys else None
             rows.append(
                 {
                     "place": [d + 1, s + 1],
+                    "context": " ".join((texts.source or texts.references[0])[d].context.sources),
                     "source": texts.source[d][s] if texts.source else "",
                     "reference": reference,
                     "texts": outputs,
                     "chrf": [scores[text] for text in outputs],
+                    "right": [key.accepts(text) for text in outputs] if key else None,
+                    "expected": ", ".join(key.expected) if key else "",
                     "tokens": [shade.get((d, s)) for shade in tokens],
                 }
             )

@@ -11,6 +11,7 @@ from dempt_jax.formats.common.stream import Stream
 from dempt_jax.markup.nodes import raw
 from dempt_jax.markup.units import Segment, Translation, Unit, plain_unit
 from dempt_jax.text.documents import BOUNDARY
+from dempt_jax.text.example_rows import NO_CONTEXT, AnswerKey, OwnContext
 
 _ROOT = re.compile(
     r"(?:\s|<\?[^>]*>|<!--.*?-->|<!DOCTYPE[^>\[]*(?:\[.*?\])?\s*>)*+<(\w+)[\s>]", re.DOTALL
@@ -32,6 +33,9 @@ class Piece(NamedTuple):
     ends: bool = False
     #: In an archive, the name of the file that it is part of.
     member: str = ""
+    #: For a row of examples, which is a whole document of one sentence.
+    context: OwnContext = NO_CONTEXT
+    answer_key: AnswerKey | None = None
 
     @classmethod
     def fixed(cls, line: int, text: str = "", ends: bool = False) -> "Piece":
@@ -110,6 +114,8 @@ class Reader(NamedTuple):
     is_bare_corpus: bool = False
     #: The source language, if the file states it otherwise than by a column's name.
     language: str | None = None
+    #: Whether each sentence is an example with its own context.
+    has_examples: bool = False
 
 
 #: Each piece of a file, with the translations of its units.

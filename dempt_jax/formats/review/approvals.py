@@ -86,7 +86,7 @@ def _opened(stream: Stream, detect: Detect) -> Iterator[sqlite3.Connection]:
 
 
 def read(stream: Stream, side: Side, detect: Detect) -> Reader:
-    """Reads the approved runs. A memory gets whole documents, to know each pair's neighbours."""
+    """Reads whole documents, in which only the approved sentences have a translation."""
     if side.translating:
         raise DemptError(
             f"{stream.name} is the server's store, which is read as a corpus or a memory but is "
@@ -94,9 +94,7 @@ def read(stream: Stream, side: Side, detect: Detect) -> Reader:
         )
     with _opened(stream, detect) as database:
         runs = (
-            sorted(_parts(database), key=_last_approval)
-            if side.as_memory
-            else approved_runs(database)
+            sorted(_parts(database), key=_last_approval) if side.as_memory else [*_parts(database)]
         )
     known = [code for code in (side.source_lang, side.target_lang) if code]
     own = [r for r in runs if all(any(read_alike(a, b) for b in r.languages) for a in known)]

@@ -93,6 +93,10 @@ class LlmSystem(System[Backbone]):
         """Returns the backbone with any changes that the adapter makes to it."""
         return backbone
 
+    def adapt_for_context(self, backbone: Backbone, adapter: Tree) -> Backbone:
+        """Returns the backbone that reads C."""
+        return self.adapt(backbone, adapter)
+
     def predict(self, backbone: Backbone, adapter: Tree, summary: Tree, target: Hidden) -> Mixture:
         """Turns T's hidden states into the states that the LM head reads, and their weights."""
         return Mixture(target[:, :, None], (1.0,))
@@ -144,7 +148,7 @@ class LlmStepper(Stepper[Backbone]):
         prefix, count = self.system.context_prefix(backbone, adapter), tokens.shape[1]
         first, slots = keys_in(prefix), jnp.arange(past.hidden.shape[1])[None]
         visible = jnp.broadcast_to(slots < start, (1, count, slots.size))
-        hidden, kv = backbone.run(
+        hidden, kv = self.system.adapt_for_context(backbone, adapter).run(
             tokens,
             first + start + jnp.arange(count)[None],
             jnp.tri(count, dtype=bool)[None],

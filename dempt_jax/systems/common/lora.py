@@ -41,6 +41,12 @@ def by_module(updates: Tree) -> dict[ModulePath, Update]:
     return flatten_dict(updates, is_leaf=lambda _, node: "a" in node)
 
 
+def scaled(updates: Tree, factor: float) -> Tree:
+    """Multiplies nested updates by a factor."""
+    flat = flatten_dict(updates)
+    return unflatten_dict({path: x * factor if path[-1] == "b" else x for path, x in flat.items()})
+
+
 def with_updates(backbone: Backbone, updates: Mapping[ModulePath, Update]) -> Backbone:
     """Attaches the factors unmerged, so that no gradient of a whole matrix is formed."""
     stack = backbone.decoder.stack_name

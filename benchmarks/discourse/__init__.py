@@ -1,0 +1,1 @@
+"""DeMPT against its rivals, on sentences whose words the context decides."""

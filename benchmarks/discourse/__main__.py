@@ -1,0 +1,35 @@
+"""Trains and scores the systems of configs/discourse.py, one at a time, and compares them.
+
+    DEMPT_DATA=/path/to/data python -m benchmarks.discourse tune dempt
+    DEMPT_DATA=/path/to/data python -m benchmarks.discourse run dempt --splits valid test
+    python -m benchmarks.discourse table --against dempt
+
+Each sentence's scores go into `scores/`, so the table needs neither the data nor a model.
+"""
+
+import argparse
+from pathlib import Path
+
+from benchmarks.discourse import runs, scores
+from dempt_jax.text.plain_table import plain_table
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("action", choices=["tune", "run", "table"])
+    parser.add_argument("systems", nargs="*", help=f"variants, or {' or '.join(runs.UNTRAINED)}")
+    parser.add_argument("--splits", nargs="+", choices=["valid", "test"], default=["test"])
+    parser.add_argument("--against", help="the table's baseline (default: its first row)")
+    parser.add_argument("--workdir", type=Path, default=Path("runs/discourse"))
+    flags = parser.parse_args()
+    for system in flags.systems:
+        if flags.action == "tune":
+            print(system, runs.tune(system, flags.workdir), flush=True)
+        elif flags.action == "run":
+            runs.run(system, flags.splits, flags.workdir)
+    for split in flags.splits if flags.action != "tune" else ():
+        print(plain_table(scores.table(split, flags.against)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""Runs the commands that tune, train and test one system."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from benchmarks.discourse.scores import KINDS, Scores
+from benchmarks.speed.report import machine
+from dempt_jax.evaluation.compared_texts import ComparedTexts
+from dempt_jax.experiments.texts import Files, write_split
+from dempt_jax.formats.common.pieces import Side
+
+#: The default translator's rows, and the context of each.
+UNTRAINED = {"default_alone": "none", "default_context": "source"}
+
+_CONFIG = Path(__file__).parents[2] / "configs/discourse.py"
+_SIDE = Side("source", "en", "fr")
+_RATES = 2e-4, 5e-4, 1.25e-3
+#: A trial has a smaller backbone, and a sixth of the examples.
+_TRIAL = {
+    "backbone.name": "HuggingFaceTB/SmolLM2-360M-Instruct",
+    **{f"data.corpora.{kind}.sentences": 85 for kind in KINDS},
+}
+
+
+def tune(system: str, workdir: Path) -> dict[float, float]:
+    """Returns the validation loss of a trial at each learning rate."""
+    losses = {}
+    for rate in _RATES:
+        keys = _TRIAL | {"train.learning_rate": rate}
+        losses[rate] = _train(system, workdir / f"trials/{system}-{rate}", keys)["valid_loss"]
+    return losses
+
+
+def run(system: str, splits: Sequence[str], workdir: Path) -> None:
+    """Trains a system unless it is trained, translates greedily and raw, and saves the scores."""
+    if system in UNTRAINED:
+        training, model = {}, ["--source-lang=en", "--target-lang=fr"]
+        model.append(f"--context={UNTRAINED[system]}")
+    else:
+        training, model = _train(system, workdir / system, {}), [f"--model={workdir / system}"]
+    for split in splits:
+        rows, output = _rows(split, workdir), workdir / f"{system}.{split}.jsonl"
+        flags = "--beam=1", "--raw", f"--input={rows.source}", f"--output={output}"
+        seconds = _cpu_seconds("decode", *model, *flags)
+        texts = ComparedTexts.read(None, [str(rows.target)], [str(output)], _SIDE)
+        facts = {"machine": machine(), "decoding_cpu_seconds": seconds, **training}
+        Scores.of(texts, facts).save(system, split)
+
+
+def _train(system: str, folder: Path, keys: dict[str, Any]) -> dict[str, Any]:
+    """Returns what the model records of its training, and the time, which the folder keeps."""
+    if not (timing := folder / "cpu_seconds.txt").exists():
+        flags = (f"--config.{key}={value}" for key, value in keys.items())
+        seconds = _cpu_seconds(
+            "train", f"--config={_CONFIG}:{system}", f"--workdir={folder}", *flags
+        )
+        timing.write_text(str(seconds))
+    record = json.loads((folder / "model/model.json").read_bytes())["training"]
+    rate = json.loads((folder / "run.json").read_bytes())["config"]["train.learning_rate"]
+    return record | {"learning_rate": rate, "training_cpu_seconds": int(timing.read_text())}
+
+
+def _rows(split: str, workdir: Path) -> Files:
+    folder = Path(os.environ["DEMPT_DATA"], "discourse-en-fr")
+    paths = {kind: str(folder / f"{kind}.{split}.jsonl") for kind in KINDS}
+    parts = {kind: {"source": path, "target": path} for kind, path in paths.items()}
+    return write_split(workdir / split, parts, _SIDE)
+
+
+def _cpu_seconds(*arguments: str) -> int:
+    """Runs a command, and returns its time summed over the cores."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run([sys.executable, "-m", "dempt_jax", *arguments], check=True)
+    return round(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
