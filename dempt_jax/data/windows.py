@@ -61,8 +61,9 @@ class _Joined(Examples):
     def _joinable(self) -> Numbers:
         """Returns the sentences that may be joined to another, whether they are examples or not."""
         source, target = self._lengths() > 0
-        joins = source & target if self._many and self.targets else source
-        return np.flatnonzero(joins if self.unusable is None else joins & ~self.unusable)
+        if self.unusable is None:  # `score` joins as `decode` does, by the sources alone.
+            return np.flatnonzero(source)
+        return np.flatnonzero(source & ~self.unusable & (target | (not self._many)))
 
     def _join(self, sentences: Sequence[Tokens], before: int) -> tuple[Tokens, tuple[int, ...]]:
         """Returns the joined tokens, and the separators' indices plus the offset `before`."""

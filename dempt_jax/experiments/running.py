@@ -110,7 +110,8 @@ class Experiment:
                 raise DemptError("tune needs validation files.")
         except DemptError as error:
             raise DemptError(f"{cell.name}: {error}") from error
-        if not self.test_files(cell).has_examples and "accuracy" in str(self.grid.metrics).lower():
+        test = self.test_files(cell)
+        if "accuracy" in str(self.grid.metrics).lower() and not test.has_examples:
             raise DemptError(
                 f"Accuracy needs test rows with their own context in {cell.pair.name}."
             )

@@ -50,7 +50,9 @@ def test_target_context_is_the_latest_pairs(lengths, budget, count):
     sources, targets = sides = sides_of(lengths)
     for e in examples(sides, tokens=budget, sentences=count, target=True):
         before = zip(sources[e.document][: e.sentence], targets[e.document], strict=False)
-        units = [(5, *s, 6, 1, *t) if s and t else () for s, t in before]
+        units = [
+            ((5, *s, 6, 1, *t) if t else (*FRAMING.context_before, *s)) * bool(s) for s, t in before
+        ]
         everything = sum(latest(units, 1000, count), ())
         end = everything[max(len(everything) - budget, 0) :]
         assert e.context == (sum(latest(units, budget, count), ()) or end)

@@ -199,7 +199,8 @@ def test_the_formulas_of_the_prompts(llama, keys, formula):
 
 
 @pytest.mark.parametrize(
-    ("system", "share"), [("mt_lora", 0.12), ("mt_pt", 13.94), ("mpt", 1.23), ("dempt", 2.90)]
+    ("system", "share"),
+    [("mt_lora", 0.12), ("cmt_lora", 0.53), ("mt_pt", 13.94), ("mpt", 1.23), ("dempt", 2.90)],
 )
 def test_the_trainable_share_of_llama_2_7b(system, share):
     backbone = abstract_backbone(find_architecture("meta-llama/Llama-2-7b-hf"), "bfloat16")
