@@ -18,12 +18,13 @@ from dempt_jax.config.schema import (
     Options,
     PromptConfig,
 )
-from dempt_jax.config.templates import PARAGRAPH, read_template
+from dempt_jax.config.templates import NAMES, PARAGRAPH, read_template
 from dempt_jax.errors import DemptError
 from dempt_jax.models.hub import model_type
 from dempt_jax.models.llm.source import FrozenLlm
 from dempt_jax.models.seq2seq.pretrained import FAMILIES
 from dempt_jax.models.seq2seq.source import Seq2Seq
+from dempt_jax.models.seq2seq.t5 import check_task
 from dempt_jax.models.seq2seq.tags import check_pair
 from dempt_jax.models.source import Tree
 from dempt_jax.parallel.mesh import inference_mesh
@@ -60,12 +61,12 @@ def prompted_model(
     A pretrained encoder-decoder needs no prompt, and is taken as it is.
     """
     if model_type(name) in FAMILIES:
-        if shots or template != "plain" or options.context != "none":
+        if shots or template in {*NAMES} - {"plain"} or options.context != "none":
             raise DemptError(
-                f"{name} is an encoder-decoder, which takes no examples, template or context until "
+                f"{name} is an encoder-decoder, which takes no examples, chat or context until "
                 "it is trained to."
             )
-        return _untrained_translator(name, languages, dtype, sizes)
+        return _untrained_translator(name, languages, dtype, sizes, read_template(template))
     if template == PARAGRAPH and options.context != "target":
         raise DemptError(f"The template {PARAGRAPH} is for target context. Add --context target.")
     template, llm = read_template(template), FrozenLlm(name)
@@ -112,13 +113,18 @@ def _prompt(
     return _Prompt(tokens, framing, 1.5 * target / source if pairs else _LENGTH_RATIO)
 
 
-def _untrained_translator(name: str, languages: Languages, dtype: str, sizes: MeshConfig) -> Model:
+def _untrained_translator(
+    name: str, languages: Languages, dtype: str, sizes: MeshConfig, template: str
+) -> Model:
     source = Seq2Seq.named(name)
-    config = resolve_system(source.architecture.fit(Config(system="transformer")))
+    config = Config(system="transformer", prompt=PromptConfig(template=template))
+    config = resolve_system(source.architecture.fit(config))
 
     def text_for(languages: Languages) -> TextSettings:
         assert source.snapshot
         check_pair(source.snapshot.folder, languages)
+        if template == "plain":
+            check_task(source.snapshot.folder, languages)
         framing = source.framing(config, languages, several_targets=False)
         return TextSettings(config.data.max_tokens, framing)
 

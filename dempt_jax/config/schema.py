@@ -180,9 +180,16 @@ class TransformerConfig:
     encoder_layers: Positive = 6
     decoder_layers: Positive = 6
     norm: Literal["post", "pre"] = "post"
-    positions: Literal["sinusoidal", "learned", "fairseq"] = "sinusoidal"
+    positions: Literal["sinusoidal", "learned", "fairseq", "relative"] = "sinusoidal"
+    #: For relative positions: how many kinds of distance there are, and the longest told apart.
+    buckets: Annotated[int, Bounds(4)] = 32
+    max_distance: Annotated[int, Bounds(4)] = 128
     max_positions: Annotated[int, Bounds(32)] = 1024
-    activation: Literal["relu", "gelu", "silu"] = "relu"
+    activation: Literal["relu", "gelu", "gelu_tanh", "silu"] = "relu"
+    #: `t5` has RMS norms and no biases, and scales a tied output layer instead of attention.
+    style: Literal["bart", "t5"] = "bart"
+    gated_mlp: bool = False
+    head_width: Positive | None = None
     tied: bool = True
     scale_embedding: bool = True
     embedding_norm: bool = False
@@ -194,11 +201,15 @@ class TransformerConfig:
     loaded_rate_factor: Amount | None = None
 
     def __post_init__(self) -> None:
-        if self.width % self.heads or self.width % 4:
+        if (self.width % self.heads and not self.head_width) or self.width % 4:
             raise DemptError(
                 f"transformer.width is {self.width}; it must be a multiple of 4 and of "
                 f"transformer.heads, {self.heads}."
             )
+
+    @property
+    def head_dim(self) -> int:
+        return self.head_width or self.width // self.heads
 
     def with_training_keys(self, other: "TransformerConfig") -> "TransformerConfig":
         """Returns this architecture with `other`'s values for keys that fine-tuning may change."""

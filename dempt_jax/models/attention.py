@@ -68,6 +68,8 @@ class View:
     visible: Bool[Array, "#batch #queries keys"] | None = None
     #: In the view of the queries' own keys: how the layers' states are packed, if they are.
     lanes: Lanes | None = None
+    #: A term to add to each score. Only `attend_apart` takes it.
+    bias: Float[Array, "#batch heads queries keys"] | None = None
 
     def packed(self, x: Array) -> Array:
         """Turns `[batch, queries, ...]`, as attention has it, into the layout of the states."""
@@ -160,6 +162,8 @@ def attend_apart(
         if slopes is not None:
             distance = view.positions[:, None, :] - views[-1].positions[:, :, None]
             scores += slopes.reshape(kv_heads, -1, 1, 1) * distance[:, None, None]
+        if view.bias is not None:
+            scores += view.bias.reshape(-1, *scores.shape[1:])
         if view.visible is not None:
             scores = jnp.where(view.visible[:, None, None], scores, MASKED)
         all_scores.append(scores.reshape(*query.shape[:3], -1))

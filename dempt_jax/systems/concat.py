@@ -6,6 +6,7 @@ With `context.many_to_many` it translates all K sentences, and otherwise only th
 from dataclasses import replace
 
 from dempt_jax.config.schema import SystemConfig
+from dempt_jax.models.seq2seq.t5 import SENTINEL
 from dempt_jax.models.seq2seq.vocabulary import SEPARATOR
 from dempt_jax.systems import transformer
 from dempt_jax.systems.common.separators import WINDOW_OPTIONS
@@ -14,9 +15,9 @@ from dempt_jax.text.tokenizer import Tokenizer
 
 
 def _frame(framing: Framing, config: SystemConfig, tokenizer: Tokenizer) -> Framing:
-    """Adds the separator. A pretrained model has none, so its start token serves as one."""
-    separator = tokenizer.find(SEPARATOR)
-    return replace(framing, separator=tokenizer.bos if separator is None else separator)
+    """Adds the separator. A pretrained model has none, so a sentinel or its start token serves."""
+    choices = (*map(tokenizer.find, (SEPARATOR, SENTINEL)), tokenizer.bos)
+    return replace(framing, separator=next(token for token in choices if token is not None))
 
 
 DEFINITION = replace(

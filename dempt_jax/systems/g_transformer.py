@@ -6,17 +6,22 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import jax.numpy as jnp
+from flax.traverse_util import flatten_dict, unflatten_dict
+from jaxtyping import PRNGKeyArray
 
 from dempt_jax.config.schema import Config, SystemConfig
 from dempt_jax.data.examples import Example
 from dempt_jax.errors import DemptError
 from dempt_jax.models.seq2seq.network import EncoderDecoder
 from dempt_jax.models.seq2seq.vocabulary import SEPARATOR
+from dempt_jax.models.source import Start, Tree
 from dempt_jax.systems import transformer
 from dempt_jax.systems.common.seq2seq import Seq2SeqStepper, Seq2SeqSystem, State
 from dempt_jax.systems.interface import Probabilities, RateGroup, Stepper
 from dempt_jax.text.framing import Framing
 from dempt_jax.text.tokenizer import Tokenizer
+
+_GATE_BIAS = 2.0  # It gives global attention a share of 12%.
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,22 @@ class GTransformer(Seq2SeqSystem):
     """An encoder-decoder whose attention stays within a sentence, except in its global layers."""
 
     grouped = True
+
+    def init(self, network: EncoderDecoder, key: PRNGKeyArray, start: Start) -> Tree:
+        """In T5, global attention starts as a copy of group attention, behind a nearly shut gate.
+
+        Random weights would be far too small beside T5's, and an open gate would undo its training.
+        """
+        variables = super().init(network, key, start)
+        if self.config.style != "t5" or not start.adapter:
+            return variables
+        loaded, weights = flatten_dict(start.adapter), flatten_dict(variables["params"])
+        for path in weights.keys() - loaded.keys():
+            if "global_attn" in path:
+                weights[path] = loaded[tuple(name for name in path if name != "global_attn")]
+            elif "global_gate" in path:
+                weights[path] = jnp.full_like(weights[path], _GATE_BIAS * (path[-1] == "bias"))
+        return variables | {"params": unflatten_dict(weights)}
 
     def rate_groups(self, config: Config) -> list[RateGroup]:
         """Gives the weights loaded from the first stage or mBART their own learning rate."""
@@ -44,16 +65,17 @@ class GTransformerStepper(Seq2SeqStepper):
         f = self.system.framing
         start, end = len(f.source_before) - 2, len(example.source) - len(f.source_after)
         edges = start, *example.source_breaks, end
-        return [_limit(end - start - 2) for start, end in itertools.pairwise(edges)]
+        return [self._limit(end - start - 2) for start, end in itertools.pairwise(edges)]
 
     def constrain(self, probabilities: Probabilities, state: State) -> Probabilities:
         """Keeps each sentence between one token and its limit, and ends after the last one."""
         f, left = self.system.framing, state.count.left
         group = state.separators - left
-        in_sentence = state.source.seen & (state.source.positions[:, None] == group[..., None])
+        assert state.source.groups is not None
+        in_sentence = state.source.seen & (state.source.groups[:, None] == group[..., None])
         before = jnp.where(group == 0, len(f.source_before), 1)
         after = jnp.where(left == 0, len(f.source_after), 1)
-        full = state.written >= _limit(in_sentence.sum(-1) - before - after)
+        full = state.written >= self._limit(in_sentence.sum(-1) - before - after)
 
         ids = jnp.arange(probabilities.shape[-1])
         ending = jnp.maximum(probabilities[..., f.target_end], 1e-30) * (state.written > 0)
@@ -61,17 +83,21 @@ class GTransformerStepper(Seq2SeqStepper):
         is_word = (ids != f.target_end) & (ids != self.system.separators.token) & ~full[..., None]
         return jnp.where(ids == closer[..., None], ending[..., None], probabilities * is_word)
 
+    def _limit(self, tokens: Any) -> Any:
+        """Returns the limit for a source sentence of m tokens: `floor(1.2 (m - 1) + 10)`.
 
-def _limit(tokens: Any) -> Any:
-    """Returns the limit for a source sentence of m tokens: `floor(1.2 (m - 1) + 10)`."""
-    return 6 * (tokens - 1) // 5 + 10
+        T5 gets 2 for 1.2, as its vocabulary has far longer pieces for English than for the rest.
+        """
+        fifths = 10 if self.system.config.style == "t5" else 6
+        return fifths * (tokens - 1) // 5 + 10
 
 
 def _frame(framing: Framing, config: SystemConfig, tokenizer: Tokenizer) -> Framing:
     """Frames every sentence as `<s> ... </s>`."""
-    bos, unused = tokenizer.bos, map(tokenizer.find, (SEPARATOR, "<pad>", "<unk>"))
+    bos, unused = tokenizer.bos, map(tokenizer.find, (SEPARATOR, "<pad>", "<unk>", "<s>"))
     stand_in = next(token for token in unused if token not in (None, bos))
-    if framing.target_start == tokenizer.eos and not framing.target_before:
+    is_t5 = config.transformer.style == "t5"  # Its decoder starts with `bos` already.
+    if is_t5 or (framing.target_start == tokenizer.eos and not framing.target_before):
         framing = replace(framing, target_start=bos)
     else:  # A language's tag comes first.
         framing = replace(framing, target_before=(*framing.target_before, bos))

@@ -126,6 +126,17 @@ class HubTokenizer(Tokenizer):
         added = backend.get_added_tokens_decoder()
         return cls(backend, bos, eos, bool(adds_bos), [token for token in listed if token in added])
 
+    def with_control(self, spellings: re.Pattern[str], bos: int) -> "HubTokenizer":
+        """Returns it with another start token, and with the tokens so spelt as control tokens."""
+        backend = copy.deepcopy(self._backend)
+        backend.add_special_tokens(sorted(filter(spellings.fullmatch, backend.get_vocab())))
+        return HubTokenizer(backend, bos, self.eos, False, self._ends)
+
+    @property
+    def space(self) -> Tokens:
+        """SentencePiece's token for a space that no letter follows."""
+        return tuple(token.id for token in self._backend.model.tokenize("▁"))
+
     @property
     def ends(self) -> frozenset[int]:
         return self._ends

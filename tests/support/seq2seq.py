@@ -94,6 +94,32 @@ def save_marian(folder, tags=()):
     return save_random(folder, "marian", tokenizer, activation_function="swish", **ids), tokenizer
 
 
+def save_t5(folder, gated=False, tags=()):
+    """With `tags` among the ordinary pieces, it is like MADLAD-400."""
+    folder.mkdir()
+    model = sentencepiece.SentencePieceProcessor(model_proto=learn_pieces([*TEXT, "translate"]))
+    pieces = [(model.id_to_piece(i), model.get_score(i)) for i in range(3, len(model))]
+    pieces += [(tag, 0.0) for tag in tags] + [(letter, -20.0) for letter in "<2>"]
+    specials = [(token, 0.0) for token in ("<pad>", "</s>", "<unk>")]
+    sentinels = [("<extra_id_1>", 0.0), ("<extra_id_0>", 0.0)]
+    tokenizer = transformers.T5Tokenizer(vocab=specials + pieces + sentinels, extra_ids=2)
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"d_model": 16, "d_kv": 6, "num_heads": 3, "d_ff": 24, "num_layers": 2}
+    buckets = {"relative_attention_num_buckets": 8, "relative_attention_max_distance": 12}
+    form = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False} if gated else {}
+    config = transformers.T5Config(
+        vocab_size=len(tokenizer) + 3, decoder_start_token_id=0, **sizes | buckets | form
+    )
+    model = transformers.T5ForConditionalGeneration(config).eval().requires_grad_(False)
+    if gated:
+        model.lm_head.weight = torch.nn.Parameter(model.shared.weight.clone(), False)
+    for name, weight in model.named_parameters():
+        weight.normal_(float("norm" in name), 0.3)
+    model.save_pretrained(folder)
+    return model, tokenizer
+
+
 def save_random(folder, family, tokenizer, **options):
     tokenizer.save_pretrained(folder)
     torch.manual_seed(0)

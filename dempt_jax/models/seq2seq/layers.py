@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from dempt_jax.config.schema import TransformerConfig
 from dempt_jax.models.attention import KV, Hidden, View, attend, attend_apart
@@ -24,6 +24,7 @@ Order = Float[Array, "rows tokens width"] | float
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": nn.relu,
     "gelu": functools.partial(jax.nn.gelu, approximate=False),
+    "gelu_tanh": jax.nn.gelu,
     "silu": nn.silu,
 }
 
@@ -33,6 +34,9 @@ class AttentionMasks(NamedTuple):
 
     group: Mask
     everywhere: Mask
+    #: With relative positions: those of earlier keys, and the bias that the stack makes of them.
+    positions: Int[Array, "rows keys"] | None = None
+    bias: Float[Array, "rows heads queries keys"] | None = None
 
 
 class MaskedKV(NamedTuple):
@@ -42,8 +46,14 @@ class MaskedKV(NamedTuple):
     masks: AttentionMasks
 
 
-def norm(dtype: Any) -> nn.LayerNorm:
+def norm(config: TransformerConfig, dtype: Any) -> nn.LayerNorm | nn.RMSNorm:
+    if config.style == "t5":
+        return nn.RMSNorm(1e-6, dtype=dtype)
     return nn.LayerNorm(1e-5, dtype=dtype, use_fast_variance=False)
+
+
+def _dense(config: TransformerConfig, features: int, dtype: Any, gain: float = 1.0) -> Dense:
+    return Dense(features, dtype, gain, use_bias=config.style != "t5")
 
 
 class Attention(nn.Module):
@@ -58,12 +68,12 @@ class Attention(nn.Module):
     gated: bool = False
 
     def setup(self) -> None:
-        width = self.config.width
-        self.q_proj, self.k_proj, self.v_proj = (Dense(width, self.dtype, 0.5) for _ in "qkv")
-        self.out_proj = Dense(width, self.dtype)
+        c, inner = self.config, self.config.heads * self.config.head_dim
+        self.q_proj, self.k_proj, self.v_proj = (_dense(c, inner, self.dtype, 0.5) for _ in "qkv")
+        self.out_proj = _dense(c, c.width, self.dtype)
         if self.gated:
-            self.global_attn = Attention(self.config, self.dtype, self.kernel)
-            self.global_gate = Dense(width, self.dtype)
+            self.global_attn = Attention(c, self.dtype, self.kernel)
+            self.global_gate = Dense(c.width, self.dtype)
 
     def keys(self, x: Hidden, order: Order) -> list[KV]:
         """Projects `x` to a KV for group attention and, if `gated`, one for global attention."""
@@ -71,11 +81,15 @@ class Attention(nn.Module):
         return [own, self.global_attn._keys(x + order, x)] if self.gated else [own]
 
     def __call__(self, x: Hidden, order: Order, seen: Sequence[MaskedKV]) -> Hidden:
-        group = self._attend(x, [(s.kvs[0], s.masks.group) for s in seen])
+        group = self._attend(x, [(s.kvs[0], s.masks.group, s.masks.bias) for s in seen])
         if not self.gated:
             return group
-        whole = self.global_attn._attend(x + order, [(s.kvs[1], s.masks.everywhere) for s in seen])
-        gate = nn.sigmoid(self.global_gate(jnp.concatenate([group, whole], -1)))
+        everywhere = [(s.kvs[1], s.masks.everywhere, s.masks.bias) for s in seen]
+        whole = self.global_attn._attend(x + order, everywhere)
+        both = jnp.concatenate([group, whole], -1)
+        if self.config.style == "t5":  # Its states are so large that they would saturate the gate.
+            both = jax.nn.standardize(both)
+        gate = nn.sigmoid(self.global_gate(both))
         return gate * group + (1 - gate) * whole
 
     def _heads(self, x: Hidden) -> Float[Array, "rows tokens heads head_dim"]:
@@ -85,15 +99,15 @@ class Attention(nn.Module):
         pair = self.k_proj(for_keys), self.v_proj(for_values)
         return KV(*(self._heads(x).swapaxes(1, 2) for x in pair))
 
-    def _attend(self, x: Hidden, segments: Sequence[tuple[KV, Mask]]) -> Hidden:
-        query = self._heads(self.q_proj(x))
-        kvs = [kv for kv, _ in segments]
+    def _attend(self, x: Hidden, segments: Sequence[tuple[KV, Mask, Array | None]]) -> Hidden:
+        query, root = self._heads(self.q_proj(x)), self.config.head_dim**0.5
+        query *= root if self.config.style == "t5" else 1  # This undoes the scaling below.
+        kvs = [kv for kv, _, _ in segments]
         # Only ALiBi reads positions.
-        views = [View(jnp.zeros((1, mask.shape[2]), int), mask) for _, mask in segments]
-        if self.kernel:
+        views = [View(jnp.zeros((1, m.shape[2]), int), m, bias=bias) for _, m, bias in segments]
+        if self.kernel and views[-1].bias is None:  # No kernel takes a bias.
             return self.out_proj(attend(query, kvs, views, self.kernel))
-        mixed = attend_apart(query * query.shape[-1] ** -0.5, kvs, views)
-        return self.out_proj(mixed.reshape(x.shape))
+        return self.out_proj(attend_apart(query / root, kvs, views).reshape(*x.shape[:2], -1))
 
 
 class Layer(nn.Module):
@@ -109,12 +123,14 @@ class Layer(nn.Module):
     def setup(self) -> None:
         config, dtype = self.config, self.dtype
         self.self_attn = Attention(config, dtype, self.kernel, self.gated)
-        self.self_attn_layer_norm = norm(dtype)
+        self.self_attn_layer_norm = norm(config, dtype)
         if self.reads_source:
             self.encoder_attn = Attention(config, dtype, self.kernel, self.gated)
-            self.encoder_attn_layer_norm = norm(dtype)
-        self.fc1, self.fc2 = Dense(config.mlp_width, dtype), Dense(config.width, dtype)
-        self.final_layer_norm = norm(dtype)
+            self.encoder_attn_layer_norm = norm(config, dtype)
+        self.fc1, self.fc2 = (_dense(config, n, dtype) for n in (config.mlp_width, config.width))
+        if config.gated_mlp:
+            self.fc_linear = _dense(config, config.mlp_width, dtype)
+        self.final_layer_norm = norm(config, dtype)
 
     def __call__(
         self,
@@ -133,7 +149,7 @@ class Layer(nn.Module):
             return self.self_attn(x, order, [*past, MaskedKV(own, masks)])
 
         def residual(
-            x: Hidden, part: Callable[[Hidden], Hidden], norm: nn.LayerNorm, site: int
+            x: Hidden, part: Callable[[Hidden], Hidden], norm: nn.Module, site: int
         ) -> Hidden:
             pre = self.config.norm == "pre"
             update = part(constrain(self.mesh, norm(x) if pre else x, "rows"))
@@ -147,4 +163,5 @@ class Layer(nn.Module):
         return residual(x, self._mlp, self.final_layer_norm, site=2), own
 
     def _mlp(self, x: Hidden) -> Hidden:
-        return self.fc2(_ACTIVATIONS[self.config.activation](self.fc1(x)))
+        inner = _ACTIVATIONS[self.config.activation](self.fc1(x))
+        return self.fc2(inner * self.fc_linear(x) if self.config.gated_mlp else inner)

@@ -19,6 +19,7 @@ from dempt_jax.models.remat import POLICIES
 from dempt_jax.models.seq2seq.dropout import Dropout
 from dempt_jax.models.seq2seq.layers import AttentionMasks, Layer, MaskedKV, Order, norm
 from dempt_jax.models.seq2seq.products import matrix_parameter, product
+from dempt_jax.models.seq2seq.relative import relative_bias
 from dempt_jax.parallel.axes import constrain
 
 PerToken = Int[Array, "rows tokens"]
@@ -75,14 +76,16 @@ class Stack(nn.Module):
         if c.positions == "learned":  # As in mBART, the first two rows are never used.
             normal, shape = nn.initializers.normal(c.width**-0.5), (c.max_positions + 2, c.width)
             self.embed_positions = self.param("embed_positions", normal, shape)
+        if c.positions == "relative":
+            self.bias_table = self.param("bias_table", nn.initializers.zeros, (c.buckets, c.heads))
         if c.embedding_norm:
-            self.layernorm_embedding = norm(self.dtype)
+            self.layernorm_embedding = norm(c, self.dtype)
         if c.norm == "pre":
-            self.layer_norm = norm(self.dtype)
+            self.layer_norm = norm(c, self.dtype)
 
     def order(self, groups: PerToken) -> Order:
-        """Encodes each token's sentence number for global attention."""
-        if not self.config.global_layers:
+        """Encodes each token's sentence number for global attention, unless a bias tells it."""
+        if not self.config.global_layers or self.config.positions == "relative":
             return 0.0
         return sinusoids(groups, self.config.width).astype(self.dtype)
 
@@ -102,6 +105,9 @@ class Stack(nn.Module):
         c = self.config
         if c.positions == "learned":
             x = embedded + self.embed_positions[jnp.minimum(inputs.positions, c.max_positions) + 1]
+        elif c.positions == "relative":
+            x, masks = embedded, self._biased(masks, inputs)
+            past = [(keys, self._biased(own, inputs)) for keys, own in past]
         elif c.positions == "fairseq":
             x = embedded + sinusoids(inputs.positions + 1, c.width, endpoint=True)
         else:
@@ -114,6 +120,13 @@ class Stack(nn.Module):
             x, own = layer(x, order, masks, before, across, dropout.at(n + 1))
             keys.append(own)
         return self.layer_norm(x) if c.norm == "pre" else x, keys
+
+    def _biased(self, masks: AttentionMasks, inputs: Inputs) -> AttentionMasks:
+        """Adds the bias that all layers share. Keys without positions are the inputs' own."""
+        keys = inputs.positions if masks.positions is None else masks.positions
+        reach, causal = self.config.max_distance, self.is_decoder
+        bias = relative_bias(self.bias_table, inputs.positions, keys, reach, causal)
+        return masks._replace(bias=bias)
 
 
 class Transformer(nn.Module):
@@ -159,7 +172,8 @@ class Transformer(nn.Module):
         return self.decoder(self._embed(inputs), inputs, masks, dropout.at(1), past, [source])
 
     def logits(self, states: Hidden) -> Float[Array, "rows tokens vocab"]:
-        head = self.lm_head
+        c, head = self.config, self.lm_head
+        states *= c.width**-0.5 if c.style == "t5" and c.tied else 1
         if isinstance(head, Packed):
             logits = head.multiply(states)
         elif self.dtype == jnp.float32:
@@ -168,7 +182,7 @@ class Transformer(nn.Module):
             logits = jnp.matmul(
                 states, head.astype(self.dtype).T, preferred_element_type=jnp.float32
             )
-        return logits + self.bias if self.config.logit_bias else logits
+        return logits + self.bias if c.logit_bias else logits
 
     def label_logprobs(
         self, states: Hidden, labels: PerToken, smoothing: float

@@ -34,8 +34,9 @@ class TransformerShape(ModelShape):
             layers=config.decoder_layers,
             heads=config.heads,
             kv_heads=config.heads,
-            head_dim=config.width // config.heads,
+            head_dim=config.head_dim,
             mlp_width=config.mlp_width,
+            mlp_matrices=2 + config.gated_mlp,
         )
 
     def cpu_micro_batches(self, rows: int, slots: int) -> int:

@@ -49,12 +49,14 @@ class Dense(nn.Module):
     features: int
     dtype: Any
     gain: float = 1.0
+    use_bias: bool = True
 
     @nn.compact
     def __call__(self, x: Inputs) -> Outputs:
         initialiser = nn.initializers.variance_scaling(self.gain, "fan_avg", "uniform")
         kernel = matrix_parameter(self, "kernel", initialiser, (x.shape[-1], self.features))
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        shape = (self.features,)
+        bias = self.param("bias", nn.initializers.zeros, shape) if self.use_bias else jnp.zeros(())
         if isinstance(kernel, Packed):
             return (kernel.multiply(x) + bias).astype(self.dtype)
         return product(x.astype(self.dtype), kernel.astype(self.dtype)) + bias.astype(self.dtype)

@@ -10,7 +10,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from dempt_jax.config.schema import BackboneIdentity, Config, SystemConfig
-from dempt_jax.config.templates import PLAIN_V1
+from dempt_jax.config.templates import NAMES, PLAIN_V1
 from dempt_jax.data.cache import Arrays, cached
 from dempt_jax.data.corpora import Corpus
 from dempt_jax.data.examples import Examples
@@ -18,7 +18,7 @@ from dempt_jax.errors import DemptError
 from dempt_jax.files import explain_errors
 from dempt_jax.models.hub import Snapshot, fetch_architecture, find_snapshot
 from dempt_jax.models.kernels.native.library import chosen_instructions
-from dempt_jax.models.seq2seq import marian_tokenizer, pretrained, tags, vocabulary
+from dempt_jax.models.seq2seq import marian_tokenizer, pretrained, t5, tags, vocabulary
 from dempt_jax.models.seq2seq.network import WEIGHTS, EncoderDecoder, TransformerShape
 from dempt_jax.models.source import QUANTIZED, ModelSource, SavedSource, Start, Tree, compute_dtype
 from dempt_jax.reporting import log
@@ -48,7 +48,6 @@ class Seq2Seq(ModelSource):
         cls, config: Config, corpora: Sequence[Corpus], saved: SavedSource | None
     ) -> Self:
         _refuse(config.backbone.dtype in QUANTIZED, f"backbone.dtype={config.backbone.dtype}")
-        _refuse(config.prompt.template not in ("plain", PLAIN_V1), "prompt.template")
         if saved:
             return cls.for_saved(saved, None)
         if name := config.backbone.chosen_name:
@@ -61,10 +60,9 @@ class Seq2Seq(ModelSource):
     def named(cls, name: str, revision: str | None = None) -> Self:
         """Makes the source of a pretrained model in a folder or on the Hub."""
         snapshot = find_snapshot(name, revision, pretrained.read_shape)
-        tokenizer, tags_lead = (
-            _pretrained_tokenizer(snapshot.folder),
-            tags.tags_lead(snapshot.folder),
-        )
+        is_t5, folder = snapshot.architecture.config.style == "t5", snapshot.folder
+        tokenizer = t5.load_tokenizer(folder) if is_t5 else _pretrained_tokenizer(folder)
+        tags_lead = tags.tags_lead(folder)
         snapshot.check_tokenizer(tokenizer)
         return cls(snapshot.architecture, tokenizer, tags_lead=tags_lead, snapshot=snapshot)
 
@@ -102,8 +100,17 @@ class Seq2Seq(ModelSource):
         return shape.max_positions if shape.positions == "learned" else None
 
     def framing(self, config: Config, languages: Languages, several_targets: bool) -> Framing:
-        tokenizer, eos = self.tokenizer, self.tokenizer.eos
-        if self.tags_lead is not None:
+        tokenizer, eos, template = self.tokenizer, self.tokenizer.eos, config.prompt.template
+        is_t5 = self.architecture.config.style == "t5" and self.tags_lead is not None
+        if template not in ("plain", PLAIN_V1) and (template in NAMES or not is_t5):
+            raise DemptError(
+                "prompt.template is for a frozen backbone. Among encoder-decoders only T5 takes "
+                "one, which is a text with {source} in it."
+            )
+        if is_t5:
+            assert isinstance(tokenizer, HubTokenizer)
+            framing = t5.t5_framing(tokenizer, languages, template)
+        elif self.tags_lead is not None:
             framing = tags.pretrained_framing(tokenizer, languages, self.tags_lead)
         elif not several_targets:
             framing = Framing(eos, eos, source_after=(eos,))
@@ -114,7 +121,8 @@ class Seq2Seq(ModelSource):
                 f"The vocabulary of train.init_from has no tag for {languages[1]}, so that model "
                 "cannot take on this target language."
             )
-        return replace(framing, mask=tokenizer.find(vocabulary.MASK))
+        masks = map(tokenizer.find, (vocabulary.MASK, "<unk>"))
+        return replace(framing, mask=next((token for token in masks if token is not None), None))
 
     def load(self, dtype: str, mesh: Mesh) -> tuple[EncoderDecoder, BackboneIdentity]:
         if dtype in QUANTIZED and not chosen_instructions(mesh):

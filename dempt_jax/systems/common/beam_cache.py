@@ -1,5 +1,6 @@
 """The keys and values that a sentence's beams attend to."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import jax
@@ -27,9 +28,19 @@ class BeamCache:
     positions: PerSlot
     seen: Bool[Array, "batch beam slots"]
     next_position: PerBeam
+    #: Each token's sentence number, where attention depends on that.
+    groups: PerSlot | None = None
 
     @classmethod
-    def start(cls, kv: Any, positions: PerSlot, lengths: PerRow, beam: int, slots: int) -> Self:
+    def start(
+        cls,
+        kv: Any,
+        positions: PerSlot,
+        lengths: PerRow,
+        beam: int,
+        slots: int,
+        groups: PerSlot | None = None,
+    ) -> Self:
         """Makes a cache in which every beam sees the first `lengths` keys.
 
         `kv` holds keys and values as `[batch, slots, layers, kv_heads, head_dim]`.
@@ -50,6 +61,7 @@ class BeamCache:
             widen(positions, 1),
             jnp.repeat(seen[:, None], beam, axis=1),
             jnp.repeat(last + 1, beam, axis=1),
+            None if groups is None else widen(groups, 1),
         )
 
     def extent(self) -> PerRow:
@@ -60,16 +72,16 @@ class BeamCache:
         """Lets beam k of row b continue the hypothesis of beam `parents[b, k]`."""
         seen = jnp.take_along_axis(self.seen, parents[..., None], axis=1)
         next_position = jnp.take_along_axis(self.next_position, parents, axis=1)
-        return BeamCache(self.kv, self.positions, seen, next_position)
+        return replace(self, seen=seen, next_position=next_position)
 
     def skip(self, positions: PerBeam) -> "BeamCache":
         """Leaves out this many positions before each beam's next token."""
-        return BeamCache(self.kv, self.positions, self.seen, self.next_position + positions)
+        return replace(self, next_position=self.next_position + positions)
 
     def segment(self) -> Segment:
         return Segment(self.kv, View(self.positions, self.seen))
 
-    def append(self, new: Any) -> "BeamCache":
+    def append(self, new: Any, groups: PerBeam | None = None) -> "BeamCache":
         """Writes the KV of each beam's new token into one of the first free slots."""
         free = ~self.seen.any(1)
         rank = jnp.where(free, free.cumsum(1), 0)
@@ -87,10 +99,16 @@ class BeamCache:
             mode = "promise_in_bounds"
             return ColumnKV(key.set(x.key, mode=mode), value.set(x.value, mode=mode))
 
-        written = (assigned * self.next_position[..., None]).sum(1)
-        positions = jnp.where(assigned.any(1), written, self.positions)
-        kv = jax.tree.map(write, self.kv, new, is_leaf=_is_kv)
-        return BeamCache(kv, positions, self.seen | assigned, self.next_position + 1)
+        def note(old: PerSlot, numbers: PerBeam) -> PerSlot:
+            return jnp.where(assigned.any(1), (assigned * numbers[..., None]).sum(1), old)
+
+        return BeamCache(
+            jax.tree.map(write, self.kv, new, is_leaf=_is_kv),
+            note(self.positions, self.next_position),
+            self.seen | assigned,
+            self.next_position + 1,
+            jax.tree.map(note, self.groups, groups),
+        )
 
 
 def _is_kv(node: Any) -> bool:

@@ -45,7 +45,7 @@ class Seq2SeqSystem(System[EncoderDecoder]):
     #: Whether T has as many sentences as S.
     many_to_many: bool
 
-    #: Whether attention stays within a sentence, whose positions then start anew.
+    #: Whether attention stays within a sentence.
     grouped: ClassVar[bool] = False
 
     @classmethod
@@ -55,6 +55,11 @@ class Seq2SeqSystem(System[EncoderDecoder]):
         separators = Separators.of(context, framing)
         many_to_many = bool(context.many_to_many)
         return cls(shape, framing, separators, context.segment_embedding, many_to_many)
+
+    @property
+    def restarts_positions(self) -> bool:
+        """Whether positions start anew in each sentence. Relative ones need not."""
+        return self.grouped and self.config.positions != "relative"
 
     def module(self, network: EncoderDecoder) -> Transformer:
         """Builds the network's Transformer with this system's global layers and segments."""
@@ -123,7 +128,7 @@ class Seq2SeqSystem(System[EncoderDecoder]):
         `separators` is the number of separators in each token's own sequence.
         """
         shifted = phase.offsets + self.separators.shifts(phase) * phase.sentences
-        positions = 1 + (phase.inner_offsets if self.grouped else shifted)
+        positions = 1 + (phase.inner_offsets if self.restarts_positions else shifted)
         tokens, f = phase.tokens, self.framing
         if self.config.word_dropout:
             assert f.mask is not None
@@ -140,10 +145,7 @@ class Seq2SeqSystem(System[EncoderDecoder]):
 
 @struct.dataclass
 class State:
-    """A search's state, in which the source and the hypotheses each have half of the KV slots.
-
-    In both caches, `positions` holds each token's sentence number.
-    """
+    """A search's state, in which the source and the hypotheses each have half of the KV slots."""
 
     source: BeamCache
     cache: BeamCache
@@ -169,9 +171,9 @@ class Seq2SeqStepper(Stepper[EncoderDecoder]):
 
     def start(self, encoded: Tree, lengths: PerRow, beam: int, slots: int) -> State:
         kv, groups = encoded["kv"], encoded["groups"]
-        source = BeamCache.start(kv, groups, lengths, beam=1, slots=slots // 2)
-        empty = jax.tree.map(jnp.zeros_like, kv)
-        cache = BeamCache.start(empty, 0 * groups, 0 * lengths, beam=beam, slots=slots // 2)
+        empty, zeros = jax.tree.map(jnp.zeros_like, (kv, groups))
+        source = BeamCache.start(kv, zeros, lengths, 1, slots // 2, groups)
+        cache = BeamCache.start(empty, zeros, 0 * lengths, beam, slots // 2, zeros)
         separators, shift = (x[:, :1] for x in encoded["count"])
         first = SeparatorCount(separators * self.system.many_to_many, shift)
         count = self.system.separators.start(first, beam)
@@ -197,16 +199,18 @@ class Seq2SeqStepper(Stepper[EncoderDecoder]):
         position = 1 + index + (0 if system.grouped else state.count.shift * group)
         inputs = Inputs(jnp.where(closes, f.separator or 0, tokens), position, 1 + left, group)
 
-        def lone_layer(kv: ColumnKV) -> ColumnKV:
-            if network.instructions and network.dtype == jnp.float32:
-                return StackedKV(kv.key, kv.value, jnp.int32(0), network.instructions)
-            return ColumnKV(kv.key[0], kv.value[0])
+        def masked(pool: BeamCache, has_bias: bool) -> MaskedKeys:
+            def lone_layer(kv: ColumnKV) -> ColumnKV:
+                if network.instructions and network.dtype == jnp.float32 and not has_bias:
+                    return StackedKV(kv.key, kv.value, jnp.int32(0), network.instructions)
+                return ColumnKV(kv.key[0], kv.value[0])
 
-        def masked(pool: BeamCache) -> MaskedKeys:
-            masks = system.masks(pool.seen, group, pool.positions)
+            assert pool.groups is not None
+            masks = system.masks(pool.seen, group, pool.groups)._replace(positions=pool.positions)
             return [[*map(lone_layer, kvs)] for kvs in pool.kv], masks
 
-        source, past = masked(state.source), masked(cache)
+        source = masked(state.source, has_bias=False)
+        past = masked(cache, has_bias=system.config.positions == "relative")
         alone = jnp.eye(tokens.shape[1], dtype=bool)[None]  # No beam sees another's token.
         states, new = model.decode(inputs, AttentionMasks(alone, alone), Dropout(), source, [past])
 
@@ -215,9 +219,9 @@ class Seq2SeqStepper(Stepper[EncoderDecoder]):
         new = jax.tree.map(lambda x: x + after_reading, new)
         state = replace(
             state,
-            cache=replace(cache, next_position=group).append(new),
+            cache=replace(cache, next_position=position).append(new, group),
             count=system.separators.advance(state.count, tokens, parents)[0],
-            index=jnp.where(closes & system.grouped, -1, index),
+            index=jnp.where(closes & system.restarts_positions, -1, index),
             written=jnp.where(closes, -len(f.reopen), written + 1),
         )
         probabilities = self.constrain(jax.nn.softmax(model.logits(states)), state)
