@@ -18,7 +18,7 @@ ROWS = {"pronoun": 560, "gender": 361, "ellipsis": 600}
 
 _LORA = {"prompt.lora_rank": 16}
 VARIANTS = {
-    "sentence_lora": {"system": "cmt_lora", "context.tokens": 0, "train.batch_tokens": 512},
+    "sentence_lora": {"system": "cmt_lora", "context.tokens": 0, "train.batch_tokens": 640},
     "context_lora": {"system": "cmt_lora"},
     "cmt_pt": {"system": "cmt_pt"},
     "mpt": {"system": "mpt"},
