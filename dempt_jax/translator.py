@@ -334,7 +334,7 @@ class Translator:
         check_style(style, backend.abilities.follows_instructions)
         side = _side(backend, {})
         if isinstance(terms, Mapping):
-            glossary: Glossary | None = Glossary.of(terms, side.target_lang)
+            glossary: Glossary | None = Glossary.of(terms, side.target_lang, side.source_lang)
         else:
             glossary = None if terms is None else read_glossary(os.fspath(terms), side)
         memory = None if files is None else Memory.open(_names(files), side)

@@ -43,17 +43,10 @@ _CANDIDATES = {
 }
 
 
-def main(parser: Parser, arguments: list[str]) -> None:
+def add_translation_flags(parser: Parser) -> None:
+    """Adds the flags that say how to translate, which `sync` takes too."""
     add_backend_flags(parser)
-    meaning = "or a folder (default: standard input)"
-    parser.add_argument("--input", default=STANDARD_INPUT, metavar="FILE", help=meaning)
-    parser.add_argument("--output", type=_output, metavar="FILE", help="default: standard output")
-    parser.add_overwrite_flag()
-    meaning = "hidden or git-ignored files of a folder to take all the same, as in .htaccess"
-    parser.add_argument("--include", default=[], metavar="PATTERN", help=meaning, **SEVERAL)
     add_resource_flags(parser)
-    meaning = "also translate the units of XLIFF, PO or TMX that have a translation"
-    parser.add_argument("--retranslate", action="store_true", help=meaning)
     checks = parser.add_argument_group("checks")
     meaning = "gets a JSON line for each sentence, with its confidence, flags and candidates"
     checks.add_argument("--report", type=as_path, metavar="FILE", help=meaning)
@@ -64,6 +57,18 @@ def main(parser: Parser, arguments: list[str]) -> None:
     add_search_flags(parser)
     candidates = parser.add_argument_group("candidates (the best is the translation)")
     add_field_flags(candidates, DecodeConfig, _CANDIDATES)
+
+
+def main(parser: Parser, arguments: list[str]) -> None:
+    meaning = "or a folder (default: standard input)"
+    parser.add_argument("--input", default=STANDARD_INPUT, metavar="FILE", help=meaning)
+    parser.add_argument("--output", type=_output, metavar="FILE", help="default: standard output")
+    parser.add_overwrite_flag()
+    meaning = "hidden or git-ignored files of a folder to take all the same, as in .htaccess"
+    parser.add_argument("--include", default=[], metavar="PATTERN", help=meaning, **SEVERAL)
+    meaning = "also translate the units of XLIFF, PO or TMX that have a translation"
+    parser.add_argument("--retranslate", action="store_true", help=meaning)
+    add_translation_flags(parser)
     flags = parser.parse_args(arguments)
     overrides = search_overrides(flags)
     given = build(DecodeConfig, overrides)

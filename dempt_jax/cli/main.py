@@ -12,8 +12,8 @@ from typing import NoReturn
 from dempt_jax.cli.command import Parser, run
 
 COMMANDS = (
-    "align", "prepare", "train", "decode", "score", "evaluate", "contrastive", "analyze", "assess",
-    "experiment", "install", "plan", "export", "serve",
+    "align", "prepare", "train", "decode", "sync", "score", "evaluate", "contrastive", "analyze",
+    "assess", "experiment", "install", "plan", "export", "serve",
 )  # fmt: skip
 
 

@@ -68,6 +68,8 @@ class ComparedTexts:
                 raise DemptError(f"{text.name} has no sentences. Check --reference.")
         if source and not references and not any(map(any, sides[0])):
             raise DemptError(f"{given[0].name} has no sentences. Check --source.")
+        if references and given[0].format.name == "review":
+            sides = [_where_translated(documents, sides[0]) for documents in sides]
         keys = (text.answer_keys() for text in (*given, *systems) if text.has_examples)
         return cls(
             source=sides[len(references)] if source else None,
@@ -101,6 +103,14 @@ def _open(text: Text, side: Side) -> InputFile:
     options = FileOptions(format="lines", blank_lines="sentence")
     content = format_documents(text).encode()
     return InputFile(f"the {side.role}", Side(side.role, options=options), content)
+
+
+def _where_translated(documents: Documents, reference: Documents) -> list[Document]:
+    """Empties the sentences that are only context, as nobody has approved a translation."""
+    return [
+        replace(own, sentences=[text * bool(other) for text, other in zip(own, pair, strict=True)])
+        for own, pair in zip(documents, reference, strict=True)
+    ]
 
 
 def _placeholders(documents: Documents) -> list[Document]:

@@ -8,18 +8,16 @@ from dempt_jax.formats.common.stream import Stream, suffix
 from dempt_jax.text.languages import LANGUAGES, bare_language
 
 _SAVE = "Save its text as Markdown or plain text."
-THROUGH_PO = (
+_THROUGH_PO = (
     "Convert it to PO with {}, translate that, and convert it back. Converters skip the "
     "translations until you clear their fuzzy marks; translate-toolkit's take them with --fuzzy."
 )
 #: The programs of translate-toolkit that turn a resource file into a catalogue, by suffix.
 _RESOURCES = {
-    "yaml yml": "yaml2po",
     "toml": "toml2po",
     "ini": "ini2po",
     "properties": "prop2po",
     "resx": "resx2po",
-    "arb": "arb2po",
     "ftl": "fluent2po",
 }
 #: Each kind's name, its suffixes, a pattern for its first bytes, and what to do instead.
@@ -29,16 +27,21 @@ _KINDS = (
     ("a word processor's document", "doc docm odt rtf pages", rb"\{\\rtf", "Save it as .docx."),
     ("an image", "png jpg jpeg gif webp svg", rb"\x89PNG|\xff\xd8\xff|GIF8", _SAVE),
     ("a compiled catalogue", "mo", None, "Give its .po file."),
-    ("a Qt Linguist file", "", rb"(?:<\?xml[^>]*>)?\s*<!DOCTYPE TS>", THROUGH_PO.format("`ts2po`")),
-    ("a presentation", "pptx ppt odp", None, _SAVE),
-    ("a zip archive or an Office file", "zip epub", rb"PK\x03\x04|\xd0\xcf\x11\xe0", _SAVE),
+    (
+        "a Qt Linguist file",
+        "",
+        rb"(?:<\?xml[^>]*>)?\s*<!DOCTYPE TS>",
+        _THROUGH_PO.format("`ts2po`"),
+    ),
+    ("a presentation", "ppt odp", None, "Save it as .pptx."),
+    ("a zip archive or an Office file", "zip", rb"PK\x03\x04|\xd0\xcf\x11\xe0", _SAVE),
     *(
-        ("a resource file", suffixes, None, THROUGH_PO.format(f"translate-toolkit's `{program}`"))
+        ("a resource file", suffixes, None, _THROUGH_PO.format(f"translate-toolkit's `{program}`"))
         for suffixes, program in _RESOURCES.items()
     ),
     ("a resource file", "strings xcstrings stringsdict", None, "Export it from Xcode as XLIFF."),
-    ("reStructuredText", "rst rest", None, THROUGH_PO.format("`sphinx-build -b gettext`")),
-    ("AsciiDoc", "adoc asciidoc", None, THROUGH_PO.format("translate-toolkit's `asciidoc2po`")),
+    ("reStructuredText", "rst rest", None, _THROUGH_PO.format("`sphinx-build -b gettext`")),
+    ("AsciiDoc", "adoc asciidoc", None, _THROUGH_PO.format("translate-toolkit's `asciidoc2po`")),
     ("marked-up text", "org textile wiki mediawiki", None, "Convert it to Markdown with pandoc."),
     (
         "another kind of subtitles",
@@ -46,7 +49,7 @@ _KINDS = (
         rb"\[Script Info\]",
         "Save it as SRT or WebVTT.",
     ),
-    ("LaTeX", "tex", rb"\s*\\documentclass", THROUGH_PO.format("po4a")),
+    ("LaTeX", "tex", rb"\s*\\documentclass", _THROUGH_PO.format("po4a")),
     (
         "source code or a program's data",
         "py ipynb js jsx ts tsx vue css scss lua java kt swift c h cc cpp go rs rb php sh sql",

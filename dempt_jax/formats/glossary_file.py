@@ -28,7 +28,7 @@ def read_glossary(name: str, side: Side) -> Glossary:
     else:
         refuse_foreign(stream, side, "Save the glossary as CSV, TSV, .xlsx or TBX.")
         if head.root in tbx.ROOTS:
-            return Glossary(tbx.read_terms(stream, side), side.target_lang)
+            return Glossary(tbx.read_terms(stream, side), side.target_lang, side.source_lang)
         dialect = Dialect.of(stream, tabs=suffix(name) != "csv" and b"\t" in stream.head())
     side = Side("source", side.source_lang, side.target_lang)
     table = Table.of(stream, dialect, replace(side, column="term"), known=2)
@@ -51,7 +51,7 @@ def read_glossary(name: str, side: Side) -> Glossary:
         rows = (row for row in rows if row[0] not in skipped)
     padded = ((line, cells + [""] * max(source, target)) for line, cells in rows)
     entries = ((row[source], row[target], f"{name}, line {line}") for line, row in padded)
-    glossary = Glossary(entries, side.target_lang)
+    glossary = Glossary(entries, side.target_lang, side.source_lang)
     if not glossary.entries:
         raise DemptError(f"The glossary {name} has no terms.")
     return glossary

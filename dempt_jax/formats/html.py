@@ -1,5 +1,6 @@
 """Reads HTML. The parser only locates tags and text, so all else is written back unchanged."""
 
+import functools
 import html
 import itertools
 import re
@@ -18,6 +19,7 @@ from dempt_jax.markup.nodes import (
     Leaf,
     NewText,
     Node,
+    Nodes,
     Span,
     frozen,
     has_words,
@@ -51,7 +53,12 @@ _INLINE = [
     "kbd",
     "mark",
     "math",
+    "nobr",
     "q",
+    "rb",
+    "rp",
+    "rt",
+    "ruby",
     "s",
     "samp",
     "small",
@@ -60,6 +67,7 @@ _INLINE = [
     "strong",
     "sub",
     "sup",
+    "svg",
     "time",
     "tt",
     "u",
@@ -82,8 +90,13 @@ _VOID = [
     "wbr",
 ]
 _UNTRANSLATED = ["script", "style", "pre", "textarea", "code", "kbd", "samp", "var", "tt", "math"]
+#: The elements of a picture that hold text. Its others do not end a sentence.
+_SVG_TEXT = "text", "title", "desc", "foreignobject"
+#: The class of an element whose text only names a glyph of an icon font.
+_ICON = re.compile(r"(?:^|\s)(?:material-(?:icons|symbols)|google-(?:symbols|material-icons))")
 #: The elements that the start of each of these ends, if one is open.
 _IMPLIED = {"li": ["li"], "option": ["option"], "tr": ["tr", "td", "th"]}
+_IMPLIED |= {name: ["rt", "rp"] for name in ("rb", "rt", "rp")}
 _IMPLIED |= {name: ["thead", "tbody", "tr", "td", "th"] for name in ("tbody", "tfoot")}
 _IMPLIED |= {name: ["dd", "dt"] for name in ("dd", "dt")} | {n: ["td", "th"] for n in ("td", "th")}
 _ATTRIBUTES = "alt", "title", "placeholder", "label", "abbr", "aria-label", "aria-description"
@@ -97,6 +110,8 @@ class _Tag(Atom):
     """A start tag. `values` has the number of each translated attribute's unit in its piece."""
 
     values: Mapping[str, int] = field(kw_only=True)
+    #: Whether it is an `<option>` whose text is what a form submits.
+    submits_text: bool = field(kw_only=True)
 
 
 class _Token(NamedTuple):
@@ -114,6 +129,8 @@ class _Open(NamedTuple):
 
     name: str
     translated: bool
+    #: Whether the model does not see it either.
+    hidden: bool = False
 
 
 def recognise(head: FileHead) -> bool:
@@ -133,13 +150,15 @@ def _escape_value(new: NewText) -> str:
     return html.escape(new.text).replace("{", "&#123;")
 
 
-def _write(translations: Sequence[Translation]) -> str:
+def _write(source: Nodes, translations: Sequence[Translation]) -> str:
     """Writes a run of inline content, which is the first unit, with its translated attributes."""
 
     def written(leaf: Leaf) -> str:
         if not isinstance(leaf, _Tag):
             return raw([leaf], escape_text)
         values = {key: raw(translations[n].nodes, _escape_value) for key, n in leaf.values.items()}
+        if leaf.submits_text and translations[0].is_new:
+            values["value"] = html.escape(sentence_of(source))
         return with_attributes(leaf.raw, values, escaped=True)
 
     return "".join(map(written, leaves(translations[0].nodes)))
@@ -201,7 +220,13 @@ class _Page:
             line = line if self._nodes else token.line
             if token.kind == "text":
                 self._add_text(written, token.line)
-            elif token.kind == "other" or token.name in _INLINE:
+            elif (token.kind, token.name) == (
+                "start",
+                "option",
+            ) and "value" not in token.attributes:
+                yield self._piece(line)  # Its tag goes with its text.
+                self._nodes.append(stop(self._tag(token, written)))
+            elif token.kind == "other" or self._is_inline(token.name):
                 self._nodes.append(self._tag(token, written))
                 self._close_verbatim()
             else:
@@ -209,9 +234,14 @@ class _Page:
                 yield self._piece(line)
         yield self._piece(line)
 
+    def _is_inline(self, name: str) -> bool:
+        in_picture = name not in _SVG_TEXT and any(e.name == "svg" for e in self._open)
+        return name in _INLINE or in_picture
+
     def _add_text(self, written: str, line: int) -> None:
         if not self._open[-1].translated:
-            seen = re.sub(r"\s+", " ", html.unescape(written)) if self._verbatim else ""
+            is_seen = self._verbatim and not self._open[-1].hidden
+            seen = re.sub(r"\s+", " ", html.unescape(written)) if is_seen else ""
             self._nodes.append(Atom(written, seen))
         elif len(written) > LONGEST_LINE:
             raise too_long(self._stream.name, line, "text")
@@ -231,7 +261,8 @@ class _Page:
         if not has_words(others):
             # Links with no words between them are a menu, and no sentence.
             nodes = [part for node in nodes for part in (node, Gap("", "stop"))]
-        piece = Piece(line, [prose_unit(nodes, line, self._side.lang), *self._values], _write)
+        units = [prose_unit(nodes, line, self._side.lang), *self._values]
+        piece = Piece(line, units, functools.partial(_write, nodes))
         self._nodes, self._values, self._verbatim = [], [], None
         return piece
 
@@ -242,16 +273,17 @@ class _Page:
         if token.kind != "start":
             return Atom(written)
         implied = _IMPLIED.get(token.name, []) + ["p"] * (
-            token.name not in (*_INLINE, "br", "input")
+            token.name not in ("br", "input") and not self._is_inline(token.name)
         )
         while self._open[-1].name in implied:
             self._open.pop()
         outer, translated = self._open[-1].translated, self._is_translated(token)
         if token.name not in _VOID and not written.endswith("/>") and len(self._open) < _DEEPEST:
-            inside = translated and token.name not in _UNTRANSLATED
+            hidden = self._open[-1].hidden or _is_hidden(token)
+            inside = translated and token.name not in _UNTRANSLATED and not hidden
             if outer and not inside and token.name in _INLINE and not self._verbatim:
                 self._verbatim = len(self._open), len(self._nodes)
-            self._open.append(_Open(token.name, inside))
+            self._open.append(_Open(token.name, inside, hidden))
         changes = self._language_attributes(token) | self._encoding_attributes(token)
         values = {}
         for name in _text_attributes(token) if translated else ():
@@ -259,7 +291,8 @@ class _Page:
             if has_words(value):
                 self._values.append(prose_unit(value, token.line, self._side.lang))
                 values[name] = len(self._values)
-        return _Tag(with_attributes(written, changes), values=values)
+        submits_text = token.name == "option" and "value" not in token.attributes
+        return _Tag(with_attributes(written, changes), values=values, submits_text=submits_text)
 
     def _is_translated(self, token: _Token) -> bool:
         """Whether an element is translated. A quotation in a third language is not."""
@@ -274,7 +307,7 @@ class _Page:
     def _language_attributes(self, token: _Token) -> dict[str, str]:
         """Returns the `lang` and `dir` that the element has in the target language."""
         target, attributes = self._side.target_lang, token.attributes
-        if not target or not self._is_translated(token):
+        if not target or target == self._side.lang or not self._is_translated(token):
             return {}
         changes: dict[str, str] = {
             name: target for name in ("lang", "xml:lang") if name in attributes
@@ -292,6 +325,12 @@ class _Page:
         if token.attributes.get("http-equiv", "").lower() == "content-type":
             return {"content": "text/html; charset=utf-8"}
         return {"charset": "utf-8"} if "charset" in token.attributes else {}
+
+
+def _is_hidden(token: _Token) -> bool:
+    """Whether an element's text is no part of its sentence: an icon's name, or ruby's reading."""
+    is_icon = _ICON.search(token.attributes.get("class", "")) or token.name == "mat-icon"
+    return bool(is_icon) or token.name in ("rt", "rp")
 
 
 def _is_link(node: Node) -> bool:

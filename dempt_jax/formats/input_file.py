@@ -105,6 +105,10 @@ class InputFile:
         } - {"utf-8"}
         log.info(f"{self.name}: {', in '.join([self._reader.description, *encodings])}.")
 
+    def digest(self) -> str:
+        """Returns a hash of a single file's bytes."""
+        return self._streams[0].digest()
+
     def identity(self) -> tuple[object, ...]:
         """Returns a cache key that covers everything that the sentences depend on."""
         content = [stream.digest() for stream in self._streams]

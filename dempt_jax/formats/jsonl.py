@@ -16,8 +16,7 @@ from dempt_jax.formats import example_rows
 from dempt_jax.formats.common import columns
 from dempt_jax.formats.common.messages import read_cell
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
-from dempt_jax.formats.common.stream import Stream, suffix
-from dempt_jax.formats.foreign import THROUGH_PO
+from dempt_jax.formats.common.stream import Stream
 from dempt_jax.markup.nodes import raw as as_text
 from dempt_jax.markup.units import Translation
 
@@ -28,7 +27,6 @@ _ARRAY = re.compile(r'\ufeff?\s*\[\s*(?=\{\s*")')
 _SEPARATOR = re.compile(r"\s*[,:]?\s*")
 _SAMPLE = 20
 _DECODER = json.JSONDecoder()
-_THROUGH_PO = THROUGH_PO.format("translate-toolkit's `json2po`")
 
 
 class _Object(NamedTuple):
@@ -47,6 +45,18 @@ def recognise(head: FileHead) -> bool:
     except (ValueError, RecursionError):
         is_line = False
     return is_line or bool(_ARRAY.match(head.text))
+
+
+def is_tree(head: FileHead) -> bool:
+    """Whether a `.json` file is one object of an app's strings, and not the record of a corpus."""
+    if head.side.column or not head.text.lstrip().startswith("{"):
+        return False
+    try:
+        record = json.loads(head.lines[0])
+    except (ValueError, RecursionError):
+        return not head.lines[0].endswith("}") or len(head.lines) == 1
+    named = (key for key in _fields(record) if columns.is_known(key, head.side))
+    return len(head.lines) == 1 and not any(named)
 
 
 def read(stream: Stream, side: Side) -> Reader:
@@ -68,13 +78,6 @@ def read(stream: Stream, side: Side) -> Reader:
     not_text = example_rows.OTHER_KEYS if has_examples else ()
     texts = (key for key, value in first.items() if isinstance(value, str | list | None))
     names = [key for key in texts if key not in not_text] or [""]
-    is_lone = len(sample) == 1 and not is_array and suffix(stream.name) not in ("jsonl", "ndjson")
-    has_named_text = any(columns.is_known(name, side) for name in names if name != document_key)
-    if is_lone and not side.guess_column and not has_named_text:
-        raise DemptError(
-            f"{stream.name} is one JSON object of keys and strings, which is not read. "
-            f"{_THROUGH_PO} Or, to translate one value, name it, as in '{stream.name}#{names[0]}'."
-        )
     key = names[columns.text_column(names, side, stream.name)]
     check_languages = columns.language_check(names, side)
 
@@ -141,8 +144,8 @@ def _lines(stream: Stream) -> Iterator[_Object]:
         except (ValueError, RecursionError) as error:
             raise DemptError(
                 f"{stream.name}, line {number}: this is not JSON Lines, which has one object on "
-                f"each line, or an array of objects ({first_line(error)}). Other JSON, such as a "
-                f"file of keys and strings, is not read. {_THROUGH_PO}"
+                f"each line, or an array of objects ({first_line(error)}). For a file of keys and "
+                "strings, give --format json."
             ) from None
         if record:
             yield _Object(number, record, raw)

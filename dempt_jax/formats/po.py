@@ -7,6 +7,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import polib
@@ -15,6 +16,7 @@ from dempt_jax.errors import DemptError, first_line
 from dempt_jax.formats.common.messages import (
     all_approved,
     check_language,
+    doubled,
     is_marked_copy,
     read_message,
     text_nodes,
@@ -25,12 +27,21 @@ from dempt_jax.markup.nodes import Atom, NewText, Node, raw
 from dempt_jax.markup.units import Translation
 from dempt_jax.text.annotations import Annotation
 from dempt_jax.text.languages import bare_language
-from dempt_jax.text.protected import count_items, find_items, without_items
+from dempt_jax.text.protected import (
+    Syntaxes,
+    count_items,
+    find_items,
+    message_syntaxes,
+    without_items,
+)
+from dempt_jax.text.syntax import access_keys
 
 _START = re.compile(r'(?:\s*#.*\n)*+\s*msg(?:id|ctxt) "')
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
 #: A placeholder that takes a whole number, and one whose name says that it is the count.
 _INTEGER = re.compile(r"%(?:\d+\$|\(\w+\))?l*[diu]|\{\w*:d\}")
+#: KDE's count is its first argument, and Qt's is `%n`.
+_QT_COUNTS = {"kde-format": "%1", "kde-kuit-format": "%1", "qt-plural-format": "%n"}
 _NAME = r"(?:\w+_)?(?:n|nb|num|number|count|counter|total)(?:_\w+)?"
 _NAMED_COUNT = re.compile(rf"%\({_NAME}\)[sdi]|\{{{_NAME}(?::[,\w]*)?\}}")
 #: Opens the comment that ties a machine's fuzzy translation to the source that it was made for.
@@ -39,7 +50,14 @@ _SIGNATURE = "dempt: machine translation of source "
 _ESCAPE = "\ufdd0"
 _ESCAPED = re.compile(rf"({_ESCAPE}(?:[0-7]{{1,3}}|x[0-9A-Fa-f]+|.)(?:\[[\d;]*m)?)")
 #: The characters that must be doubled in a message with each flag.
-_DOUBLED = {"c-format": "%", "python-format": "%", "php-format": "%", "python-brace-format": "{}"}
+_PRINTF = "c", "objc", "python", "php", "perl", "javascript", "java-printf", "ruby", "lua", "awk"
+_DOUBLED = {f"{language}-format": "%" for language in _PRINTF} | {"python-brace-format": "{}"}
+#: The syntax that a flag states.
+_SYNTAXES = {f"{language}-format": "printf" for language in _PRINTF} | {
+    f"{name}-format": "qt" for name in ("qt", "qt-plural", "kde", "kde-kuit")
+}
+#: A label whose first word has GTK's kind of access key.
+_UNDERLINED = re.compile(r"_[^\W\d_][^_\n]{0,40}")
 
 
 class _Form(NamedTuple):
@@ -68,6 +86,7 @@ def read(stream: Stream, side: Side) -> Reader:
     column = column or ("msgstr" if wants_target else "msgid")
     header = _header(catalogue, side)
     forms = _plural_forms(header.metadata.get("Plural-Forms", ""), stream.name)
+    has_keys = any(_UNDERLINED.fullmatch(e.msgid) and e.msgid[1].isupper() for e in catalogue)
 
     def pieces() -> Iterator[Piece]:
         yield Piece.fixed(1, str(header).replace(_ESCAPE, "\\"))
@@ -75,11 +94,28 @@ def read(stream: Stream, side: Side) -> Reader:
             if entry.obsolete or not entry.msgid.strip():
                 yield Piece.fixed(entry.linenum, _written(entry))
             elif side.translating:
-                yield _to_translate(entry, forms, side)
+                yield _to_translate(entry, forms, side, _syntaxes(entry, has_keys))
             else:
                 yield _as_corpus(entry, column, side)
 
     return Reader(pieces, f"gettext PO, {column}", column)
+
+
+def merge(source: Stream, earlier: Stream | None, side: Side) -> str:
+    """Returns the source's messages with the earlier file's header, translations and comments."""
+    catalogue, old = _parse(source), _parse(earlier) if earlier else None
+    known = {_digest(entry): entry for entry in old or () if not entry.obsolete}
+    if old is None:
+        of_source = "Language", "Plural-Forms", "Language-Team", "Last-Translator"
+        catalogue.metadata = {k: v for k, v in catalogue.metadata.items() if k not in of_source}
+    entries = [entry for entry in catalogue if not entry.obsolete]
+    for entry in entries:
+        was = known.get(_digest(entry)) or polib.POEntry(tcomment=entry.tcomment)
+        entry.msgstr, entry.tcomment = was.msgstr, was.tcomment
+        entry.msgstr_plural = was.msgstr_plural or ({0: "", 1: ""} if entry.msgid_plural else {})
+        entry.flags = ["fuzzy"] * was.fuzzy + [flag for flag in entry.flags if flag != "fuzzy"]
+    header = _header(catalogue if old is None else old, replace(side, translating=False))
+    return str(header).replace(_ESCAPE, "\\") + "".join(map(_written, entries))
 
 
 def _parse(stream: Stream) -> polib.POFile:
@@ -165,7 +201,14 @@ def _as_corpus(entry: polib.POEntry, column: str, side: Side) -> Piece:
     return Piece(entry.linenum, units, lambda _: _written(entry))
 
 
-def _to_translate(entry: polib.POEntry, forms: Sequence[_Form], side: Side) -> Piece:
+def _syntaxes(entry: polib.POEntry, has_keys: bool) -> Syntaxes:
+    stated = {_SYNTAXES[flag] for flag in entry.flags if flag in _SYNTAXES}
+    return message_syntaxes(*sorted(stated), *[access_keys.ANYWHERE] * has_keys)
+
+
+def _to_translate(
+    entry: polib.POEntry, forms: Sequence[_Form], side: Side, syntaxes: Syntaxes
+) -> Piece:
     """Returns the piece of a message, with a unit for each of the target's plural forms."""
     if entry.msgid_plural:
         existing = [entry.msgstr_plural.get(number, "") for number in range(len(forms))]
@@ -179,7 +222,8 @@ def _to_translate(entry: polib.POEntry, forms: Sequence[_Form], side: Side) -> P
         if not any(translation.is_new for translation in translations):
             return _written(entry)
         result = _marked(entry, approved=all_approved(translations))
-        written = (raw(new.nodes, functools.partial(_escape, entry)) for new in translations)
+        escape = functools.partial(_escape, entry, syntaxes)
+        written = (raw(new.nodes, escape) for new in translations)
         texts = [new or old for new, old in zip(written, kept, strict=True)]
         if entry.msgid_plural:
             result.msgstr_plural = dict(enumerate(texts))
@@ -197,17 +241,23 @@ def _to_translate(entry: polib.POEntry, forms: Sequence[_Form], side: Side) -> P
         annotation = Annotation(
             msgctxt=entry.msgctxt or "",
             note=entry.comment.replace(_ESCAPE, "\\"),
+            syntaxes=syntaxes,
             plural_form=number if entry.msgid_plural else None,
-            optional_count=(is_for_one and _count_in(entry.msgid_plural)) or "",
+            optional_count=(is_for_one and _count_in(entry)) or "",
         )
-        units.append(read_message(source, entry.linenum, side, translation, annotation))
+        unit = read_message(source, entry.linenum, side, translation, annotation)
+        units.append(unit._replace(id=f"{_digest(entry)}/{number}"))
     return Piece(entry.linenum, units, write)
 
 
 def _signature(entry: polib.POEntry) -> str:
     """Returns the comment for a machine's translation. `msgmerge` copies it along."""
+    return _SIGNATURE + _digest(entry)[:8]
+
+
+def _digest(entry: polib.POEntry) -> str:
     source = json.dumps([entry.msgctxt, entry.msgid, entry.msgid_plural])
-    return _SIGNATURE + hashlib.sha256(source.encode()).hexdigest()[:8]
+    return hashlib.sha256(source.encode()).hexdigest()[:16]
 
 
 def _marked(entry: polib.POEntry, approved: bool) -> polib.POEntry:
@@ -228,7 +278,7 @@ def _plural_nodes(
     Unless the target has just a singular and a plural, a number that takes the form stands in for
     the count, so that the model can choose the form.
     """
-    form, count = forms[number], _count_in(entry.msgid_plural)
+    form, count = forms[number], _count_in(entry)
     placeholders = [
         count_items(find_items(t), "placeholder") for t in (entry.msgid, entry.msgid_plural)
     ]
@@ -243,9 +293,13 @@ def _plural_nodes(
     return _with_number(text, count, form.sample), _with_number(existing, count, form.sample)
 
 
-def _count_in(text: str) -> str | None:
-    """Returns the placeholder that takes the count, if only one can be it."""
-    candidates = (pattern.findall(text) for pattern in (_NAMED_COUNT, _INTEGER))
+def _count_in(entry: polib.POEntry) -> str | None:
+    """Returns the placeholder of a plural that takes the count, if only one can be it."""
+    stated = (
+        re.compile(rf"{_QT_COUNTS[flag]}(?!\d)") for flag in entry.flags if flag in _QT_COUNTS
+    )
+    patterns = *stated, _NAMED_COUNT, _INTEGER
+    candidates = (pattern.findall(entry.msgid_plural) for pattern in patterns)
     return next((found[0] for found in candidates if len(found) == 1), None)
 
 
@@ -254,9 +308,8 @@ def _with_number(text: str, count: str, number: int) -> list[Node]:
     return [*_nodes(before, True), *[Atom(count, str(number))] * bool(found), *_nodes(after, True)]
 
 
-def _escape(entry: polib.POEntry, new: NewText) -> str:
+def _escape(entry: polib.POEntry, syntaxes: Syntaxes, new: NewText) -> str:
     """Doubles what would be read as a placeholder, unless the source has one that is not known."""
-    rest = without_items(entry.msgid, find_items(entry.msgid))
+    rest = without_items(entry.msgid, find_items(entry.msgid, syntaxes))
     signs = [s for flag in entry.flags for s in _DOUBLED.get(flag, "") if s not in rest]
-    in_item = {n for item in find_items(new.text) for n in range(item.start, item.end)}
-    return "".join(c * (1 + (c in signs and n not in in_item)) for n, c in enumerate(new.text))
+    return doubled(new.text, signs, syntaxes)

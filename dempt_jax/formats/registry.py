@@ -1,8 +1,11 @@
 """The table of formats. A new format needs a module beside this one and an entry here."""
 
+from collections.abc import Callable
+
 from dempt_jax.errors import DemptError
 from dempt_jax.formats import (
     delimited,
+    epub,
     extra_id,
     html,
     iwslt_tags,
@@ -17,24 +20,34 @@ from dempt_jax.formats import (
     workbook,
     xliff,
 )
+from dempt_jax.formats.common.archive import write_archive
 from dempt_jax.formats.common.pieces import FileHead, Format, Reader, Side, write_text
 from dempt_jax.formats.common.stream import HTML_SUFFIXES, Stream, suffix
 from dempt_jax.formats.foreign import refuse_foreign
 from dempt_jax.formats.markdown import reader as markdown
+from dempt_jax.formats.ooxml import powerpoint, word
 from dempt_jax.formats.review import approvals
-from dempt_jax.formats.word import package as word
+from dempt_jax.formats.strings import android, json_file, yaml_file
 
 #: The formats whose files may be named `.xml`.
-XML = "xliff", "tmx", "wmt-xml", "iwslt-xml", "sgml"
+XML = "xliff", "tmx", "android", "wmt-xml", "iwslt-xml", "sgml"
 
 
 def _read_store(stream: Stream, side: Side) -> Reader:
     return approvals.read(stream, side, detect_upload)
 
 
+def _archive(
+    name: str, read: Callable[[Stream, Side], Reader], recognise: Callable[[FileHead], bool]
+) -> Format:
+    return Format(name, "document", read, (name,), recognise, write=write_archive, binary=True)
+
+
 #: Recognisers are tried in this order, but those of binary formats first.
 FORMATS = [
-    Format("docx", "document", word.read, ("docx",), word.recognise, write=word.write, binary=True),
+    _archive("docx", word.read, word.recognise),
+    _archive("pptx", powerpoint.read, powerpoint.recognise),
+    _archive("epub", epub.read, epub.recognise),
     Format("xlsx", "corpus", workbook.read, ("xlsx", "xlsm"), workbook.recognise, binary=True),
     Format("review", "corpus", _read_store, (), approvals.recognise, binary=True),
     Format(
@@ -44,8 +57,13 @@ FORMATS = [
         ("xlf", "xliff", "sdlxliff", "mqxliff", "mxliff"),
         xliff.recognise,
         is_work=True,
+        merge=xliff.merge,
     ),
-    Format("po", "corpus", po.read, ("po", "pot"), po.recognise, is_work=True),
+    Format("po", "corpus", po.read, ("po", "pot"), po.recognise, is_work=True, merge=po.merge),
+    Format("android", "strings", android.read, (), android.recognise, ("xml",)),
+    Format("json", "strings", json_file.read, (), shared_suffixes=("json",)),
+    Format("arb", "strings", json_file.read_arb, ("arb",)),
+    Format("yaml", "strings", yaml_file.read, ("yaml", "yml")),
     Format("html", "document", html.read, HTML_SUFFIXES, html.recognise),
     Format("tmx", "corpus", tmx.read, ("tmx",), tmx.recognise),
     Format("wmt-xml", "corpus", wmt_xml.read, (), wmt_xml.recognise, ("xml",)),
@@ -91,7 +109,8 @@ def detect(stream: Stream, side: Side) -> Format:
     if named:
         if (named.binary or named.name in (*XML, "po")) and stream.is_blank():
             raise DemptError(f"{stream.name} is empty.")
-        return named
+        is_tree = suffix(stream.name) == "json" and jsonl.is_tree(head)
+        return format_named("json") if is_tree else named
     own_bytes = (format for format in FORMATS if format.binary or format.write is not write_text)
     if binary := next((format for format in own_bytes if format.recognise(head)), None):
         return binary

@@ -1,7 +1,9 @@
 """Reads XLIFF 1.2 and 2.x. A unit without a translation gains one, marked as a machine's."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TypeGuard
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats import cat_tools
@@ -27,6 +29,7 @@ from dempt_jax.formats.common.xml_source import (
 )
 from dempt_jax.markup.units import NO_TEXT, Translation, Unit
 from dempt_jax.text.annotations import Annotation
+from dempt_jax.text.protected import message_syntaxes
 
 _UNITS = "trans-unit", "unit"
 #: The attributes that name the two languages: on `<file>` in 1.2, and on `<xliff>` in 2.x.
@@ -37,6 +40,7 @@ _MACHINE_2 = {"state": "translated", "subState": "dempt:mt-suggestion"}
 _APPROVED_1, _APPROVED_2 = {"state": "signed-off"}, {"state": "reviewed"}
 _UNTRANSLATED = "new", "needs-translation", "needs-l10n"
 _UNREVIEWED = "translated", "needs-review-translation"
+_STATE = re.compile(r'(<(?:trans-unit|segment)\b[^<>]*?)\s(?:approved|state)="\w+"')
 _SETTLED = "final", "signed-off", "reviewed"
 #: The categories of notes in which Angular and Symfony keep their own records, and Xcode's filler.
 _FOR_TOOLS, _NO_NOTE = ("location", "file-source", "state"), "No comment provided by engineer."
@@ -73,11 +77,51 @@ def read(stream: Stream, side: Side) -> Reader:
             else:
                 piece = (_unit if part.local == "unit" else _trans_unit)(part, side, reads_target)
                 started = started or bool(piece.sentences)
-                yield piece
+                units = enumerate(piece.units)
+                yield piece._replace(units=[u._replace(id=f"{_key(part)}/{n}") for n, u in units])
 
     text = "target" if reads_target else "source"
     description = f"XLIFF {root.attributes.get('version', '')}, {text}"
     return Reader(pieces, description, text, language=stated[0] if stated else None)
+
+
+def merge(source: Stream, earlier: Stream | None, side: Side) -> str:
+    """Returns the source's units, each as the earlier file has it if its text is the same there."""
+
+    def identity(unit: Element) -> tuple[str, ...]:
+        return _key(unit), *(" ".join(content_of(text).split()) for text in unit.all("source"))
+
+    old = (part for part in (walk(earlier, *_UNITS) if earlier else ()) if _is_unit(part))
+    known = {identity(unit): source_of(unit) for unit in old}
+
+    def written(part: str | Element) -> str:
+        if _is_unit(part):
+            return known.get(identity(part)) or _without_targets(part)
+        if isinstance(part, str):
+            return part
+        stated = _languages(part)
+        return with_attributes(part.opening, {stated[2]: side.target_lang or ""} if stated else {})
+
+    return "".join(map(written, walk(source, *_UNITS)))
+
+
+def _is_unit(part: str | Element) -> TypeGuard[Element]:
+    return isinstance(part, Element) and part.local in _UNITS
+
+
+def _key(unit: Element) -> str:
+    """Returns a unit's id, after its file's name."""
+    files = (element.attributes for element in unit.ancestors() if _is_file(element))
+    names = [file.get("original") or file.get("id", "") for file in files]
+    return "/".join([*names, unit.attributes.get("id", "")])
+
+
+def _without_targets(unit: Element) -> str:
+    """Returns a unit as if nobody had worked on it, though the source language's file may have."""
+    written = source_of(unit)
+    for target in unit.all("target"):
+        written = written.replace(indentation(target) + source_of(target), "", 1)
+    return _STATE.sub(r"\1", written)
 
 
 def _is_file(element: Element) -> bool:
@@ -132,7 +176,12 @@ def _segment(
     if is_settled and side.translating and not side.retranslate and not plain_text(target):
         return NO_TEXT
     if not reads_target:
-        annotation = Annotation(msgctxt=_msgctxt(unit), note=_note(unit))
+        annotation = Annotation(
+            msgctxt=_msgctxt(unit),
+            note=_note(unit),
+            syntaxes=message_syntaxes(),
+            max_length=_max_length(unit),
+        )
         return read_message(nodes_in(source, data), source.line, side, existing, annotation)
     is_suggestion = qualifier.endswith(("mt-suggestion", "fuzzy-match"))
     by_machine = tool.by_machine or (is_suggestion and state in _UNREVIEWED)
@@ -158,6 +207,14 @@ def _msgctxt(unit: Element) -> str:
     kinds = "x-gettext-msgctxt", "x-po-msgctxt"
     contexts = (c for c in unit.all("context") if c.attributes.get("context-type") in kinds)
     return next((context.text() for context in contexts), "")
+
+
+def _max_length(unit: Element) -> int | None:
+    """Returns a unit's limit in characters. XLIFF 1.2 counts pixels unless it says otherwise."""
+    in_characters = unit.inherited("size-unit") == "char"
+    limit = unit.inherited("maxwidth" if in_characters else "slr:sizerestriction") or ""
+    most = limit.rpartition(",")[2]
+    return int(most) if most.isdecimal() and len(most) < 10 else None
 
 
 def _note(unit: Element) -> str:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import regex
 
-from dempt_jax.markup.nodes import NewText, Node, Span, raw
+from dempt_jax.markup.nodes import NewText, Node, Nodes, Span, raw
 from dempt_jax.markup.projection import project
 from dempt_jax.markup.sentences import Between, Enclosed, Part, Sentence
 from dempt_jax.markup.units import Segment, Translation, Unit
@@ -19,13 +19,15 @@ class Target(NamedTuple):
     text: str
     #: A reviewer's text replaces even a translation that the file would keep.
     review: Literal["edited", "approved"] | None = None
+    #: The translation with its markup, if an earlier output has it.
+    nodes: Nodes = ()
 
 
 def assemble(unit: Unit, targets: Sequence[Target], glosses: Mapping[str, str]) -> Translation:
     """Returns the unit's translation. `glosses` maps each of its `phrases` to a translation."""
     pairs = list(zip(unit.segments, targets, strict=True))
     if unit.is_prose:
-        is_new = any(target.text not in ("", segment.text) for segment, target in pairs)
+        is_new = any(t.nodes or t.text not in ("", segment.text) for segment, t in pairs)
         return Translation(list(_Assembler(unit, pairs, glosses).nodes(unit.parts)), is_new)
     ((segment, target),) = pairs
     if not target.text or (segment.kept and not target.review):
@@ -70,6 +72,6 @@ class _Assembler:
         (segment, target), unit = next(self._pairs), self._unit
         text = "" if target.text == segment.text else target.text
         self._latest = text if unit.is_prose else ""
-        if not text:
-            return sentence.nodes
+        if target.nodes or not text:
+            return target.nodes or sentence.nodes
         return project(sentence.nodes, text, self._glosses, unit.may_start_line, unit.is_prose)

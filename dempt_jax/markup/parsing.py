@@ -1,14 +1,26 @@
 """Builds nodes from what many formats have in common: protected items, paired tags, and lines."""
 
-import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import regex
 
-from dempt_jax.markup.nodes import JOINT, Atom, Gap, Node, Nodes, Span, frozen, sentence_of, visible
+from dempt_jax.markup.nodes import (
+    JOINT,
+    Atom,
+    Gap,
+    Node,
+    Nodes,
+    Span,
+    frozen,
+    raw,
+    sentence_of,
+    visible,
+)
 from dempt_jax.text.languages import LETTER
-from dempt_jax.text.protected import Item, find_items
+from dempt_jax.text.protected import Syntaxes, find_items
+from dempt_jax.text.syntax.item import Item
 
 _TWO_WORDS = regex.compile(rf"(?:(?={LETTER})\D){{4}}")
 _TAG = re.compile(r"<(/?)([A-Za-z0-9][\w:-]*|(?=>))[\s.>]")
@@ -23,11 +35,19 @@ _VERBATIM = re.compile(r"""<(?:code|kbd|samp|var|tt)[\s>]|.*\stranslate=["']?no\
 _DEEPEST = 10
 
 
-def parse_items(text: str, node_of: Callable[[Item], Node]) -> list[Node]:
+@dataclass(frozen=True)
+class Edge(Atom):
+    """One end of a span in a syntax other than XML's, such as the `**` of bold text."""
+
+    syntax: str = field(kw_only=True)
+    closes: bool = field(kw_only=True)
+
+
+def parse_items(text: str, node_of: Callable[[Item], Node], syntaxes: Syntaxes = ()) -> list[Node]:
     """Splits a text into strings, and the node that `node_of` gives for each protected item."""
     nodes: list[Node] = []
     done = 0
-    for item in find_items(text):
+    for item in find_items(text, syntaxes):
         nodes += [text[done : item.start], node_of(item)]
         done = item.end
     return [node for node in (*nodes, text[done:]) if node]
@@ -39,9 +59,11 @@ def with_items(nodes: Nodes) -> Iterator[Node]:
     def atom(item: Item) -> Atom:
         return Atom(item.text, item.text)
 
-    for before, node in itertools.pairwise(["", *filter(None, nodes)]):
+    before: Node = ""
+    for node in filter(None, nodes):
         if _touch(before, node):
             yield JOINT
+        before = node if visible([node]) else before  # An empty icon parts no words.
         if isinstance(node, Span):
             yield Span(node.opening, list(with_items(node.children)), node.closing)
         else:
@@ -52,7 +74,12 @@ def _touch(first: Node, second: Node) -> bool:
     """Whether both are spans, and their words would run together."""
     if not isinstance(first, Span) or not isinstance(second, Span):
         return False
-    return bool(_TWO_WORDS.fullmatch(visible([first])[-2:] + visible([second])[:2]))
+    return are_two_words(visible([first]), visible([second]))
+
+
+def are_two_words(first: str, second: str) -> bool:
+    """Whether one text ends with a word and the other starts with one, in a script with spaces."""
+    return bool(_TWO_WORDS.fullmatch(first[-2:] + second[:2]))
 
 
 def paired(nodes: Nodes) -> list[Node]:
@@ -63,10 +90,9 @@ def paired(nodes: Nodes) -> list[Node]:
     done: list[Node] = []
     unclosed: list[tuple[str, int, str]] = []
     for node in nodes:
-        tag = _TAG.match(node.raw) if isinstance(node, Atom) else None
-        names = [name for name, _, _ in unclosed]
-        if tag and tag[1] and tag[2].lower() in names:
-            while (opener := unclosed.pop())[0] != tag[2].lower():
+        name, closes = _edge(node)
+        if closes and name in [own for own, _, _ in unclosed]:
+            while (opener := unclosed.pop())[0] != name:
                 pass  # Skip tags that are never closed, such as <img>.
             _, start, opening = opener
             span = Span(done[start], done[start + 1 :], node)
@@ -76,10 +102,20 @@ def paired(nodes: Nodes) -> list[Node]:
             continue
         if isinstance(node, Gap) and node.kind == "stop":
             unclosed.clear()
-        if tag and not tag[1] and not tag.string.endswith("/>") and len(unclosed) < _DEEPEST:
-            unclosed.append((tag[2].lower(), len(done), tag.string))
+        if name is not None and not closes and len(unclosed) < _DEEPEST:
+            unclosed.append((name, len(done), raw([node])))
         done.append(node)
     return done
+
+
+def _edge(node: Node) -> tuple[str | None, bool]:
+    """Returns the name of the span that a node opens or closes, if any, and whether it closes."""
+    if isinstance(node, Edge):
+        return f" {node.syntax}", node.closes  # No tag's name has a space.
+    tag = _TAG.match(node.raw) if isinstance(node, Atom) else None
+    if not tag or (not tag[1] and tag.string.endswith("/>")):
+        return None, False
+    return tag[2].lower(), bool(tag[1])
 
 
 def prefix(pattern: re.Pattern[str] | regex.Pattern[str], text: str) -> str:

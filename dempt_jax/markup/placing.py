@@ -67,7 +67,10 @@ class Tokens:
     def __init__(self, text: str) -> None:
         spans, done = list[tuple[int, int]](), 0
         for item in find_items(text):
-            spans += [*(m.span() for m in _TOKEN.finditer(text, done, item.start)), item[2:]]
+            spans += [
+                *(m.span() for m in _TOKEN.finditer(text, done, item.start)),
+                (item.start, item.end),
+            ]
             done = item.end
         spans += (match.span() for match in _TOKEN.finditer(text, done))
         self.text, (self.starts, self.ends) = text, np.array(spans, int).reshape(-1, 2).T

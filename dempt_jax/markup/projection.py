@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import regex
 
+from dempt_jax.markup.branches import paired_branches
 from dempt_jax.markup.claims import Claims, Edit, Range
 from dempt_jax.markup.nodes import (
     JOINT,
@@ -73,6 +74,8 @@ def project(
     `glosses` maps the text of each span to its translation. A mark that finds no words in the
     translation goes to the same relative position.
     """
+    if branches := paired_branches(nodes, text):
+        return [n for own, part in branches for n in project(own, part, glosses, may_start_line)]
     source, claims = visible(nodes), Claims(text)
     marks = list(_marks(nodes, len(text)))
     spans = [mark for mark in marks if isinstance(mark.node, Span)]

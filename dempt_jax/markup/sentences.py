@@ -92,6 +92,15 @@ def sentences_in(parts: Sequence[Part]) -> Iterator[Sentence]:
             yield part
 
 
+def nodes_in(parts: Sequence[Part]) -> Iterator[Node]:
+    """Yields the nodes that `split` was given."""
+    for part in parts:
+        if isinstance(part, Enclosed):
+            yield part.span
+        elif not isinstance(part, Unspaced):
+            yield from part.nodes
+
+
 def _cut_at_sentence_ends(nodes: Nodes, lang: str | None) -> Iterator[list[Node]]:
     """Cuts nodes at sentence ends, but never inside a span or an atom."""
     ends = sentence_ends(visible(nodes), lang)[::-1]

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import regex
+
 from dempt_jax.errors import DemptError
 from dempt_jax.markup.nodes import (
     Atom,
@@ -13,6 +15,7 @@ from dempt_jax.markup.nodes import (
     Span,
     XmlCode,
     phrases_in,
+    raw,
     required_atoms,
     sentence_of,
     verbatim_in,
@@ -22,9 +25,11 @@ from dempt_jax.markup.parsing import with_items
 from dempt_jax.markup.projection import LineRule, any_character
 from dempt_jax.markup.sentences import Between, Part, Sentence, sentences_in, split, stripped
 from dempt_jax.text.annotations import LINE_BREAK, NO_ANNOTATION, Annotation, StandIn
+from dempt_jax.text.syntax.tokens import PADDING
 
 #: The most characters in a unit, and the most spans in one of its segments.
 LONGEST_UNIT, MOST_SPANS = 1_000_000, 2000
+_PADDING = regex.compile(f"({PADDING})")
 
 
 class OverLimit(DemptError):
@@ -58,6 +63,12 @@ class Unit(NamedTuple):
     #: The text of its spans, each of which is also translated alone to find its words.
     phrases: Sequence[str] = ()
     may_start_line: LineRule = any_character
+    #: In a format with keys: what finds it again in another language's file.
+    id: str = ""
+    #: In a format without: what it has in common with its translation, such as being a heading.
+    kind: str = ""
+    #: Its content as another file of its format can take it, if its nodes do not suffice for that.
+    content: Nodes = ()
 
 
 #: Holds the place of a message that must not be translated.
@@ -78,6 +89,11 @@ class Translation(NamedTuple):
 def plain_unit(text: str, kept: str | None = None) -> Unit:
     """Returns the unit of a line or a cell, whose translation simply takes its place."""
     return Unit((Segment(text, kept),))
+
+
+def verbatim_unit(text: str, kind: str) -> Unit:
+    """Returns a unit with nothing to translate, such as code, which a person may still change."""
+    return Unit((), [Between([text])], is_prose=True, kind=kind)
 
 
 def prose_unit(
@@ -106,7 +122,8 @@ def message_unit(
     # The segment has no line breaks at its ends, as those are written back as they are.
     before, inner, after = stripped(nodes, lambda node: on_one_line([node]))
     annotation = replace(annotation, verbatim=verbatim_in(inner), stand_ins=_stand_ins(inner))
-    segment = Segment(sentence_of(inner), on_one_line(kept) or None, annotation)
+    text = _with_padding(inner) if annotation.syntaxes else sentence_of(inner)
+    segment = Segment(text, on_one_line(kept) or None, annotation)
     phrases = [] if segment.kept else list(dict.fromkeys(phrases_in(inner)))
     return Unit([segment], [Between(before), Sentence(inner), Between(after)], phrases=phrases)
 
@@ -120,6 +137,18 @@ def corpus_unit(nodes: Nodes, line: int) -> Unit:
 def on_one_line(nodes: Nodes) -> str:
     """Returns the text of a message with a space for each line break."""
     return sentence_of([*map(_unbroken, nodes)])
+
+
+def _with_padding(nodes: Nodes) -> str:
+    """Returns a message's text, in which the padding between columns keeps its width."""
+    written, column = [], list[Node]()
+    for node in nodes:
+        first, *rest = _PADDING.split(node) if isinstance(node, str) else [node]
+        column.append(first)
+        for padding, text in zip(rest[::2], rest[1::2], strict=True):
+            written += [sentence_of(column), raw([padding])]
+            column = [text]
+    return "".join([*written, sentence_of(column)])
 
 
 def _unbroken(node: Node) -> Node:

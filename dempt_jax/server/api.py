@@ -184,5 +184,6 @@ def _shown(row: Sentence) -> dict[str, Any]:
     own = {
         name: value for name, value in vars(row).items() if name not in ("details", "annotation")
     }
-    items = [item.text for item in find_items(row.source) if item.kind != "emoji"]
+    found = find_items(row.source, row.annotation.syntaxes)
+    items = [item.text for item in found if item.kind != "emoji" and item.text.strip()]
     return own | row.details | {"items": list(dict.fromkeys(items))}

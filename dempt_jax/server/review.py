@@ -23,11 +23,12 @@ from dempt_jax.server.store import Store
 from dempt_jax.server.uploads import Upload, heard_warnings, limited
 from dempt_jax.text.documents import Document, as_one_line, clean
 from dempt_jax.text.languages import LETTER
-from dempt_jax.text.protected import Item, count_items, find_items, unnumbered
+from dempt_jax.text.protected import Syntaxes, as_asked, count_items, find_items, unnumbered
+from dempt_jax.text.syntax.item import Item
 from dempt_jax.translation.batching import LEAD
-from dempt_jax.translation.checks import Checks
+from dempt_jax.translation.checks import Checks, lacks_verbatim
 from dempt_jax.translation.matching import CLOSE, contradicts
-from dempt_jax.translation.records import Record
+from dempt_jax.translation.records import Record, with_flags
 
 _WORD = regex.compile(rf"{LETTER}+|\X")
 _TAG_NAME = regex.compile(r"<(/?)([\w:.-]+)")
@@ -78,9 +79,11 @@ class Review:
         checks = Checks(*languages, direction.glossary if direction else None)
         with self.store.transaction():
             old = self.store.sentence(document, position)
-            _check_edit(old, text, revision, force)
-            flags = checks.flags(clean(old.source), text, verbatim=old.annotation.verbatim)
+            _check_edit(old, text, languages[1], revision, force)
+            flags = checks.flags(clean(old.source), text, annotation=old.annotation)
             record = Record(source=old.source, translation=text, flags=flags)
+            if lacks_verbatim(text, old.annotation.verbatim):
+                record = with_flags(record, "placeholder")
             fresh = details_of(record, checks.glossary)
             details = fresh | old.details | {key: fresh[key] for key in ("flags", "terms")}
             state: Any = "approved" if approved else "edited"
@@ -183,7 +186,7 @@ def _checked(row: Sentence, checks: Checks) -> Sentence:
     return replace(row, details=details_of(record, checks.glossary))
 
 
-def _check_edit(row: Sentence, text: str, revision: int | None, force: bool) -> None:
+def _check_edit(row: Sentence, text: str, lang: str, revision: int | None, force: bool) -> None:
     if row.state == "kept":
         raise Refusal(
             409,
@@ -195,13 +198,15 @@ def _check_edit(row: Sentence, text: str, revision: int | None, force: bool) -> 
         raise Refusal(409, message, revision=row.revision)
     if not text:
         raise Refusal(422, "The translation is empty.")
-    if not force and (problem := _broken_markup(row.source, text)):
+    syntaxes = row.annotation.syntaxes
+    source, translation = (as_asked(own, syntaxes, lang)[0] for own in (row.source, text))
+    if not force and (problem := _broken_markup(source, translation, syntaxes)):
         raise Refusal(422, problem, can_force=True)
 
 
-def _broken_markup(source: str, translation: str) -> str:
+def _broken_markup(source: str, translation: str, syntaxes: Syntaxes) -> str:
     """Describes how a translation's placeholders, addresses and tags differ from its source's."""
-    wanted, found = find_items(source), find_items(translation)
+    wanted, found = find_items(source, syntaxes), find_items(translation, syntaxes)
     ours, theirs = (
         count_items(items, "placeholder", "address", "tag", "syntax") for items in (wanted, found)
     )

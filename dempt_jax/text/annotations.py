@@ -35,11 +35,19 @@ class Annotation:
     stand_ins: tuple[StandIn, ...] = ()
     #: What the file's author tells translators about it.
     note: str = ""
+    #: The syntaxes that it has besides those of any text, by their names in `protected.py`.
+    syntaxes: tuple[str, ...] = ()
+    #: The most characters that its translation may have.
+    max_length: int | None = None
+    #: An earlier version of its source, with the translation that a person gave that.
+    earlier: tuple[str, str] | None = None
 
     @property
     def description(self) -> str:
         """All that a model is told about the sentence, on one line."""
-        return " ".join("; ".join(filter(None, (self.msgctxt, self.note))).split())[:_LONGEST_NOTE]
+        limit = f"at most {self.max_length} characters" if self.max_length else ""
+        parts = filter(None, (limit, self.msgctxt, self.note))
+        return " ".join("; ".join(parts).split())[:_LONGEST_NOTE]
 
     def as_json(self) -> str:
         """Returns the fields that are set, as a JSON object."""
@@ -50,7 +58,8 @@ class Annotation:
         stored = json.loads(text)
         verbatim = tuple(stored.pop("verbatim", ()))
         stand_ins = tuple(StandIn(*stand_in) for stand_in in stored.pop("stand_ins", ()))
-        return cls(**stored, verbatim=verbatim, stand_ins=stand_ins)
+        syntaxes = tuple(stored.pop("syntaxes", ()))
+        return cls(**stored, syntaxes=syntaxes, verbatim=verbatim, stand_ins=stand_ins)
 
 
 NO_ANNOTATION = Annotation()

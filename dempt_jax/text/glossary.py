@@ -1,18 +1,20 @@
 """Finds glossary terms in a source, and checks that a translation has their equivalents."""
 
 import collections
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 
 import regex
-import snowballstemmer
 
 from dempt_jax.errors import DemptError
 from dempt_jax.text.documents import clean
-from dempt_jax.text.languages import LETTER, bare_language, language_name
+from dempt_jax.text.inflection import base_forms, has_rules, stemmer, without_attached
+from dempt_jax.text.languages import LETTER, bare_language
 
 LONGEST_TERM = 200
 #: How many letters a term's translation may gain at its end, as for a plural.
 ENDING = 2
+Words = tuple[str, ...]
 
 
 # Unlike `re`, `regex` counts a combining mark as part of a word.
@@ -27,12 +29,18 @@ class Glossary:
     A term in lower case matches in any case. The longest match wins, and matches never overlap.
     """
 
-    def __init__(self, entries: Iterable[tuple[str, str, str]], lang: str | None = None) -> None:
+    def __init__(
+        self,
+        entries: Iterable[tuple[str, str, str]],
+        lang: str | None = None,
+        source_lang: str | None = None,
+    ) -> None:
         """Takes each entry as a term, its translation, and its location for error messages.
 
-        `lang` is the translations' language, in which they may then be inflected.
+        `lang` is the translations' language, and `source_lang` the terms'. Either may then be
+        inflected.
         """
-        self._lang = bare_language(lang or "")
+        self._lang, self._source_lang = bare_language(lang or ""), bare_language(source_lang or "")
         self.entries: dict[tuple[str, ...], str] = {}
         for term, translation, place in entries:
             term, translation = clean(term), " ".join(clean(translation).split())
@@ -46,27 +54,47 @@ class Glossary:
                     f"{place}: {term!r} already has the translation {earlier!r}. Keep one of them."
                 )
         self._sizes = sorted({*map(len, self.entries)}, reverse=True)
+        self._by_stems = {self._stems(term): term for term in self.entries}
 
     @classmethod
-    def of(cls, terms: Mapping[str, str], lang: str | None = None) -> "Glossary":
+    def of(
+        cls, terms: Mapping[str, str], lang: str | None = None, source_lang: str | None = None
+    ) -> "Glossary":
         for term, translation in terms.items():
             if not isinstance(term, str) or not isinstance(translation, str):
                 raise DemptError(
                     f"The glossary maps {term!r} to {translation!r}; both must be text."
                 )
-        return cls(((term, written, "The glossary") for term, written in terms.items()), lang)
+        entries = ((term, written, "The glossary") for term, written in terms.items())
+        return cls(entries, lang, source_lang)
 
     def matches(self, source: str) -> Iterator[tuple[str, str]]:
         """Yields each term in a source sentence, as it is spelt there, and its translation."""
         units, start = _units(source), 0
-        spans = [found.span() for found in _UNIT.finditer(source)]
+        spans, stems = [found.span() for found in _UNIT.finditer(source)], self._stems(units)
         while start < len(units):
-            runs = (units[start : start + size] for size in self._sizes)
-            spellings = (spelling for run in runs for spelling in _case_variants(run))
+            runs = (slice(start, start + size) for size in self._sizes)
+            spellings = (own for run in runs for own in self._spellings(units[run], stems[run]))
             term = next((spelling for spelling in spellings if spelling in self.entries), ())
             if term:
                 yield source[spans[start][0] : spans[start + len(term) - 1][1]], self.entries[term]
             start += len(term) or 1
+
+    def _spellings(self, run: Words, stems: Words) -> Iterator[Words]:
+        """Yields the terms that some words may be: as they are written, and then uninflected."""
+        variants = _case_variants(run)
+        yield from variants
+        for words, place in itertools.product(variants, {0, len(run) - 1}):
+            for base in base_forms(words[place], self._source_lang):
+                yield *words[:place], base, *words[place + 1 :]
+        term = self._by_stems.get(stems) if stems else None
+        if term and all(map(_may_be_inflected, term, run)):
+            yield term
+
+    def _stems(self, words: Words) -> Words:
+        """Returns the words' stems, or nothing in a language that has rules instead."""
+        stem = None if has_rules(self._source_lang) else stemmer(self._source_lang)
+        return tuple(stem(word.lower()) for word in words) if stem else ()
 
     def required(self, source: str) -> collections.Counter[str]:
         """Counts the term translations that a source sentence calls for."""
@@ -108,17 +136,22 @@ def occurrences(term: str, text: str) -> int:
 
 def _inflections(term: str, text: str, lang: str) -> int:
     """Counts the runs of words that have the stems of a term's, and about their lengths."""
-    if (algorithm := language_name(lang).lower()) not in snowballstemmer.algorithms():
-        return 0
-    stem, wanted, words = snowballstemmer.stemmer(algorithm).stemWord, _units(term), _units(text)
+    stem, wanted, words = stemmer(lang), _units(term), _units(text)
 
     def is_form_of(base: str, word: str) -> bool:
-        is_near = word[0] in (base[0], base[0].upper()) and abs(len(word) - len(base)) <= ENDING
-        is_plain = base[1:].islower() and word[1:].islower()  # Names such as iPhone do not inflect.
-        return word == base or (is_near and is_plain and stem(word.lower()) == stem(base.lower()))
+        if word == base or base in without_attached(word, lang):
+            return True
+        is_near = _may_be_inflected(base, word)
+        return bool(stem and is_near and stem(word.lower()) == stem(base.lower()))
 
     runs = (words[start : start + len(wanted)] for start in range(len(words) - len(wanted) + 1))
     return sum(all(map(is_form_of, wanted, run)) for run in runs)
+
+
+def _may_be_inflected(base: str, word: str) -> bool:
+    """Whether a word starts as `base` does, and has about its length. iPhone does not inflect."""
+    is_near = word[0] in (base[0], base[0].upper()) and abs(len(word) - len(base)) <= ENDING
+    return word == base or (is_near and base[1:].islower() and word[1:].islower())
 
 
 def _units(text: str) -> tuple[str, ...]:

@@ -1,73 +1,87 @@
-"""Finds what must not be translated: placeholders, tags, addresses, inline code and emoji."""
+"""Finds what must not be translated: placeholders, tags, addresses, code and a message's syntax."""
 
 import collections
-from collections.abc import Collection, Sequence
-from typing import Literal, NamedTuple, cast
+import functools
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import regex
 
-from dempt_jax.text.languages import UNSPACED
+from dempt_jax.text.syntax import access_keys, icu, spans, tokens
+from dempt_jax.text.syntax.common import COMMON
+from dempt_jax.text.syntax.item import Item, Kind, Syntax
 
-#: `syntax` is the frame of an ICU plural or choice, around the text of its branches.
-Kind = Literal["placeholder", "address", "tag", "emoji", "syntax"]
-
-
-class Item(NamedTuple):
-    """A stretch of text that a translation must have unchanged."""
-
-    kind: Kind
-    text: str
-    start: int
-    end: int
-
-
-# In a script without spaces an address runs into the sentence, so such letters count only where a
-# part of its path starts.
-_IN_ADDRESS = rf"[^\s<>{UNSPACED}\u3000-\u303f\uff00-\uffef]|(?<=[/=#_])[{UNSPACED}]++"
-#: A regular expression for a web or mail address.
-ADDRESS = (
-    rf"(?:https?://|www\.)(?:{_IN_ADDRESS}){{1,2000}}(?<![.,;:!?)\]*_~'\"»”`])"
-    r"|(?<![A-Za-z0-9])[A-Za-z0-9][A-Za-z0-9._+-]{0,63}@[A-Za-z0-9.-]{1,99}\.[A-Za-z]{2,24}"
-)
-
-_PLACEHOLDER = r"""
-    `[^`]{1,200}`
-  | \{\{\{[^{}]{0,200}\}\}\} | \$?\{\{[^{}]{0,200}\}\} | \{%[^{}]{0,200}%\} | <%[^<>]{0,200}%>
-  | [$%#]?\{[\w.\[\]-]{0,60}(?:[!:,][^{}]{0,60})?\}             # {0}, ${name}, {n, number}
-  | %% | \\[nt] | (?<!\w)v\d+(?:\.\d+)+(?!\w)                   # Escapes, and versions
-  | (?<!\d)%[A-Za-z][a-z_]{2,40}% | %[A-Z][A-Z_]{1,40}% | %\#@\w{1,60}@  # %count%, %#@files@
-  | (?<!\w)\$[A-Za-z_][A-Za-z0-9_]{0,40}                        # $user
-  | %(?:\d{1,2}\$|\(\w{1,60}\))(?&printf)[A-Za-z@]              # %1$s, %(name)s
-  | (?<![\d%])%(?P<printf>[-+\#0]?(?:\*|\d{0,3})(?:\.(?:\*|\d{1,2}))?(?:hh?|ll?|[zjL])?)
-    (?:[sdifuxXcgrp@](?:(?![A-Za-z])|(?=x%))|<PRI\w{2,12}>)     # %s, but not 5%d'eau
-"""
-_TAG = r"""
-    </?[A-Za-z0-9][\w:.-]{0,40}
-    (?:\s+[\w:.-]+\s*=\s*(?:"[^"]{0,2000}"|'[^']{0,2000}'|[^\s<>"']{1,2000})){0,50}\s*/?>
-"""
-# Signs such as © and ™ are text unless a selector makes them emoji.
-_EMOJI = r"(?=\p{Emoji_Presentation}|\p{Emoji}[\uFE0F\u20E3\p{Emoji_Modifier}])\X"
-_ICU_OPENING = (
-    r"\{\s*\w+\s*,\s*(?:plural|selectordinal|select)\s*,\s*(?:offset:\s*\d+\s*)?=?\w+\s*\{"
-)
-
-_COMMON = (
-    rf"(?P<placeholder>(?x:{_PLACEHOLDER}))|(?P<address>{ADDRESS})|(?P<tag>(?x:{_TAG}))"
-    rf"|(?P<emoji>{_EMOJI})"
-)
-_ITEM = regex.compile(_COMMON)
-_ICU_ITEM = regex.compile(
-    rf"(?P<syntax>{_ICU_OPENING}|\}}\s*=?\w+\s*\{{|\}}\s*\}})|{_COMMON}|(?P<placeholder>#)"
-    r"|(?P<syntax>[{}])"
-)
-_ICU = regex.compile(_ICU_OPENING)
-_UNNUMBERED = regex.compile(r"%[^%$(]+")
+#: Any text is searched for ICU's choices. The others must be named. Earlier ones come first.
+SYNTAXES: dict[str, Syntax] = {
+    "icu": icu.ICU,
+    "rst": spans.RST,
+    "brackets": spans.BRACKETS,
+    "printf": tokens.PRINTF,
+    "qt": tokens.QT,
+    "percent": tokens.PERCENT,
+    "html": tokens.HTML,
+    "command line": tokens.COMMAND_LINE,
+    "web frameworks": tokens.WEB_FRAMEWORKS,
+}
+#: The names of some `SYNTAXES`, and of a kind of access key.
+Syntaxes = tuple[str, ...]
 
 
-def find_items(text: str) -> list[Item]:
+def message_syntaxes(*stated: str) -> Syntaxes:
+    """Returns the syntaxes of a program's message. Its file may have `stated` some."""
+    guessed = () if {"printf", "qt"} & {*stated} else ("percent",)
+    keys = () if access_keys.ANYWHERE in stated else (access_keys.AT_A_WORDS_START,)
+    return *stated, *guessed, *keys, "rst", "brackets", "html", "command line", "web frameworks"
+
+
+def find_items(text: str, syntaxes: Syntaxes = ()) -> list[Item]:
     """Returns the protected items of a text, in order."""
-    pattern = _ICU_ITEM if _ICU.search(text) else _ITEM
-    return [Item(cast(Kind, m.lastgroup), m[0], *m.span()) for m in pattern.finditer(text)]
+    items, taken = [], bytearray(len(text))
+    for name, syntax in SYNTAXES.items():
+        for item in syntax.parse(text) if name in ("icu", *syntaxes) else ():
+            if not any(taken[item.start : item.end]):
+                taken[item.start : item.end] = b"\1" * len(item.text)
+                items.append(item._replace(syntax=name))
+    free = (run.span() for run in regex.finditer(b"\0+", taken)) if items else [(0, len(text))]
+    items += [item for start, end in free for item in _tokens(text, start, end, syntaxes)]
+    return sorted(items, key=lambda item: item.start)
+
+
+def _tokens(text: str, start: int, end: int, syntaxes: Syntaxes) -> Iterator[Item]:
+    for found in _token_pattern(syntaxes).finditer(text, start, end):
+        kind: Any
+        kind, _, number = (found.lastgroup or "").partition("__")
+        name, in_turn = [*SYNTAXES][int(number)] if number else "", kind == "in_turn"
+        kind = "placeholder" if in_turn else kind
+        yield Item(kind, found[0], found.start(), found.end(), name, in_turn=in_turn)
+
+
+@functools.cache
+def _token_pattern(syntaxes: Syntaxes) -> regex.Pattern[str]:
+    """Joins the syntaxes' tokens into one pattern. A group's name ends in its syntax's number."""
+    first, last = list[str](), list[str]()
+    for number, (name, syntax) in enumerate(SYNTAXES.items()):
+        if name in syntaxes and syntax.tokens:
+            numbered = regex.sub(r"(?<=\(\?P<)\w+", rf"\g<0>__{number}", syntax.tokens)
+            (first if syntax.overrides else last).append(f"(?x:{numbered})")
+    return regex.compile("|".join([*first, COMMON, *last]))
+
+
+def as_asked(
+    source: str, syntaxes: Syntaxes, target_lang: str
+) -> tuple[str, access_keys.AccessKey | None]:
+    """Returns a source with the target's plural forms and no access key, and that key."""
+    items = find_items(source, syntaxes) if syntaxes else []
+    text, key = access_keys.without_key(source, items, syntaxes)
+    return icu.with_plural_forms(text, target_lang), key
+
+
+def escaped(new_text: str, source_items: Sequence[Item], syntaxes: Syntaxes) -> str:
+    """Spells a stretch of a translation so that it adds no markup of a syntax of its source."""
+    names = [item.syntax for item in source_items if item.syntax]
+    for name in dict.fromkeys([*names, *{"icu"}.intersection(syntaxes)]):
+        new_text = SYNTAXES[name].escape(new_text)
+    return new_text
 
 
 def count_items(items: Sequence[Item], *kinds: Kind) -> collections.Counter[str]:
@@ -77,12 +91,12 @@ def count_items(items: Sequence[Item], *kinds: Kind) -> collections.Counter[str]
 
 def unnumbered(items: Sequence[Item]) -> list[Item]:
     """Returns the placeholders such as `%s`, which take their arguments in order."""
-    return [item for item in items if _UNNUMBERED.fullmatch(item.text)]
+    return [item for item in items if item.in_turn]
 
 
-def in_source_order(translation: str, source: str) -> str:
+def in_source_order(translation: str, source: str, syntaxes: Syntaxes = ()) -> str:
     """Puts the unnumbered placeholders in the source's order, as a program would fail otherwise."""
-    found, wanted = unnumbered(find_items(translation)), unnumbered(find_items(source))
+    found, wanted = (unnumbered(find_items(text, syntaxes)) for text in (translation, source))
     if len(found) == len(wanted):
         for item, meant in zip(found[::-1], wanted[::-1], strict=True):
             translation = translation[: item.start] + meant.text + translation[item.end :]
@@ -95,22 +109,24 @@ def without_items(text: str, items: Sequence[Item]) -> str:
     return " ".join(text[start:end] for start, end in zip(starts, ends, strict=True))
 
 
-def conform(translation: str, source: str, kinds: Collection[Kind]) -> str:
+def conform(translation: str, source: str, kinds: Collection[Kind], syntaxes: Syntaxes = ()) -> str:
     """Leaves a translation only those items of these `kinds` that its source has, as often.
 
     Any other is taken for a garbled copy, and is replaced by an item of its kind that the
     translation lacks. If none is lacking, it is removed.
     """
-    lacking, strays = find_items(source), []
-    for item in find_items(translation):
+    lacking, strays = find_items(source, syntaxes), []
+    for item in find_items(translation, syntaxes):
         if own := next((other for other in lacking if other.text == item.text), None):
             lacking.remove(own)
-        elif item.kind in kinds:
+        elif item.kind in kinds and item.text.strip():
             strays.append(item)
     written, done = [], 0
     for stray in strays:
         before = translation[done : stray.start]
-        if meant := next((other for other in lacking if other.kind == stray.kind), None):
+        alike = [other for other in lacking if other.kind == stray.kind]
+        alike.sort(key=lambda other: other.text.lower() != stray.text.lower())
+        if meant := next(iter(alike), None):
             lacking.remove(meant)
         in_word = translation[stray.end : stray.end + 1].isalnum()
         written.append(before + meant.text if meant else before if in_word else before.rstrip(" "))

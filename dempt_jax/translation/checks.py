@@ -3,21 +3,41 @@
 import collections
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 
 import regex
 
-from dempt_jax.text.annotations import Annotation, without_line_breaks
+from dempt_jax.text.annotations import NO_ANNOTATION, Annotation, without_line_breaks
 from dempt_jax.text.documents import clean
 from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.languages import LETTER, UNSPACED, bare_language
 from dempt_jax.text.numbers import changed_numbers
-from dempt_jax.text.protected import Item, count_items, find_items, unnumbered, without_items
+from dempt_jax.text.protected import (
+    Syntaxes,
+    as_asked,
+    count_items,
+    find_items,
+    unnumbered,
+    without_items,
+)
+from dempt_jax.text.syntax.item import Item
 from dempt_jax.translation.records import Flag
 
 _WORD = regex.compile(rf"[{UNSPACED}]|(?:{LETTER}|\p{{M}})+")
 _ENDED = regex.compile(r"\p{Sentence_Terminal}[\p{P}\s]*$")
 _OPEN = regex.compile(r"[\w,，、]$")
 _TAG_NAME = regex.compile(r"^<(/?[\w:.-]+)")
+_CODE = regex.compile(
+    r"""(?<![\w/])(?:[A-Za-z_]\w*(?:(?:_|::|->)[A-Za-z]\w*)+ | [A-Za-z_][\w.]*\(\)
+      | [@$\\~][A-Za-z_][A-Za-z0-9_]+ | (?:/[A-Za-z.][\w.-]*){2,}(?<!\.)
+      | (?:\[\[|\{\{|<<|\$\(|@@|__)[\w.: -]+(?:\]\]|\}\}|>>|\)|@@|__)
+      | [%§][A-Za-z_][A-Za-z0-9_]{2,})""",
+    regex.VERBOSE | regex.ASCII,
+)
+_LONGEST_CODE = 200
+_TEXT_ATTRIBUTE = regex.compile(
+    r"""\s(?:alt|title|placeholder|aria-label)=["'][^"'{}%]*\p{L}{3}[^"'{}%]*["']"""
+)
 #: How many Latin letters one character of a denser script stands for.
 _DENSE = {r"\p{Han}": 3.4, r"\p{Hangul}": 2.2, r"[\p{Hiragana}\p{Katakana}]": 1.4}
 #: The length of a text over that of the same text in English. `benchmarks.length_ratios` fits it.
@@ -45,25 +65,33 @@ class Checks:
     glossary: Glossary | None = None
 
     def flags(
-        self, source: str, translation: str, cut: bool = False, verbatim: Sequence[str] = ()
+        self,
+        source: str,
+        translation: str,
+        cut: bool = False,
+        annotation: Annotation = NO_ANNOTATION,
     ) -> list[Flag]:
-        """Returns the checks that fail.
-
-        `cut` says that the length limit ended the translation, and `verbatim` is the source's code.
-        """
+        """Returns the checks that fail. `cut` says that the length limit ended the translation."""
         if not translation.strip():
             return ["empty"] if source.strip() else []
-        wanted, found = find_items(source), find_items(translation)
+        syntaxes, is_too_long = (
+            annotation.syntaxes,
+            len(translation) > (annotation.max_length or inf),
+        )
+        source, translation = (
+            as_asked(t, syntaxes, self.target_lang)[0] for t in (source, translation)
+        )
+        wanted, found = find_items(source, syntaxes), find_items(translation, syntaxes)
         before, after = without_items(source, wanted), without_items(translation, found)
         words = _WORD.findall(before.casefold()), _WORD.findall(after.casefold())
         same_language = bare_language(self.source_lang) == bare_language(self.target_lang)
         failed: dict[Flag, object] = {
             "number": any(changed_numbers(before, after, self.source_lang, self.target_lang)),
-            "placeholder": _items_differ(wanted, found) or lacks_verbatim(translation, verbatim),
+            "placeholder": _items_differ(wanted, found) or _lacks_code(before, translation),
             "address": count_items(wanted, "address") != count_items(found, "address"),
             "term": self.glossary and self.glossary.missing(source, translation),
             "loop": _loops(words[1]) and not _loops(words[0]),
-            "length": cut or self.misfits(before, after),
+            "length": cut or is_too_long or self.misfits(before, after),
             "untranslated": not same_language and _is_copy(before, *words),
         }
         return [flag for flag, fails in failed.items() if fails]
@@ -71,15 +99,17 @@ class Checks:
     def flags_of_kept(self, source: str, translation: str, annotation: Annotation) -> list[Flag]:
         """Checks a translation that is already in place, and may break its lines otherwise."""
         source, translation = without_line_breaks(clean(source)), without_line_breaks(translation)
-        flags = self.flags(source, translation)
+        flags = self.flags(source, translation, annotation=annotation)
         is_sound = not placeholders_differ(source, translation, annotation)
         return [flag for flag in flags if not (flag == "placeholder" and is_sound)]
 
-    def lacking(self, source: str, translation: str) -> collections.Counter[str]:
+    def lacking(
+        self, source: str, translation: str, syntaxes: Syntaxes
+    ) -> collections.Counter[str]:
         """Counts the source's placeholders and addresses, if the translation lacks any of them."""
         wanted, found = (
             count_items(items, "placeholder") + count_items(items, "address")
-            for items in (find_items(source), find_items(translation))
+            for items in (find_items(source, syntaxes), find_items(translation, syntaxes))
         )
         return wanted if wanted - found else collections.Counter()
 
@@ -128,12 +158,14 @@ def placeholders_differ(source: str, translation: str, annotation: Annotation) -
     """
     if annotation.optional_count not in translation:
         source = source.replace(annotation.optional_count, "", 1)
-    return _needs(source) != _needs(translation)
+    # Other syntaxes are guessed, or may be spelt in other ways, as an entity may.
+    stated = tuple(name for name in annotation.syntaxes if name in ("printf", "qt"))
+    return _needs(source, stated) != _needs(translation, stated)
 
 
-def _needs(text: str) -> collections.Counter[str]:
+def _needs(text: str, syntaxes: Syntaxes) -> collections.Counter[str]:
     """Counts a text's placeholders, each with its argument's number, and its markup's tags."""
-    items = find_items(text)
+    items = find_items(text, syntaxes)
     numbered = {item: f"%{n}${item.text[1:]}" for n, item in enumerate(unnumbered(items), 1)}
     needs = [numbered.get(item, item.text) for item in items if item.kind == "placeholder"]
     tags = {item: _TAG_NAME.findall(item.text)[0] for item in items if item.kind == "tag"}
@@ -148,6 +180,18 @@ def _needs(text: str) -> collections.Counter[str]:
 def lacks_verbatim(translation: str, verbatim: Sequence[str]) -> bool:
     """Whether a translation lacks some code of its source, whose place must then be guessed."""
     return any(code.casefold() not in translation.casefold() for code in verbatim)
+
+
+def _lacks_code(source: str, translation: str) -> bool:
+    """Whether something that no syntax knows, but that looks like code, is gone."""
+    words = (word for word in source.split() if len(word) < _LONGEST_CODE)
+    return lacks_verbatim(translation, [code for word in words for code in _CODE.findall(word)])
+
+
+def attribute_flags(items: Sequence[Item], annotation: Annotation) -> tuple[Flag, ...]:
+    """Flags a message whose tags have text for people, such as `alt`, which stays untranslated."""
+    tags = (item.text for item in items if item.kind == "tag" and "html" in annotation.syntaxes)
+    return ("untranslated",) if any(map(_TEXT_ATTRIBUTE.search, tags)) else ()
 
 
 def _items_differ(wanted: Sequence[Item], found: Sequence[Item]) -> bool:

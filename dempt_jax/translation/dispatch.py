@@ -15,6 +15,7 @@ from dempt_jax.backends.interface import (
     Term,
 )
 from dempt_jax.config.schema import DecodeConfig
+from dempt_jax.text.annotations import Annotation
 from dempt_jax.text.documents import Document, after_context, annotation_for, clean, kept_for
 from dempt_jax.translation.brief import Brief
 from dempt_jax.translation.checks import Checks
@@ -82,18 +83,23 @@ class Dispatcher:
     def _context_size(self, number: int) -> int:
         return len(self._documents[number].context.sources)
 
+    def _annotation(self, request_place: Place) -> Annotation:
+        number, index = request_place
+        return annotation_for(self._documents[number], index - self._context_size(number))
+
     def _request(self, place: Place) -> Request:
-        note = annotation_for(self._documents[place.document], place.sentence).description
         place = Place(place.document, self._context_size(place.document) + place.sentence)
+        annotation = self._annotation(place)
         brief, source = self._brief, self._batch.documents[place.document][place.sentence]
-        memory = brief.memory if self._backend.abilities.reads_examples else None
-        match = memory.closest(source) if memory else None
+        note, reads_examples = annotation.description, self._backend.abilities.reads_examples
+        match = brief.memory.closest(source) if brief.memory and reads_examples else None
+        example = annotation.earlier or (match and (match.source, match.translation))
         return Request(
             self._batch,
             place,
             brief.languages,
             translations=self._translations[place.document],
-            examples=[(match.source, match.translation)] if match else (),
+            examples=[example] if example and reads_examples else (),
             terms=[Term(*pair) for pair in brief.glossary.matches(source)]
             if brief.glossary
             else (),
@@ -122,7 +128,7 @@ class Dispatcher:
             return None
         if first and self._search.retries:
             rivals = [first.drafts[0], *drafts]
-            drafts = [min(rivals, key=lambda draft: self._faults(request.source, draft))]
+            drafts = [min(rivals, key=lambda draft: self._faults(request, draft))]
         return (first or reply)._replace(drafts=drafts if self._search.candidates else drafts[:1])
 
     def _ranked(self, drafts: Sequence[Draft]) -> Sequence[Draft]:
@@ -137,15 +143,18 @@ class Dispatcher:
         lacks_a_term = glossary and glossary.missing(source, draft.text)
         if not retries and not lacks_a_term:
             return None
-        flags = self._checks.flags(source, draft.text, draft.cut)
-        items = list(self._checks.lacking(source, draft.text).elements()) if retries else []
+        annotation = self._annotation(request.place)
+        flags = self._checks.flags(source, draft.text, draft.cut, annotation)
+        lacking = self._checks.lacking(source, draft.text, annotation.syntaxes)
+        items = list(lacking.elements()) if retries else []
         if lacks_a_term or items:
             literals = (Term(item, item, is_literal=True) for item in items)
             return Retry(draft.text, flags, [*request.terms, *literals])
         return Retry(draft.text, flags) if flags else None
 
-    def _faults(self, source: str, draft: Draft) -> tuple[int, int]:
+    def _faults(self, request: Request, draft: Draft) -> tuple[int, int]:
         """Counts the glossary terms that a draft lacks, and the checks that it fails."""
-        glossary = self._brief.glossary
+        source, glossary = request.source, self._brief.glossary
+        flags = self._checks.flags(source, draft.text, draft.cut, self._annotation(request.place))
         missing = glossary.missing(source, draft.text) if glossary else 0
-        return missing, len(self._checks.flags(source, draft.text, draft.cut))
+        return missing, len(flags)

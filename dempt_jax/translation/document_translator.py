@@ -71,7 +71,7 @@ class DocumentTranslator:
         if self._search.raw:
             records = self._translated(segments.documents, sum(map(len, documents)))
         else:
-            prepared = prepare(segments.documents, self._brief.languages[0])
+            prepared = prepare(segments.documents, self._brief.languages)
             sentences = recall(prepared.sentences, memory)  # It may have part of a segment.
             foreign = leave_alone(sentences.documents, self._brief.languages)
             records = foreign.restored(
@@ -137,7 +137,7 @@ class DocumentTranslator:
         _warn(documents, cut, alone)
 
     def _record(self, document: Document, sentence: int, drafts: Sequence[Draft]) -> Record:
-        source, best = document[sentence], drafts[0]
+        source, best, annotation = document[sentence], drafts[0], annotation_for(document, sentence)
         record = Record(
             file=document.file,
             line=line_of(document, sentence),
@@ -145,7 +145,7 @@ class DocumentTranslator:
             translation=best.text,
         )
         if kept := kept_for(document, sentence):
-            flags = self._checks.flags_of_kept(source, kept, annotation_for(document, sentence))
+            flags = self._checks.flags_of_kept(source, kept, annotation)
             return replace(record, translation=kept, origin="kept", confidence=1.0, flags=(*flags,))
         if not source.strip():
             return replace(record, origin="copied", confidence=1.0)
@@ -155,7 +155,7 @@ class DocumentTranslator:
             confidence=None
             if best.logprob is None
             else math.exp(min(best.logprob, 0) / best.tokens),
-            flags=tuple(self._checks.flags(clean(source), best.text, best.cut)),
+            flags=tuple(self._checks.flags(clean(source), best.text, best.cut, annotation)),
             candidates=tuple(Candidate(draft.text, draft.logprob) for draft in listed),
         )
 

@@ -205,7 +205,7 @@ def _checked_output_folder(folder: Path, output: Path | None) -> Path:
 def _check_output_kind(text: InputFile, output: Path) -> None:
     """Refuses an output whose name promises another format than the one that is written."""
     own, ending = text.format, suffix(output.name)
-    if ending == suffix(text.file) or (ending == "xml" and own.name in XML):
+    if ending in (suffix(text.file), *own.shared_suffixes) or (ending == "xml" and own.name in XML):
         return
     promised = format_named("wmt-xml") if ending == "xml" else format_by_suffix(output.name)
     differs = promised and promised != own and promised.kind == own.kind and own.name != "text"

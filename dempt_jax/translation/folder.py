@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from dempt_jax.formats.common.messages import OtherLanguages
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.common.stream import Stream, suffix
 from dempt_jax.formats.input_file import InputFile, natural_order, open_member
+from dempt_jax.formats.markdown.headings import linked_headings
 from dempt_jax.formats.registry import FORMATS, format_by_suffix, format_named, suffixes_of
 from dempt_jax.outputs import MANIFEST
 from dempt_jax.reporting import log
@@ -64,9 +66,17 @@ def sort_folder(folder: Path, chosen: str | None, side: Side, include: Sequence[
             f"ending to translate, as in '{folder}#tmx'."
         )
         raise DemptError(f"{message} {describe_left_behind(folder, left_behind)}".strip())
+    side = with_linked_headings(side, files)
     texts = list(filter(None, (_open(path, side) for path in files)))
     documents = {Path(text.file) for text in texts}
     return Contents(texts, [path for path in wanted if path not in documents], left_behind)
+
+
+def with_linked_headings(side: Side, files: Sequence[Path]) -> Side:
+    """Tells the readers which headings the Markdown among the files links to."""
+    pages = (path for path in files if suffix(path.name) in ("md", "markdown", "mdx"))
+    texts = ("".join(Stream(str(path), encoding=side.options.encoding).blocks()) for path in pages)
+    return replace(side, linked_headings=linked_headings(texts))
 
 
 def describe_left_behind(folder: Path, entries: Sequence[Path]) -> str:

@@ -31,7 +31,7 @@ class Journal:
                 job=self._job_key,
                 sentences=document.sentences,
                 kept=[kept_for(document, s) for s in range(len(document))],
-                notes=[annotation.description for annotation in document.annotations],
+                notes=[annotation.as_json() for annotation in document.annotations],
                 context=document.context,
                 others=others,
                 place=number if interdependent else None,

@@ -4,16 +4,21 @@ A segment is plain text, whether it comes from a format, a review or a caller. I
 tags, addresses and emoji become nodes, and go back into its translation as a format's markup does.
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from dempt_jax.backends.interface import Place
 from dempt_jax.markup.nodes import Atom, Gap, Node
-from dempt_jax.markup.parsing import BLOCK_TAG, paired, parse_items
+from dempt_jax.markup.parsing import BLOCK_TAG, Edge, paired, parse_items
 from dempt_jax.markup.units import Unit, plain_unit, prose_unit
 from dempt_jax.text.documents import Document, annotation_for, kept_for, line_of
-from dempt_jax.text.protected import Item, Kind, find_items
+from dempt_jax.text.languages import Languages
+from dempt_jax.text.protected import Syntaxes, as_asked, find_items
+from dempt_jax.text.syntax.access_keys import AccessKey
+from dempt_jax.text.syntax.icu import sample_counts
+from dempt_jax.text.syntax.item import Item
 
 _ADDRESS_SHOWN = 40  # The model sees this much of an address. More would only cost tokens.
 
@@ -23,11 +28,13 @@ class Plan(NamedTuple):
 
     #: Its text as a tree, with a segment for each of the model's sentences.
     unit: Unit
-    #: The kinds of protected item in it.
-    kinds: frozenset[Kind]
+    #: Its text with the target's plural forms and no access key, and the items in that.
+    source: str
+    items: Sequence[Item]
+    access_key: AccessKey | None
     #: Where the unit's sentences, and its phrases, stand among the model's documents.
-    sentences: Sequence[Place]
-    phrases: Sequence[Place]
+    sentences: Sequence[Place] = ()
+    phrases: Sequence[Place] = ()
 
 
 class Prepared(NamedTuple):
@@ -39,39 +46,47 @@ class Prepared(NamedTuple):
     plans: Mapping[Place, Plan]
 
 
-def prepare(documents: Sequence[Document], lang: str) -> Prepared:
+def prepare(documents: Sequence[Document], languages: Languages) -> Prepared:
     plans, of_sentences = dict[Place, Plan](), list[Document]()
     phrases: dict[str, tuple[Place, Document]] = {}
     for d, document in enumerate(documents):
         owned: list[tuple[int, str]] = []  # Each sentence, after the number of its segment.
         for s, text in enumerate(document):
-            unit, kinds = _protected(text, lang, is_kept=bool(kept_for(document, s)))
+            syntaxes = annotation_for(document, s).syntaxes
+            plan = _plan(text, syntaxes, languages, is_kept=bool(kept_for(document, s)))
+            unit = plan.unit
             for phrase in unit.phrases:
                 alone = Document([phrase], line=line_of(document, s), file=document.file)
                 phrases.setdefault(phrase, (Place(len(documents) + len(phrases), 0), alone))
             places = [Place(d, len(owned) + n) for n in range(len(unit.segments))]
-            plans[Place(d, s)] = Plan(unit, kinds, places, [phrases[p][0] for p in unit.phrases])
+            of_phrases = [phrases[phrase][0] for phrase in unit.phrases]
+            plans[Place(d, s)] = plan._replace(sentences=places, phrases=of_phrases)
             owned += [(s, sentence.text) for sentence in unit.segments]
         of_sentences.append(_with_sentences(document, owned))
     return Prepared(documents, [*of_sentences, *(alone for _, alone in phrases.values())], plans)
 
 
-def _protected(text: str, lang: str, is_kept: bool) -> tuple[Unit, frozenset[Kind]]:
+def _plan(text: str, syntaxes: Syntaxes, languages: Languages, is_kept: bool) -> Plan:
     if is_kept:  # It only serves as context.
-        return plain_unit(text), frozenset()
-    kinds = frozenset(item.kind for item in find_items(text))
-    unit = prose_unit(paired(parse_items(text, _node)) if kinds else [text], 0, lang)
-    is_one_plain_sentence = not kinds and len(unit.segments) == 1
-    return plain_unit(text) if is_one_plain_sentence else unit, kinds
+        return Plan(plain_unit(text), text, (), None)
+    source, key = as_asked(text, syntaxes, languages[1])
+    items, samples = find_items(source, syntaxes), sample_counts(source, languages[1])
+    node_of = functools.partial(_node, samples)
+    nodes = paired(parse_items(source, node_of, syntaxes)) if items else [source]
+    unit = prose_unit(nodes, 0, languages[0])
+    is_one_plain_sentence = not items and len(unit.segments) == 1
+    return Plan(plain_unit(source) if is_one_plain_sentence else unit, source, items, key)
 
 
-def _node(item: Item) -> Node:
-    """Returns an item's node. The model sees placeholders and addresses, but no tags or emoji."""
+def _node(samples: Mapping[int, str], item: Item) -> Node:
+    """Returns an item's node. `samples` has the numbers that the model sees for some counts."""
     if item.kind == "syntax" or BLOCK_TAG.match(item.text):
         return Gap(item.text, "stop")
     if item.kind == "address":
         return _address(item.text)
-    return Atom(item.text, item.text if item.kind == "placeholder" else "")
+    if item.edge:
+        return Edge(item.text, syntax=item.syntax, closes=item.edge == "close")
+    return Atom(item.text, samples.get(item.start, item.text) if item.kind == "placeholder" else "")
 
 
 def _address(raw: str) -> Atom:

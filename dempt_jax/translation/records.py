@@ -45,8 +45,9 @@ class Record:
     """A sentence with its translation. `file` and `line` say where it stands, if that is known.
 
     `origin` is `memory` for an exact match, `kept` if the file had its translation, and `copied` if
-    there was nothing to translate or it is in the target language already. `match` is the memory's
-    best. `confidence` is the geometric mean of the probabilities of the translation's tokens.
+    there was nothing to translate or it is in the target language already. `sync` also reports
+    each `superseded` correction. `match` is the memory's best.
+    `confidence` is the geometric mean of the probabilities of the translation's tokens.
     `flags` names the checks that failed.
     `candidates` is empty unless `nbest`, `samples` or `mbr` was given. Its first is `translation`.
     """
@@ -55,7 +56,7 @@ class Record:
     line: int | None = None
     source: str
     translation: str
-    origin: Literal["model", "memory", "kept", "copied"] = "model"
+    origin: Literal["model", "memory", "kept", "copied", "superseded"] = "model"
     confidence: float | None = None
     flags: Sequence[Flag] = ()
     candidates: Sequence[Candidate] = ()

@@ -113,7 +113,7 @@ def test_what_stays_untranslated_in_word_is_counted(decode):
     assert "source language" not in decode("plain.docx", "--output=b.docx")[2]
 
 
-@pytest.mark.parametrize("name", ["a.rst", "a.adoc", "a.yml", "a.tex", "a.py", "strings.xml"])
+@pytest.mark.parametrize("name", ["a.rst", "a.adoc", "a.toml", "a.tex", "a.py"])
 def test_a_refusal_does_not_advise_translating_code(plan, name):
     write_files({name: "<resources>Titre</resources>\n"})
     assert_refused(result := plan(name), name)

@@ -66,7 +66,7 @@ def test_commonmark(name, caplog):
 @pytest.mark.parametrize(
     ("format", "expected"),
     [
-        ("markdown", "---\n# réglages\ntitle: ma page\n---\n\nUN TEXTE.\n"),
+        ("markdown", "---\n# réglages\ntitle: MA PAGE\nslug: ma-page\n---\n\nUN TEXTE.\n"),
         (
             "markdown",
             "---\nlast update: hier\n---\n## UN TITRE { #id }\n\nVOIR [ICI](a){ .b } ET LÀ.\n",

@@ -66,7 +66,7 @@ def members(path):
 
 def test_the_model_sees_whole_sentences(letter):
     body = "Le titre|Le chat est très gris ce matin.|Il dort.|Une cellule|Voir la page ici."
-    rest = "Il est grand ce soir.|Lire la suite là.|Dehors.|Dedans.|En haut"
+    rest = "Il est grand ce soir.|Lire la suite là.|la suite|Dehors.|Dedans.|En haut"
     assert read_documents(letter) == [Document(f"{body}|{rest}".split("|"))]
 
 

@@ -166,7 +166,7 @@ def test_a_row_in_another_language_is_refused(decode):
 @pytest.mark.parametrize(
     ("name", "content", "kind"),
     [
-        ("a.yml", "a: Bonjour.", "a resource file"),
+        ("a.ini", "a=Bonjour.", "a resource file"),
         ("a", "\ufeff{\\rtf1 Bonjour.}", "a word processor's document"),
         ("a.py", "print(1)\n", "source code or a program's data"),
         ("a", b"%PDF-1.4\n\xe2\xe3", "a PDF"),

@@ -4,6 +4,7 @@ After a change that is meant to alter it, run with `DEMPT_RECORD=1` and read the
 """
 
 import os
+import re
 import zipfile
 from pathlib import Path
 
@@ -28,11 +29,13 @@ def reordered(text):
 
 
 def readable(path):
-    if path.suffix != ".docx":
+    text = {".docx": b"<w:t", ".pptx": b"<a:t>", ".epub": b"<"}.get(path.suffix)
+    if not text:
         return path.read_bytes().decode()
     with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if b"<w:t" in archive.read(name)]
-        return "".join(f"{archive.read(name).decode()}\n" for name in names if "styles" not in name)
+        names = [name for name in archive.namelist() if text in archive.read(name)]
+        names = [name for name in names if not re.search("styles|Layout|Master", name)]
+        return "".join(f"{archive.read(name).decode()}\n" for name in names)
 
 
 @pytest.mark.parametrize("name", INPUTS)

@@ -59,6 +59,7 @@ _CUES = ["Quand il est arrivé, il pleuvait sur la ville.", "Qui est là ?", "Pe
 SENTENCES = {
     "markdown": [
         "Le guide",
+        "Le guide",
         "Lisez la page et lancez make all.",
         "Elle est très courte.",
         "M. Dupont le dit.",

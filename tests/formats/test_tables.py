@@ -27,7 +27,7 @@ def test_a_table_with_no_known_column_asks_for_one(decode):
 @pytest.mark.parametrize("indent", [None, 2])
 def test_keys_and_strings_are_not_taken_for_a_record(decode, strings, indent):
     write_files({"a.json": json.dumps(strings, indent=indent)})
-    assert_refused(decode("a.json"), "keys and strings", "json2po")
+    assert json.loads(decode("a.json")[1]) == {key: text.upper() for key, text in strings.items()}
 
 
 def test_a_published_corpus_comes_back_as_lines_or_whole(decode):

@@ -1,6 +1,7 @@
 """Documents under review: corrections, what they reach, downloads, and the store as a corpus."""
 
 import io
+import itertools
 import sqlite3
 from urllib.parse import unquote
 
@@ -238,14 +239,22 @@ def approvals(server):
 
 def test_the_store_is_a_corpus_and_a_memory(approvals, model):
     assert [list(d) for d in read_documents(approvals, lang="en")] == [
-        ["The cat sleeps.", "It dreams."],
-        ["It is <faim> & dry."],
+        ["The cat sleeps.", "", "It dreams.", "", "It is <faim> & dry."]
     ]
     assert Translator(model).translate(["Il rêve."], memory=approvals) == ["It dreams."]
     backwards = Memory.open([str(approvals)], Side("source", "en", "fr"))
     assert backwards.exact(Query("It dreams.")).translation == "Il rêve."
     with pytest.raises(DemptError, match="no approvals in de and en, only fr to en"):
         Memory.open([str(approvals)], Side("source", "de", "en"))
+
+
+def test_only_approved_sentences_are_scored(approvals, dempt, tmp_path):
+    (output := tmp_path / "a.en").write_text(
+        "The cat sleeps.\n42\nIt dreams.\nNo.\nIt is <faim> & dry."
+    )
+    texts = "--reference", approvals, "--hypothesis", output, "--target-lang=en"
+    status, table, messages = dempt("evaluate", *texts, "--metrics=chrf")
+    assert status == 0 and "100.0" in table, messages
 
 
 def test_a_memory_follows_the_store_from_its_empty_start(server):
@@ -273,7 +282,12 @@ def test_the_store_exports_as_tmx(approvals, server, dempt, tmp_path):
     last = tmx.tmxfile(io.BytesIO(output.read_bytes())).units[-1]
     assert (last.source, last.target) == ("Il a <faim> & soif.", "It is <faim> & dry.")
     side = Side("source", "fr", "en")
-    assert read_parallel(str(output), None, side) == read_parallel(str(approvals), None, side)
+
+    def pairs(path):
+        sides = (itertools.chain(*own) for own in read_parallel(str(path), None, side))
+        return [pair for pair in zip(*sides, strict=True) if pair[1]]
+
+    assert pairs(output) == pairs(approvals)
 
 
 def test_a_later_format_is_refused(approvals, dempt, model_folder, tmp_path):

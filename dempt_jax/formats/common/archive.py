@@ -1,11 +1,15 @@
-"""Opens the zip archives that Office files are, within limits."""
+"""Opens the zip archives that Office files and e-books are, within limits, and rewrites them."""
 
 import contextlib
+import io
+import itertools
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
 
 from dempt_jax.errors import DemptError, first_line
+from dempt_jax.formats.common.pieces import Translated
 from dempt_jax.formats.common.stream import Stream
 
 #: The most bytes that an archive may unpack to, that its XML may, and the most files in it.
@@ -58,3 +62,22 @@ def member_stream(stream: Stream, archive: zipfile.ZipFile, name: str) -> Stream
     """Returns one member, under a name that messages can show."""
     with archive.open(name) as file:
         return Stream(f"{stream.name} ({name})", file.read(LARGEST_XML))
+
+
+def write_archive(stream: Stream, pieces: Translated) -> Iterator[bytes]:
+    """Yields the archive, with each member that has pieces rewritten from them."""
+    rewritten = {
+        member: "".join(piece.write(translations) for piece, translations in own)
+        for member, own in itertools.groupby(pieces, lambda translated: translated[0].member)
+    }
+    with (
+        open_archive(stream, "a zip archive") as archive,
+        zipfile.ZipFile(buffer := io.BytesIO(), "w") as copy,
+    ):
+        for member in archive.infolist():
+            new = zipfile.ZipInfo(member.filename, member.date_time)
+            new.compress_type = member.compress_type
+            with archive.open(member) as old, copy.open(new, "w") as file:
+                text = rewritten.get(member.filename)
+                shutil.copyfileobj(old if text is None else io.BytesIO(text.encode()), file)
+    yield buffer.getvalue()

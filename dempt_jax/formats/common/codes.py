@@ -7,6 +7,7 @@ from dempt_jax.formats.common.elements import Element
 from dempt_jax.formats.common.messages import pair_codes, placeholder, text_nodes
 from dempt_jax.formats.common.xml_source import source_of
 from dempt_jax.markup.nodes import Node, Span, XmlCode, sentence_of
+from dempt_jax.markup.parsing import are_two_words
 
 #: The elements around text.
 _SPANS = ("g", "pc", "mrk", "hi")
@@ -83,11 +84,21 @@ def _nodes(
                 *map(attributes.get, _MEANINGS),
             )
             atom = placeholder(markup, next(filter(None, meanings), ""), number_of(child))
+            if not atom.text and _parts_words(parent, child):
+                atom = XmlCode(markup, " ")
             marked.append((atom, None, None))
         else:
             opens, closes = (_link(child, links) for links in (_OPENING, _CLOSING))
             marked.append((XmlCode(markup), opens, closes))
     return pair_codes(marked)
+
+
+def _parts_words(parent: Element, code: Element) -> bool:
+    """Whether a code has letters on both sides, which the model must not get as one word."""
+    siblings = ["", *parent.children, ""]
+    index = next(n for n, sibling in enumerate(siblings) if sibling is code)
+    before, after = siblings[index - 1], siblings[index + 1]
+    return isinstance(before, str) and isinstance(after, str) and are_two_words(before, after)
 
 
 def _identity(placeholder: Element) -> str:

@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.elements import escape
@@ -12,9 +12,14 @@ from dempt_jax.markup.units import Translation, Unit, corpus_unit, message_unit,
 from dempt_jax.text.annotations import LINE_BREAK, NO_ANNOTATION, Annotation
 from dempt_jax.text.documents import clean
 from dempt_jax.text.languages import read_alike
-from dempt_jax.text.protected import find_items
+from dempt_jax.text.protected import Syntaxes, find_items
 
 _LINE_BREAK = re.compile(r"([^\S\n]*\n\s*)")
+#: What a code for a line break stands for, in XLIFF, HTML and memoQ.
+_BREAK_CODE = (
+    r"""(?is)(?:xlf:|x-)?lb|<br(?:\s[^<>]*)?/?>|<x\s.*ctype=["']lb["'].*"""
+    r'|<mq:ch\s+val="(?:\n|&#10;)".*'
+)
 
 
 class OtherLanguages(DemptError):
@@ -61,7 +66,7 @@ def placeholder(markup: str, stands_for: str, number: int) -> Atom:
     items = [(item.kind, item.text) for item in find_items(stands_for)]
     if items == [("placeholder", stands_for)]:
         return XmlCode(markup, stands_for)
-    if re.fullmatch(r"""(?i)(?:xlf:|x-)?lb|<br\s*/?>|<x\s.*ctype=["']lb["'].*""", stands_for):
+    if re.fullmatch(_BREAK_CODE, stands_for):
         return XmlCode(markup, LINE_BREAK)
     if stands_for and html.unescape(stands_for).isspace():
         return XmlCode(markup, " ")
@@ -100,6 +105,12 @@ def read_message(
     if side.as_lines or not (side.translating or side.as_memory):
         return corpus_unit(nodes, line)
     return message_unit(nodes, line, () if side.retranslate else existing, annotation)
+
+
+def doubled(text: str, signs: Collection[str], syntaxes: Syntaxes) -> str:
+    """Doubles the `signs` outside placeholders, so that a program takes them for text."""
+    in_item = {n for item in find_items(text, syntaxes) for n in range(item.start, item.end)}
+    return "".join(c * (1 + (c in signs and n not in in_item)) for n, c in enumerate(text))
 
 
 def read_cell(text: str, line: int, side: Side) -> Unit:

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -91,6 +91,8 @@ class Side:
     guess_column: bool = True
     #: Whether it is read as a memory, whose sentences must look as they would in translating.
     as_memory: bool = False
+    #: For Markdown: the headings that the job's other files link to, by the name of each file.
+    linked_headings: Mapping[str, Collection[str]] = field(default_factory=dict, compare=False)
 
     def with_encoding(self, encoding: str | None) -> "Side":
         """Returns the side for a file whose name states this encoding, if it states one."""
@@ -155,8 +157,9 @@ class Format(NamedTuple):
 
     name: str
     #: `lines` has a sentence on each line, and a `corpus` has more structure around its sentences.
-    #: A `document` is running text, which the reader cuts into sentences.
-    kind: Literal["lines", "corpus", "document"]
+    #: A `document` is running text, which the reader cuts into sentences. `strings` are a
+    #: program's messages by their keys, in a kind of file that mostly holds other things.
+    kind: Literal["lines", "corpus", "document", "strings"]
     read: Callable[[Stream, Side], Reader]
     #: File suffixes that identify this format.
     suffixes: tuple[str, ...] = ()
@@ -169,3 +172,6 @@ class Format(NamedTuple):
     binary: bool = False
     #: Whether its files are work to translate, although they can hold a corpus too.
     is_work: bool = False
+    #: For such a format: makes the work for `side`'s target language from a source's units, and
+    #: the translations in an earlier file, if there is one.
+    merge: Callable[[Stream, Stream | None, Side], str] | None = None

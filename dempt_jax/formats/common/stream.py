@@ -66,6 +66,11 @@ class Stream:
         stated = marked_encoding(head) or self._given_encoding
         return stated or declared_encoding(head, self._is_html) or "utf-8"
 
+    @property
+    def mark(self) -> str:
+        """The byte order mark, if the file has one."""
+        return "\ufeff" * next(self.blocks(), "").startswith("\ufeff")
+
     def digest(self) -> str:
         with self.open() as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -10,6 +10,8 @@ from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Piece, Reader, Side
 from dempt_jax.formats.common.stream import LONGEST_FILE, LONGEST_LINE, Stream, too_long
 from dempt_jax.formats.html import escape_text
+from dempt_jax.formats.markdown.front_matter import Value, texts_in
+from dempt_jax.formats.markdown.headings import Anchors
 from dempt_jax.formats.markdown.parser import DEEPEST_BLOCK, SCRIPT, as_commonmark, parser
 from dempt_jax.formats.markdown.regions import (
     open_admonitions,
@@ -18,8 +20,8 @@ from dempt_jax.formats.markdown.regions import (
 )
 from dempt_jax.formats.markdown.text import BlockText
 from dempt_jax.formats.markdown.writing import as_markdown, may_start_line
-from dempt_jax.markup.nodes import Nodes, raw
-from dempt_jax.markup.units import Translation, prose_unit
+from dempt_jax.markup.nodes import Nodes, raw, visible
+from dempt_jax.markup.units import Translation, prose_unit, verbatim_unit
 from dempt_jax.reporting import log
 
 #: YAML or TOML, whose first line after any comments is a key or a table's name.
@@ -38,11 +40,6 @@ def read(stream: Stream, side: Side, mdx: bool = False) -> Reader:
     def warn(line: int, reason: str) -> None:
         log.warning(f"{stream.name}, line {line}: this text is left as it is, because {reason}.")
 
-    if side.translating and any("](#" in block for block in stream.blocks()):
-        log.warning(
-            f"{stream.name} links to its headings. Such a link breaks when its heading is "
-            "translated, unless that has an id, as in {#id}."
-        )
     return Reader(lambda: _pieces(stream, side, mdx, warn), "MDX" if mdx else "Markdown")
 
 
@@ -71,13 +68,21 @@ def _pieces(
     for line, name in unread_directives(tokens) if side.translating else ():
         warn(line, f"the directive {{{name}}} is read as code")
     untranslated = list(untranslated_ranges(text, offsets, tokens))
+    anchors = Anchors(stream.name, text, side.linked_headings)
+    for value in texts_in(text[: offsets[skipped]]) if skipped else ():
+        line = 1 + text.count("\n", 0, value.start)
+        yield from _between(text, done, value.start, line)
+        write = functools.partial(_write_value, text[value.start : value.end], value)
+        yield Piece(line, [prose_unit([value.text], line, side.lang)._replace(kind="value")], write)
+        done = value.end
     for token in tokens:
-        in_cell, parent = parent in ("td", "th"), token.tag
+        kind, parent = parent, token.tag
+        in_cell = kind in ("td", "th")
         if token.map and token.level == DEEPEST_BLOCK - 1 and token.nesting == 1:
             warn(token.map[0] + 1, "it is nested too deep")
-        has_text = token.type in ("inline", "html_block") and any(map(str.isalpha, token.content))
-        if not token.map or not has_text:
+        if not token.map or token.type not in ("inline", "html_block") or not token.content.strip():
             continue
+        has_text = any(map(str.isalpha, token.content))
         line = token.map[0] + 1
         if len(token.content) > LONGEST_LINE:
             raise too_long(stream.name, line, "paragraph")
@@ -88,9 +93,16 @@ def _pieces(
             for n, row in enumerate(rows, token.map[0])
         ]
         if -1 in starts:
-            warn(line, "its place in the file is unclear")
+            if has_text:
+                warn(line, "its place in the file is unclear")
             continue
         end = starts[-1] + len(rows[-1])
+        yield from _between(text, done, starts[0], line)
+        original, kind = text[starts[0] : end], kind if token.type == "inline" else "html"
+        if not has_text:
+            yield _verbatim(original, line, kind)
+            done = end
+            continue
         block = BlockText(
             text, rows, starts, [r for r in untranslated if r[0] < end and r[1] > done]
         )
@@ -100,18 +112,50 @@ def _pieces(
             spell = functools.partial(as_markdown, nodes, env=env)
         else:
             nodes, spell = block.as_html(), functools.partial(raw, escape=escape_text)
-        write = functools.partial(_write, text[done : starts[0]], text[starts[0] : end], spell)
-        yield Piece(line, [prose_unit(nodes, line, side.lang, may_start_line)], write)
+        tags = (
+            anchors.next_heading(visible(nodes)) if kind.startswith("h") and kind != "html" else []
+        )
+        unit = prose_unit(nodes, line, side.lang, may_start_line)._replace(kind=kind)
+        yield Piece(line, [unit], functools.partial(_write, tags, original, spell))
         done = end
-    yield Piece.fixed(len(lines), text[done:])
+    yield from _between(text, done, len(text), len(lines))
+
+
+def _between(text: str, start: int, end: int, line: int) -> Iterator[Piece]:
+    """Yields what lies between two blocks of text. Any whole lines with words in it are a unit."""
+    first = text.find("\n", start, end) + 1 if start else 0
+    last = end if end == len(text) else text.rfind("\n", start, end)
+    inner = text[first:last].strip() if start <= first <= last else ""
+    if not any(map(str.isalnum, inner)):
+        yield Piece.fixed(line, text[start:end])
+        return
+    first = text.index(inner, first)
+    yield Piece.fixed(line, text[start:first])
+    yield _verbatim(inner, line, "code")
+    yield Piece.fixed(line, text[first + len(inner) : end])
+
+
+def _verbatim(text: str, line: int, kind: str) -> Piece:
+    return Piece(line, [verbatim_unit(text, kind)], lambda translations: raw(translations[0].nodes))
 
 
 def _write(
-    before: str, original: str, spell: Callable[[Nodes], str], translations: Sequence[Translation]
+    anchors: Sequence[str],
+    original: str,
+    spell: Callable[[Nodes], str],
+    translations: Sequence[Translation],
 ) -> str:
-    """Writes what precedes a block, and the block, as it was if no sentence has changed."""
+    """Writes a block, as it was if no sentence has changed. A heading gets its `anchors`."""
     (translation,) = translations
-    return before + (spell(translation.nodes) if translation.is_new else original)
+    if not translation.is_new:
+        return original
+    written = spell(translation.nodes)
+    return "".join(tag for tag in anchors if tag not in written) + written
+
+
+def _write_value(original: str, value: Value, translations: Sequence[Translation]) -> str:
+    new = raw(translations[0].nodes)
+    return original if new == value.text else value.spell(new)
 
 
 def _read(stream: Stream) -> tuple[list[str], int]:

@@ -13,7 +13,7 @@ from markdown_it.token import Token
 from dempt_jax.formats.markdown.parser import parser
 from dempt_jax.markup.nodes import Atom, Gap, Node, Span, frozen
 from dempt_jax.markup.parsing import BLOCK_TAG, paired
-from dempt_jax.text.protected import ADDRESS
+from dempt_jax.text.syntax.common import ADDRESS
 
 #: A start, an end, and what stands there: `open`, `close`, a reference's `close LABEL`, or a node.
 _Mark = tuple[int, int, Any]

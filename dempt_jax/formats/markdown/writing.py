@@ -6,7 +6,7 @@ from typing import Any
 
 from markdown_it import MarkdownIt
 
-from dempt_jax.markup.nodes import NewText, Node, Nodes, Span, raw
+from dempt_jax.markup.nodes import NewText, Node, Nodes, Span, leaves, raw
 
 # A dollar sign is escaped where it could close a formula.
 _SPECIAL = re.compile(
@@ -30,6 +30,8 @@ def as_markdown(source: Nodes, translation: Nodes, env: dict[str, Any]) -> str:
     If it has not, it escapes more. If that fails too, it writes emphasis as tags: asterisks do not
     work between punctuation and a letter, as in `**Note:**A`.
     """
+    if not any(isinstance(leaf, NewText) for leaf in leaves(translation)):
+        return raw(translation)
     wanted = _markup(raw(source), env)
     for escape in (_escape, _escape_more):
         if _markup(written := raw(translation, escape), env) == wanted:

@@ -3,13 +3,11 @@
 import posixpath
 import re
 import zipfile
-from collections.abc import Iterator
-from typing import NamedTuple
-from urllib.parse import unquote
 
 from dempt_jax.formats.common.archive import member_stream
 from dempt_jax.formats.common.elements import parse
 from dempt_jax.formats.common.stream import Stream
+from dempt_jax.formats.ooxml.parts import UNREAD_KINDS, Part, main_part, related
 
 #: The parts that are rewritten, in the order of reading. The styles hold the language for proofing.
 _KINDS = "document", "footnotes", "endnotes", "header", "footer", "styles"
@@ -22,26 +20,17 @@ _WITHIN_PARTS = {
     ),
     "tracked deletion(s)": re.compile(r"<w:delText[ >]"),
 }
-_OTHER_KINDS = {"chart": "chart(s)", "chartEx": "chart(s)", "diagramData": "diagram(s)"}
-
-
-class Part(NamedTuple):
-    """A member of the archive, and its kind, such as `header`."""
-
-    name: str
-    kind: str
 
 
 def find_parts(stream: Stream, archive: zipfile.ZipFile) -> list[Part]:
     """Lists the main part and those that it refers to. Without a main part the list is empty."""
     members = archive.namelist()
-    roots = (part for part in _related(stream, archive, "") if part.kind == "officeDocument")
-    main = next((part.name for part in roots), "word/document.xml")
+    main = main_part(stream, archive) or "word/document.xml"
     if main not in members or posixpath.basename(main).startswith(("workbook", "presentation")):
         return []
     kinds = {found[0]: found[1] for found in filter(None, map(_USUAL_NAME.fullmatch, members))}
     kinds = {name: kind for name, kind in kinds.items() if kind != "document"}
-    kinds |= dict(_related(stream, archive, main)) | {main: "document"}
+    kinds |= {part.name: part.kind for part in related(stream, archive, main)} | {main: "document"}
     return [Part(name, kind) for name, kind in kinds.items()]
 
 
@@ -53,10 +42,10 @@ def rewritten_parts(parts: list[Part]) -> list[Part]:
 
 def describe_untranslated(stream: Stream, archive: zipfile.ZipFile, parts: list[Part]) -> str:
     """Counts the text that stays in the source language, as in `2 comment(s), 1 chart(s)`."""
-    counts = dict.fromkeys(["comment(s)", *_WITHIN_PARTS, *_OTHER_KINDS.values()], 0)
-    for name, kind in parts:
-        if kind in _OTHER_KINDS:
-            counts[_OTHER_KINDS[kind]] += 1
+    counts = dict.fromkeys(["comment(s)", *_WITHIN_PARTS, *UNREAD_KINDS.values()], 0)
+    for name, kind, _ in parts:
+        if kind in UNREAD_KINDS:
+            counts[UNREAD_KINDS[kind]] += 1
         elif kind == "comments":
             counts["comment(s)"] += len([*parse(member_stream(stream, archive, name), "w:comment")])
         elif kind in _KINDS and kind != "styles":
@@ -64,15 +53,3 @@ def describe_untranslated(stream: Stream, archive: zipfile.ZipFile, parts: list[
             for label, pattern in _WITHIN_PARTS.items():
                 counts[label] += len(pattern.findall(xml))
     return ", ".join(f"{count} {label}" for label, count in counts.items() if count)
-
-
-def _related(stream: Stream, archive: zipfile.ZipFile, name: str) -> Iterator[Part]:
-    """Yields the members that a part refers to. The name "" stands for the whole package."""
-    folder, file = posixpath.split(name)
-    members, relationships = {*archive.namelist()}, posixpath.join(folder, "_rels", f"{file}.rels")
-    if relationships not in members:
-        return
-    for link in parse(member_stream(stream, archive, relationships), "relationship"):
-        target = posixpath.join(folder, unquote(link.attributes.get("target", "")))
-        if (target := posixpath.normpath(target).lstrip("/")) in members:
-            yield Part(target, link.attributes.get("type", "").rpartition("/")[2])

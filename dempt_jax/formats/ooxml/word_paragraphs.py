@@ -1,6 +1,5 @@
 """A paragraph of a Word file: its runs become text and spans, and its translation runs again."""
 
-import collections
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +9,20 @@ from typing import NamedTuple
 from dempt_jax.formats.common.elements import Element, escape
 from dempt_jax.formats.common.pieces import Piece, Side
 from dempt_jax.formats.common.xml_source import source_of
-from dempt_jax.markup.nodes import Node, Nodes, Span, XmlCode, frozen, leaves, raw, stop, visible
+from dempt_jax.formats.ooxml.runs import Run, as_runs, look_of, run_nodes, usual_properties
+from dempt_jax.formats.ooxml.word_direction import Direction
+from dempt_jax.markup.nodes import (
+    Node,
+    Nodes,
+    Span,
+    XmlCode,
+    frozen,
+    has_words,
+    leaves,
+    raw,
+    stop,
+    visible,
+)
 from dempt_jax.markup.units import Translation, prose_unit
 from dempt_jax.text.languages import bare_language
 
@@ -30,8 +42,9 @@ _AROUND_RUNS = [
 #: Word's notes to itself, which would be wrong in a translation.
 _DROPPED = "prooferr", "lastrenderedpagebreak", "softhyphen"
 _ENDS_A_SENTENCE = "tab", "br", "cr", "ptab"
-#: Properties that differ between runs that look alike.
-_INVISIBLE = re.compile(r"<w:(?:lang|noProof)\b[^>]*/>|</?w:rPr/?>")
+#: The fields whose result is text that somebody wrote: links, and the entries of a contents list.
+_HAS_OWN_TEXT = re.compile(r"\b(?:HYPERLINK|TOC|FORMTEXT|MACROBUTTON)\b|<w:hyperlink")
+_BINDING = re.compile(r"<w\d*:dataBinding\b[^>]*/>")
 _LANGUAGE = re.compile(r'(<w:lang\b[^>]*\bw:val=")([\w-]+)')
 
 
@@ -49,17 +62,10 @@ class _Child(XmlCode):
 
 
 @dataclass(frozen=True)
-class _Formatting(XmlCode):
-    """Opens a span whose text has the `<w:rPr>` in `raw`, or `closes` it."""
+class _Reference(XmlCode):
+    """A field that repeats a heading or a caption. Its result is translated alone."""
 
-    closes: bool = field(default=False, kw_only=True)
-
-
-class _Text(NamedTuple):
-    """A run's text, and its `<w:rPr>`."""
-
-    text: str
-    properties: str
+    span: Span = field(kw_only=True)
 
 
 class _Field(NamedTuple):
@@ -79,35 +85,53 @@ def with_language(xml: str, side: Side) -> str:
     return _LANGUAGE.sub(changed, xml)
 
 
+def without_binding(xml: str) -> str:
+    """Frees content controls from the data with which Word would fill them again."""
+    return _BINDING.sub("", xml)
+
+
 def paragraph_piece(paragraph: Element, line: int, side: Side) -> Piece:
     """Returns the piece of a `<w:p>`, with those of the text boxes in it."""
     parser = _Parser(paragraph)
-    unit = prose_unit(parser.nodes(paragraph), line, side.lang)
+    unit = prose_unit(nodes := parser.nodes(paragraph), line, side.lang)
+    references = [leaf for leaf in leaves(nodes) if isinstance(leaf, _Reference)]
+    results = [prose_unit(own.span.children, line, side.lang) for own in references]
+    inner = (child for child in paragraph.children if not _is_properties(child))
+    unit = unit._replace(content=[XmlCode("".join(map(source_of, inner)))])
     boxes = {id(box): paragraph_piece(box, line, side) for box in paragraph.all("w:p")}
 
     def write(translations: Sequence[Translation]) -> str:
-        own, inner = translations[0], iter(translations[1:])
-        written = {key: box.write([next(inner) for _ in box.units]) for key, box in boxes.items()}
-        if not own.is_new:
+        own, rest = translations[0], iter(translations[1:])
+        written = {key: box.write([next(rest) for _ in box.units]) for key, box in boxes.items()}
+        new_results = dict(zip((reference.raw for reference in references), rest, strict=True))
+        if not any(translation.is_new for translation in (own, *new_results.values())):
             return source_of(paragraph, written)
-        runs = "".join(_as_runs(own.nodes, parser.usual, written))
-        properties = "".join(map(source_of, filter(_is_properties, paragraph.children)))
+        direction = Direction.between(side.source_lang, side.target_lang)
+
+        def text_run(run: Run) -> str:
+            return _text_run(run._replace(properties=direction.of_run(run.properties)))
+
+        def code(leaf: XmlCode) -> str:
+            if not isinstance(leaf, _Reference):
+                return _written(written, leaf)
+            whole = leaf.span.opening, *new_results[leaf.raw].nodes, leaf.span.closing
+            return "".join(as_runs(whole, parser.usual, text_run, code))
+
+        runs = "".join(as_runs(own.nodes, parser.usual, text_run, code))
+        properties = direction.of_paragraph(paragraph.child("ppr"))
         return with_language(paragraph.opening + properties + runs + paragraph.closing, side)
 
-    return Piece(line, [unit, *(inner for box in boxes.values() for inner in box.units)], write)
+    in_boxes = (own for box in boxes.values() for own in box.units)
+    return Piece(line, [unit, *in_boxes, *results], write)
 
 
 class _Parser:
     """Parses a paragraph. Its commonest formatting is `usual`, and any other is a span."""
 
     def __init__(self, paragraph: Element) -> None:
-        lengths, spellings = collections.Counter[str](), dict[str, str]()
-        direct = [run for run in paragraph.each("r") if run.child("t")]
-        for run in direct or paragraph.all("w:r"):
-            properties = _properties(run)
-            spellings.setdefault(_looks(properties), properties)
-            lengths[_looks(properties)] += sum(len(text.text()) for text in run.each("t"))
-        self.usual = spellings[max(lengths, key=lengths.__getitem__)] if lengths else ""
+        runs = [run for run in paragraph.each("r") if run.child("t")] or paragraph.all("w:r")
+        texts = ((run, "".join(text.text() for text in run.each("t"))) for run in runs)
+        self.usual = usual_properties(Run(text, _properties(run)) for run, text in texts)
 
     def nodes(self, parent: Element) -> list[Node]:
         """Returns the nodes of an element's content. A field that ends in it is a span."""
@@ -127,26 +151,22 @@ class _Parser:
                     fields[-1].append(len(nodes))
         return nodes
 
-    def _merged(self, items: Iterator[Node | _Text | _Field]) -> Iterator[Node | _Field]:
+    def _merged(self, items: Iterator[Node | Run | _Field]) -> Iterator[Node | _Field]:
         """Joins the runs that look alike, which Word cuts at every edit."""
-        for look, group in itertools.groupby(items, _look_of):
+        for look, group in itertools.groupby(items, look_of):
             own = list(group)
-            texts = [item for item in own if isinstance(item, _Text)]
+            texts = [item for item in own if isinstance(item, Run)]
             text = "".join(item.text for item in texts)
             if look is None:
-                yield from (item for item in own if not isinstance(item, _Text))
+                yield from (item for item in own if not isinstance(item, Run))
             elif "<w:vanish/>" in look or (not text.strip() and "<w:u " in look and len(text) > 2):
                 # It is hidden, or is a form's blank.
-                whole = XmlCode(_text_run(text, texts[0].properties))
+                whole = XmlCode(_text_run(Run(text, texts[0].properties)))
                 yield whole if text.strip() else stop(whole)
-            elif look == _looks(self.usual) or not text.strip():
-                yield text
-            else:  # The spaces at its ends stay outside, where the sentence needs them.
-                before, words, after = text.partition(text.strip())
-                closing = _Formatting("", closes=True)
-                yield from (before, Span(_Formatting(texts[0].properties), [words], closing), after)
+            else:
+                yield from run_nodes(Run(text, texts[0].properties), self.usual)
 
-    def _contents(self, parent: Element) -> Iterator[Node | _Text | _Field]:
+    def _contents(self, parent: Element) -> Iterator[Node | Run | _Field]:
         for child in parent.children:
             if isinstance(child, str) or child.local in _DROPPED:
                 continue
@@ -157,17 +177,20 @@ class _Parser:
                 opening = child.opening + "".join(
                     map(source_of, filter(_is_properties, child.children))
                 )
+                opening = without_binding(opening)
                 yield _span(XmlCode(opening), self.nodes(child), XmlCode(child.closing))
             elif not _is_properties(child):
                 yield _Child.of(child)
 
-    def _run(self, run: Element) -> Iterator[Node | _Text | _Field]:
+    def _run(self, run: Element) -> Iterator[Node | Run | _Field]:
         properties = _properties(run)
         for child in run.children:
             if isinstance(child, str) or child.local in ("rpr", *_DROPPED):
                 continue
-            if child.local in ("t", "nobreakhyphen"):
-                yield _Text(child.text() if child.local == "t" else "\u2011", properties)
+            if base := child.child("rubybase"):  # The reading above it suits no other language.
+                yield from self._contents(base)
+            elif child.local in ("t", "nobreakhyphen"):
+                yield Run(child.text() if child.local == "t" else "\u2011", properties)
             elif child.local == "fldchar":
                 yield _Field(
                     child.attributes.get("w:fldchartype", ""), _Child.of(child, properties)
@@ -178,9 +201,13 @@ class _Parser:
 
 
 def _span(opening: Node, children: Nodes, closing: Node) -> Node:
-    """Returns a span, or an atom for a field that a mail merge will fill."""
-    span = Span(opening, children, closing)
-    return frozen([span], visible([span])) if "MERGEFIELD" in raw([opening]) else span
+    """Returns a span, or an atom for a field whose result Word will write anew."""
+    span, code = Span(opening, children, closing), raw([opening])
+    if ("fldChar" not in code and "fldSimple" not in code) or _HAS_OWN_TEXT.search(code):
+        return span
+    if re.search(r"\bREF\b", code) and has_words(children) and "<w:p" not in raw(children):
+        return _Reference(raw([span]), visible([span]), span=span)
+    return frozen([span], visible([span]))
 
 
 def _is_properties(node: Element | str) -> bool:
@@ -191,32 +218,15 @@ def _properties(run: Element) -> str:
     return source_of(properties) if (properties := run.child("rpr")) else ""
 
 
-def _looks(properties: str) -> str:
-    return _INVISIBLE.sub("", properties)
+def _written(boxes: Mapping[int, str], code: XmlCode) -> str:
+    """Writes what is not text. `boxes` has the text boxes' paragraphs, by their `id`."""
+    if isinstance(code, _Child):
+        return _in_run(source_of(code.element, boxes), code.properties)
+    return code.raw
 
 
-def _look_of(item: object) -> str | None:
-    return _looks(item.properties) if isinstance(item, _Text) else None
-
-
-def _as_runs(nodes: Nodes, usual: str, boxes: Mapping[int, str]) -> Iterator[str]:
-    """Writes a paragraph's nodes as XML. `boxes` has its text boxes' paragraphs, by their `id`."""
-    properties = usual
-    for is_code, group in itertools.groupby(leaves(nodes), lambda leaf: isinstance(leaf, XmlCode)):
-        if not is_code:
-            yield _text_run(raw(list(group)), properties)
-            continue
-        for code in group:
-            if isinstance(code, _Formatting):
-                properties = usual if code.closes else code.raw
-            elif isinstance(code, _Child):
-                yield _in_run(source_of(code.element, boxes), code.properties)
-            else:
-                yield raw([code])
-
-
-def _text_run(text: str, properties: str) -> str:
-    return _in_run(f'<w:t xml:space="preserve">{escape(text)}</w:t>', properties) if text else ""
+def _text_run(run: Run) -> str:
+    return _in_run(f'<w:t xml:space="preserve">{escape(run.text)}</w:t>', run.properties)
 
 
 def _in_run(xml: str, properties: str | None) -> str:

@@ -1,18 +1,14 @@
-"""The parts of a Word file that have text. All other parts are copied as they are."""
+"""Reads the parts of a Word file (.docx) that have text. The others are copied as they are."""
 
-import io
-import itertools
-import shutil
-import zipfile
 from collections.abc import Iterator
 
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.archive import is_archive, member_stream, open_archive
-from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side, Translated
+from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
 from dempt_jax.formats.common.xml_source import walk
-from dempt_jax.formats.word.paragraphs import paragraph_piece, with_language
-from dempt_jax.formats.word.parts import describe_untranslated, find_parts, rewritten_parts
+from dempt_jax.formats.ooxml.word_paragraphs import paragraph_piece, with_language, without_binding
+from dempt_jax.formats.ooxml.word_parts import describe_untranslated, find_parts, rewritten_parts
 from dempt_jax.reporting import log
 
 _KIND = "a Word file"
@@ -45,26 +41,9 @@ def read(stream: Stream, side: Side) -> Reader:
                     elif node.local == "document" and node.name != "w:document":
                         raise DemptError(f"{stream.name} has unusual XML. Save it again in Word.")
                     else:
-                        piece = Piece.fixed(number, with_language(node.opening, side))
+                        piece = Piece.fixed(
+                            number, without_binding(with_language(node.opening, side))
+                        )
                     yield piece._replace(member=part.name)
 
     return Reader(pieces, "Word")
-
-
-def write(stream: Stream, pieces: Translated) -> Iterator[bytes]:
-    """Yields the archive, with each member that has pieces rewritten from them."""
-    rewritten = {
-        member: "".join(piece.write(translations) for piece, translations in own)
-        for member, own in itertools.groupby(pieces, lambda translated: translated[0].member)
-    }
-    with (
-        open_archive(stream, _KIND) as archive,
-        zipfile.ZipFile(buffer := io.BytesIO(), "w") as copy,
-    ):
-        for member in archive.infolist():
-            new = zipfile.ZipInfo(member.filename, member.date_time)
-            new.compress_type = member.compress_type
-            with archive.open(member) as old, copy.open(new, "w") as file:
-                text = rewritten.get(member.filename)
-                shutil.copyfileobj(old if text is None else io.BytesIO(text.encode()), file)
-    yield buffer.getvalue()

@@ -1,0 +1,139 @@
+"""One run of `sync` over a whole project."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from dempt_jax.formats.common.pieces import Side
+from dempt_jax.reporting import log
+from dempt_jax.translation.document_translator import DocumentTranslator
+from dempt_jax.translation.folder import with_linked_headings
+from dempt_jax.translation.records import Record
+from dempt_jax.translation.sync.earlier import Unmatched
+from dempt_jax.translation.sync.lock import Lock
+from dempt_jax.translation.sync.plan import Plan, existing_bytes, plan_output, plan_removal, reuse
+from dempt_jax.translation.sync.project import Output, Project
+from dempt_jax.translation.sync.store import Change, Store
+from dempt_jax.translation.sync.update import Updated, entries_of, update
+
+#: Outputs are translated and written together until they have so many new sentences.
+_BATCH = 256
+
+
+@dataclass
+class SyncJob:
+    """The work that a project has."""
+
+    due: list[Plan] = field(default_factory=list)
+    #: Outputs that stay as they are, but whose entries the lock lacks.
+    adopted: list[Plan] = field(default_factory=list)
+    #: The outputs that cannot be matched to their source, with the reason for each.
+    unmatched: dict[str, str] = field(default_factory=dict)
+    #: Outputs that are in the lock, but whose source and they themselves are gone.
+    forgotten: list[str] = field(default_factory=list)
+
+    @classmethod
+    def plan(cls, project: Project, side: Side, lock: Lock, trusting: bool = False) -> "SyncJob":
+        """Reads every source, so that bad input is refused before anything changes."""
+        job, outputs = cls(), project.outputs()
+        sources = [Path(source) for source in dict.fromkeys(own.source for own in outputs)]
+        side = with_linked_headings(replace(side, translating=True, guess_column=False), sources)
+        wanted = {output.path for output in outputs}
+        for path in (path for path in lock if path not in wanted):
+            if lang := project.language_of(path):  # Else the project has only left it out.
+                outputs.append(Output(path, "", lang))
+        for output in outputs:
+            try:
+                job._add(output, replace(side, target_lang=output.lang), lock, trusting)
+            except Unmatched as reason:
+                job.unmatched[output.path] = str(reason)
+        reuse(job.due)
+        return job
+
+    def _add(self, output: Output, side: Side, lock: Lock, trusting: bool) -> None:
+        locked = lock.get(output.path, [])
+        if not output.source and existing_bytes(output.path) is None:
+            self.forgotten.append(output.path)
+        elif not output.source:
+            self.due.append(plan_removal(output, side, locked))
+        elif (plan := plan_output(output, side, locked, trusting)).is_due:
+            self.due.append(plan)
+        elif {s.entry.id for s in plan.slots} - {entry.id for entry in locked}:
+            self.adopted.append(plan)
+
+    @property
+    def missing(self) -> int:
+        return sum(plan.missing for plan in self.due)
+
+    @property
+    def languages(self) -> list[str]:
+        """Those that need a model."""
+        return list(dict.fromkeys(plan.output.lang for plan in self.due if plan.missing))
+
+    def warn_of_unmatched(self) -> None:
+        for path, reason in self.unmatched.items():
+            log.warning(
+                f"{path} is left alone, as it cannot be matched to its source: {reason}. Mend it, "
+                "or delete it to have it translated anew."
+            )
+
+    def run(
+        self, store: Store, translator_for: Callable[[str], DocumentTranslator]
+    ) -> Iterator[Record]:
+        """Writes the outputs, and yields the records of the new translations and of corrections."""
+        changes = [Change(path, None, None, ()) for path in self.forgotten]
+        for plan in self.adopted:
+            entries = entries_of(plan, plan.existing or b"")
+            changes.append(Change(plan.output.path, plan.existing, plan.existing, entries))
+        if changes:
+            store.commit(changes)
+        for batch in self._batches():
+            lang, plans = batch[0].output.lang, [plan for plan in batch if plan.source]
+            translator = translator_for(lang) if any(plan.missing for plan in plans) else None
+            updated = list(update(plans, translator))
+            removals = [_removal(plan) for plan in batch if not plan.source]
+            store.commit([*map(_change, updated), *removals])
+            for own in updated:
+                yield from (*_superseded(own.plan), *own.records)
+
+    def _batches(self) -> Iterator[Sequence[Plan]]:
+        """Yields plans of one language. Those that hand translations to each other go together."""
+        ordered = sorted(self.due, key=lambda plan: (plan.output.lang, not plan.is_linked))
+        for _, plans in itertools.groupby(ordered, lambda plan: plan.output.lang):
+            batch, size = list[Plan](), 0
+            for plan in plans:
+                if size >= _BATCH and not plan.is_linked:
+                    yield batch
+                    batch, size = [], 0
+                batch.append(plan)
+                size += plan.missing
+            yield batch
+
+
+def _change(updated: Updated) -> Change:
+    return Change(updated.plan.output.path, updated.plan.existing, updated.content, updated.entries)
+
+
+def _removal(plan: Plan) -> Change:
+    """Deletes an output whose source is gone, unless it still has a person's work."""
+    path, has_corrections = plan.output.path, any(earlier.corrected for earlier in plan.unused)
+    if has_corrections:
+        log.warning(f"{path} has no source any more, but has corrections, so it is left alone.")
+    else:
+        log.info(f"{path} is deleted, as its source is gone.")
+    return Change(path, plan.existing, plan.existing if has_corrections else None, ())
+
+
+def _superseded(plan: Plan) -> Iterator[Record]:
+    """Logs each correction that goes, and yields its record."""
+    for earlier in plan.superseded:
+        source, translation = earlier.pair
+        translation = translation or earlier.unit.written
+        log.warning(
+            f"{plan.output.path}: this correction goes, as its source has changed or gone: "
+            f"{translation!r}"
+        )
+        yield Record(
+            file=plan.output.path, source=source, translation=translation, origin="superseded"
+        )

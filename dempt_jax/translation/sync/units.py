@@ -1,0 +1,121 @@
+"""Reads a source or an output as a list of units that can be compared, and used again."""
+
+import collections
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dempt_jax.formats.common.pieces import Piece
+from dempt_jax.formats.input_file import InputFile
+from dempt_jax.markup.nodes import Gap, Node, Nodes, XmlCode, leaves, raw
+from dempt_jax.markup.sentences import nodes_in, sentences_in, stripped
+from dempt_jax.markup.units import Translation, Unit
+from dempt_jax.translation.sync.lock import Entry, digest
+
+
+class Placed(NamedTuple):
+    """A unit with some content, and the numbers of its piece and of itself in that."""
+
+    unit: Unit
+    place: tuple[int, int]
+    #: What stands before the content, the content, and what follows it.
+    before: Nodes
+    content: Nodes
+    after: Nodes
+
+    @property
+    def text(self) -> str:
+        return " ".join(segment.text for segment in self.unit.segments)
+
+    @property
+    def kept(self) -> str:
+        """The translation that a bilingual file has for it."""
+        return "".join(segment.kept or "" for segment in self.unit.segments)
+
+    @property
+    def written(self) -> str:
+        return raw(self.content)
+
+    @property
+    def digest(self) -> str:
+        return digest(self.written)
+
+    def sentences(self) -> list[Nodes]:
+        """Lists each sentence of prose with its markup."""
+        parts = self.unit.parts if self.unit.is_prose else ()
+        return [_as_written(sentence.nodes) for sentence in sentences_in(parts)]
+
+    def with_content_of(self, other: "Placed") -> Translation:
+        """Returns this unit's translation, which the `other` unit is."""
+        nodes = other.unit.content or [*self.before, *_as_written(other.content), *self.after]
+        return Translation(nodes, is_new=True)
+
+
+@dataclass(frozen=True)
+class UnitFile:
+    """A file that is read whole."""
+
+    file: InputFile
+
+    @functools.cached_property
+    def pieces(self) -> list[Piece]:
+        return list(self.file.pieces())
+
+    @functools.cached_property
+    def units(self) -> list[Placed]:
+        """Lists the units that are not blank. A key that comes again gets a number."""
+        units, seen = [], collections.Counter[str]()
+        for p, piece in enumerate(self.pieces):
+            for n, unit in enumerate(piece.units):
+                seen[unit.id] += 1
+                if unit.id and seen[unit.id] > 1:
+                    unit = unit._replace(id=f"{unit.id}#{seen[unit.id]}")
+                nodes = nodes_of(unit)
+                parts = stripped(nodes, _content_of) if unit.is_prose else ([], nodes, [])
+                if raw(parts[1]).strip():
+                    units.append(Placed(unit, (p, n), *parts))
+        return units
+
+    def entries(self) -> list[Entry]:
+        """Returns each unit's entry as a source, without a translation."""
+        layouts = itertools.repeat("") if self.file.format.merge else self._layouts()
+        return [_entry(own, layout) for own, layout in zip(self.units, layouts, strict=False)]
+
+    def _layouts(self) -> Iterator[str]:
+        """Yields the digest of the file's text up to each unit. A key's order counts too."""
+        ends = [own.place[0] + 1 for own in self.units[:-1]] + [len(self.pieces)]
+        written = [p.write([as_it_is(unit) for unit in p.units]) for p in self.pieces]
+        start, earlier_id = 0, ""
+        for own, end in zip(self.units, ends, strict=False):
+            yield digest(earlier_id + "".join(written[start:end]))
+            start, earlier_id = end, own.unit.id
+
+
+def nodes_of(unit: Unit) -> list[Node]:
+    return list(nodes_in(unit.parts)) or [segment.text for segment in unit.segments]
+
+
+def as_it_is(unit: Unit) -> Translation:
+    """Returns the translation that changes no text. Prose gets what any translation of it gets."""
+    return Translation(nodes_of(unit), is_new=unit.is_prose and bool(unit.segments))
+
+
+def _entry(own: Placed, layout: str) -> Entry:
+    segments = own.unit.segments
+    form = next((segment.annotation.plural_form for segment in segments), None)
+    markup = own.digest if form is None else digest(f"{own.digest}{form}")
+    sentences = tuple(digest(raw(nodes)) for nodes in own.sentences())
+    source = tuple(segment.text for segment in segments)
+    return Entry(own.unit.id, source, markup, sentences * (sentences != (markup,)), layout)
+
+
+def _content_of(node: Node) -> str:
+    """Space and the tags of blocks at a unit's ends belong to the file's layout."""
+    return "" if isinstance(node, Gap) else raw([node]).strip()
+
+
+def _as_written(nodes: Sequence[Node]) -> Nodes:
+    """Returns nodes that a writer takes as they are, without looking for its own units in them."""
+    return [leaf if isinstance(leaf, XmlCode) else raw([leaf]) for leaf in leaves(nodes)]
