@@ -10,6 +10,7 @@ from html.parser import HTMLParser
 from typing import NamedTuple
 
 from dempt_jax.errors import DemptError
+from dempt_jax.formats.common.elements import without_controls
 from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import LONGEST_LINE, Stream, too_long
 from dempt_jax.formats.common.xml_source import with_attributes
@@ -143,11 +144,11 @@ def read(stream: Stream, side: Side) -> Reader:
 
 def escape_text(new: NewText) -> str:
     """Escapes a translation, and also the brace that a site's templates would read."""
-    return html.escape(new.text, quote=False).replace("{", "&#123;")
+    return html.escape(without_controls(new.text), quote=False).replace("{", "&#123;")
 
 
 def _escape_value(new: NewText) -> str:
-    return html.escape(new.text).replace("{", "&#123;")
+    return html.escape(without_controls(new.text)).replace("{", "&#123;")
 
 
 def _write(source: Nodes, translations: Sequence[Translation]) -> str:

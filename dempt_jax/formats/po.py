@@ -52,6 +52,8 @@ _ESCAPED = re.compile(rf"({_ESCAPE}(?:[0-7]{{1,3}}|x[0-9A-Fa-f]+|.)(?:\[[\d;]*m)
 #: The characters that must be doubled in a message with each flag.
 _PRINTF = "c", "objc", "python", "php", "perl", "javascript", "java-printf", "ruby", "lua", "awk"
 _DOUBLED = {f"{language}-format": "%" for language in _PRINTF} | {"python-brace-format": "{}"}
+#: gettext joins a context to its message with this, so no text may have it.
+_CONTEXT_SEPARATOR = "\x04"
 #: The syntax that a flag states.
 _SYNTAXES = {f"{language}-format": "printf" for language in _PRINTF} | {
     f"{name}-format": "qt" for name in ("qt", "qt-plural", "kde", "kde-kuit")
@@ -312,4 +314,4 @@ def _escape(entry: polib.POEntry, syntaxes: Syntaxes, new: NewText) -> str:
     """Doubles what would be read as a placeholder, unless the source has one that is not known."""
     rest = without_items(entry.msgid, find_items(entry.msgid, syntaxes))
     signs = [s for flag in entry.flags for s in _DOUBLED.get(flag, "") if s not in rest]
-    return doubled(new.text, signs, syntaxes)
+    return doubled(new.text.replace(_CONTEXT_SEPARATOR, " "), signs, syntaxes)

@@ -17,6 +17,7 @@ from tests.support.scripted import CASES, script_search
 NAMES = "app.json", "app.arb", "app.yml", "strings.xml", "book.epub", "slides.pptx"
 FILES = [(CASES / "formats" / name, "fr") for name in NAMES]
 FILES += [(path, "en") for path in sorted(Path(os.environ.get("DEMPT_FILES", "none")).glob("*"))]
+SIGNS = "@? ]]> \x04\x1b - # ' \" \\ & < > % { } | * ` : "
 #: Where a file names its language.
 _LANGUAGE = re.compile(
     rb"""(?m)(?: (?:xml:)?lang=["'][\w-]*["']|"@@locale": *"\w+"|^\w\w:|>[\w-]+</dc:language)"""
@@ -28,6 +29,14 @@ def contents(path):
         return _LANGUAGE.sub(b"", path.read_bytes())
     with zipfile.ZipFile(path) as archive:
         return {name: _LANGUAGE.sub(b"", archive.read(name)) for name in archive.namelist()}
+
+
+def assert_valid(decode, path, lang, folder, *flags):
+    source, read = Path(shutil.copy(path, folder)), READERS[path.suffix]
+    output = folder / f"out{path.suffix.replace('.pot', '.po')}"
+    status, _, messages = decode(source, "--output", output, *flags, pair=(lang, "ru"))
+    assert status == 0, messages
+    assert contents(output) != contents(source) and read(output) == read(source)
 
 
 def cases(files):
@@ -44,9 +53,10 @@ def test_a_model_that_copies_changes_no_byte(decode, monkeypatch, path, lang):
 @pytest.mark.parametrize(("path", "lang"), cases(FILES))
 def test_a_random_models_output_passes_another_reader(decode, monkeypatch, tmp_path, path, lang):
     monkeypatch.undo()  # Gives the model its own search back.
-    source, read = Path(shutil.copy(path, tmp_path)), READERS[path.suffix]
-    output = tmp_path / f"out{path.suffix.replace('.pot', '.po')}"
-    search = "--beam=1", "--length-ratio=0.3"
-    status, _, messages = decode(source, "--output", output, *search, pair=(lang, "ru"))
-    assert status == 0, messages
-    assert contents(output) != contents(source) and read(output) == read(source)
+    assert_valid(decode, path, lang, tmp_path, "--beam=1", "--length-ratio=0.1")
+
+
+@pytest.mark.parametrize(("path", "lang"), cases(FILES))
+def test_a_model_that_writes_every_sign_breaks_no_file(decode, monkeypatch, tmp_path, path, lang):
+    script_search(monkeypatch, lambda text: SIGNS + text[::-1] + SIGNS[::-1])
+    assert_valid(decode, path, lang, tmp_path)

@@ -103,7 +103,7 @@ def _po(path):
         is_label = re.fullmatch(r"(?:[A-Z][A-Za-z ]*)?[&_][A-Za-z][A-Za-z .…:]*", entry.msgid)
         keys = re.findall(r"[&_]\w", re.sub("&&|__", "", text))
         options = re.findall(r"(?<![\w-])--[a-z][a-z-]+[a-z]", entry.msgid)
-        roles = re.findall(r":\w+:`|``[^`]+``|<[^<>`]+>`", entry.msgid)
+        roles = re.findall(r"``.+?``(?!`)|:\w+:`|<[^<>`]+>`", entry.msgid)
         return bool(is_label and keys), [mark for mark in options + roles if mark in text]
 
     if path.suffix == ".po":

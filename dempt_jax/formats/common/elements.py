@@ -71,9 +71,14 @@ class Element:
         return clean(" ".join(line.strip() for line in self.text(without).split("\n")))
 
 
+def without_controls(text: str) -> str:
+    """Replaces the characters that XML forbids with spaces."""
+    return _ILLEGAL.sub(" ", text)
+
+
 def escape(text: str) -> str:
-    """Escapes text for XML, and replaces the characters that XML forbids with spaces."""
-    return saxutils.escape(_ILLEGAL.sub(" ", text), {'"': "&quot;"})
+    """Escapes text for XML, in an element or an attribute."""
+    return saxutils.escape(without_controls(text), {'"': "&quot;"})
 
 
 def tag(name: str, attributes: dict[str, str]) -> str:
