@@ -244,6 +244,7 @@ def _to_translate(
             msgctxt=entry.msgctxt or "",
             note=entry.comment.replace(_ESCAPE, "\\"),
             syntaxes=syntaxes,
+            needs_review=bool(old and entry.fuzzy),
             plural_form=number if entry.msgid_plural else None,
             optional_count=(is_for_one and _count_in(entry)) or "",
         )

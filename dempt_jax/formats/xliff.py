@@ -176,11 +176,13 @@ def _segment(
     if is_settled and side.translating and not side.retranslate and not plain_text(target):
         return NO_TEXT
     if not reads_target:
+        is_draft = state.startswith("needs-") or qualifier.endswith("mt-suggestion")
         annotation = Annotation(
             msgctxt=_msgctxt(unit),
             note=_note(unit),
             syntaxes=message_syntaxes(),
             max_length=_max_length(unit),
+            needs_review=bool(existing) and not is_settled and (is_draft or tool.by_machine),
         )
         return read_message(nodes_in(source, data), source.line, side, existing, annotation)
     is_suggestion = qualifier.endswith(("mt-suggestion", "fuzzy-match"))

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import regex
 
 from dempt_jax.markup.nodes import NewText, Node, Nodes, Span, raw
+from dempt_jax.markup.pins import Ranges, pinned
 from dempt_jax.markup.projection import project
 from dempt_jax.markup.sentences import Between, Enclosed, Part, Sentence
 from dempt_jax.markup.units import Segment, Translation, Unit
@@ -21,13 +22,15 @@ class Target(NamedTuple):
     review: Literal["edited", "approved"] | None = None
     #: The translation with its markup, if an earlier output has it.
     nodes: Nodes = ()
+    #: Where a reviewer has put the source's spans.
+    spans: Ranges = ()
 
 
 def assemble(unit: Unit, targets: Sequence[Target], glosses: Mapping[str, str]) -> Translation:
     """Returns the unit's translation. `glosses` maps each of its `phrases` to a translation."""
     pairs = list(zip(unit.segments, targets, strict=True))
     if unit.is_prose:
-        is_new = any(t.nodes or t.text not in ("", segment.text) for segment, t in pairs)
+        is_new = any(t.nodes or t.spans or t.text not in ("", own.text) for own, t in pairs)
         return Translation(list(_Assembler(unit, pairs, glosses).nodes(unit.parts)), is_new)
     ((segment, target),) = pairs
     if not target.text or (segment.kept and not target.review):
@@ -70,8 +73,9 @@ class _Assembler:
 
     def _translated(self, sentence: Sentence) -> Sequence[Node]:
         (segment, target), unit = next(self._pairs), self._unit
-        text = "" if target.text == segment.text else target.text
+        text = "" if target.text == segment.text and not target.spans else target.text
         self._latest = text if unit.is_prose else ""
         if target.nodes or not text:
             return target.nodes or sentence.nodes
-        return project(sentence.nodes, text, self._glosses, unit.may_start_line, unit.is_prose)
+        nodes = pinned(sentence.nodes, target.spans) if target.spans else sentence.nodes
+        return project(nodes, text, self._glosses, unit.may_start_line, unit.is_prose)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from dempt_jax.markup.nodes import Nodes
+from dempt_jax.markup.nodes import Nodes, Range
 from dempt_jax.markup.placing import Tokens, Wanted, runs_for
 from dempt_jax.text.languages import LETTER, UNSPACED
 from dempt_jax.text.protected import find_items
@@ -22,8 +22,6 @@ _BREAK = regex.compile(
 _BEFORE, _AFTER = regex.compile(rf"(?r){LETTER}*"), regex.compile(rf"{LETTER}*")
 #: How many characters on either side of its expected place a text is looked for.
 _REACH = 800
-
-Range = tuple[int, int]
 
 
 class Edit(NamedTuple):
@@ -49,26 +47,35 @@ class Claims:
         self.edits.append(Edit(start, end, nodes))
 
     def for_spans(
-        self, source: str, spans: Sequence[Wanted], held: Sequence[Sequence[Range]]
+        self,
+        source: str,
+        spans: Sequence[Wanted],
+        held: Sequence[Sequence[Range]],
+        pinned: Sequence[Range | None],
     ) -> Iterator[tuple[int, Range | None]]:
         """Yields each span's number and its best range, which the caller must `take` at once.
 
-        The span that is surest of its range chooses first. `held` has the ranges of each span's
-        atoms. One that the range cannot reach stays deleted, as the span will write it again.
+        A `pinned` span gets that range if it is free. Then the span that is surest of its range
+        chooses first. `held` has the ranges of each span's atoms. One that the range cannot reach
+        stays deleted, as the span will write it again.
         """
         if not spans:
             return
         sides = Tokens(source), Tokens(self._text)
         runs = [runs_for(span, *sides) for span in spans]
         scores = [own.logprobs() for own in runs]
-        for n in sorted(range(len(spans)), key=lambda n: -scores[n].max(initial=-np.inf)):
+        turns = [
+            (not pin, -own.max(initial=-np.inf)) for pin, own in zip(pinned, scores, strict=True)
+        ]
+        for n in sorted(range(len(spans)), key=turns.__getitem__):
             for start, end in held[n]:
                 self.edits.remove(Edit(start, end, ()))
                 self._taken[start:end] = bytes(end - start)
             ranked = (
                 (a, b) for a, b in runs[n].ranges[np.argsort(-scores[n], kind="stable")].tolist()
             )
-            found = self.in_a_word(source, *spans[n][:2], any_letters=True)
+            found = pin if (pin := pinned[n]) and self._can_take(*pin) else None
+            found = found or self.in_a_word(source, *spans[n][:2], any_letters=True)
             found = found or next((run for run in ranked if self._is_free(*run)), None)
             for start, end in held[n]:
                 wider = (min(start, found[0]), max(end, found[1])) if found else (start, end)
@@ -121,6 +128,9 @@ class Claims:
         near = max(place - _REACH - length, 0), place + _REACH + length
         free = (m.span() for m in pattern.finditer(self._text, *near) if self._is_free(*m.span()))
         return min(free, key=lambda span: abs(span[0] - place), default=None)
+
+    def _can_take(self, start: int, end: int) -> bool:
+        return 0 <= start < end <= len(self._text) and self._is_free(start, end)
 
     def _is_free(self, start: int, end: int) -> bool:
         return not any(self._taken[start:end]) and not {start, end} & self._in_item

@@ -6,7 +6,7 @@ A plain `str` is text of the source. It is spelt as the format's reader gave it.
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from dempt_jax.text.documents import clean
 from dempt_jax.text.protected import find_items
@@ -43,6 +43,17 @@ class Gap:
     parts: Sequence["Node"] = field(default=(), kw_only=True)
 
 
+#: The start and the end of some characters of a text.
+Range = tuple[int, int]
+
+
+class Pin(NamedTuple):
+    """A span's number in its sentence, and its characters in the translation if it has any."""
+
+    number: int
+    range: Range | None
+
+
 @dataclass(frozen=True)
 class Span:
     """Markup around text, such as a link."""
@@ -50,6 +61,8 @@ class Span:
     opening: "Node"
     children: Sequence["Node"]
     closing: "Node"
+    #: In a source, where a person wants it. In a translation, where it went.
+    pin: Pin | None = None
 
 
 @dataclass(frozen=True)
@@ -118,6 +131,16 @@ def has_words(nodes: Nodes) -> bool:
         return node.text if isinstance(node, Atom) and node.optional else ""
 
     return any(map(str.isalpha, _text(nodes, spell)))
+
+
+def has_text(span: Span) -> bool:
+    """Whether a span has words or numbers of its own, which a translation may spell otherwise."""
+    return has_words([span]) or any(
+        has_text(node)
+        if isinstance(node, Span)
+        else isinstance(node, str) and any(map(str.isdigit, node))
+        for node in span.children
+    )
 
 
 def required_atoms(nodes: Nodes) -> Iterator[Atom]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import regex
 
 from dempt_jax.markup.branches import paired_branches
-from dempt_jax.markup.claims import Claims, Edit, Range
+from dempt_jax.markup.claims import Claims, Edit
 from dempt_jax.markup.nodes import (
     JOINT,
     Atom,
@@ -17,8 +17,10 @@ from dempt_jax.markup.nodes import (
     NewText,
     Node,
     Nodes,
+    Pin,
+    Range,
     Span,
-    has_words,
+    has_text,
     raw,
     required_atoms,
     sentence_of,
@@ -68,26 +70,35 @@ def project(
     glosses: Mapping[str, str],
     may_start_line: LineRule = any_character,
     opens_sentence: bool = False,
+    offset: int | None = 0,
 ) -> list[Node]:
     """Returns the translation `text` with the markup and line breaks of its source `nodes`.
 
     `glosses` maps the text of each span to its translation. A mark that finds no words in the
-    translation goes to the same relative position.
+    translation goes to the same relative position. Pins count from the whole translation's start,
+    and `offset` says where the text stands in that.
     """
     if branches := paired_branches(nodes, text):
-        return [n for own, part in branches for n in project(own, part, glosses, may_start_line)]
+        starts = itertools.accumulate((len(part) for _, part in branches), initial=offset or 0)
+        return [
+            node
+            for (own, part), start in zip(branches, starts, strict=False)
+            for node in project(own, part, glosses, may_start_line, offset=start)
+        ]
     source, claims = visible(nodes), Claims(text)
     marks = list(_marks(nodes, len(text)))
     spans = [mark for mark in marks if isinstance(mark.node, Span)]
     held, unmatched = _claim_atoms(marks, source, claims)
     wanted = [Wanted(m.start, m.end, _gloss(m.node, glosses)) for m in spans]
-    for number, found in claims.for_spans(source, wanted, [held[m.start, m.end] for m in spans]):
+    atoms, pinned = [held[m.start, m.end] for m in spans], [_pinned(m.node, offset) for m in spans]
+    for number, found in claims.for_spans(source, wanted, atoms, pinned):
         span = spans[number].node
         assert isinstance(span, Span)
         words = text[slice(*found)] if found else wanted[number].gloss
-        whole = Span(
-            span.opening, project(span.children, words, glosses, may_start_line), span.closing
-        )
+        start = offset + found[0] if found and offset is not None else None
+        children = project(span.children, words, glosses, may_start_line, offset=start)
+        own = None if start is None else (start, start + len(words))
+        whole = Span(span.opening, children, span.closing, span.pin and Pin(span.pin.number, own))
         if found:
             claims.take(*found, [whole])
         else:
@@ -125,7 +136,7 @@ def _marks(nodes: Nodes, length: int) -> Iterator[_Mark]:
         if isinstance(node, str | NewText):
             continue
         written: list[Node] = [node]
-        if isinstance(node, Span) and not _has_text(node):
+        if isinstance(node, Span) and not has_text(node):
             node = Atom(raw([node]), visible([node]).strip())
         as_a_word = source[start - 1 : start] == " " and not source[start : start + 1].isalnum()
         if isinstance(node, Atom) and as_a_word and not node.text:
@@ -134,14 +145,9 @@ def _marks(nodes: Nodes, length: int) -> Iterator[_Mark]:
         yield _Mark(node, start, end, place, before == JOINT, written)
 
 
-def _has_text(span: Span) -> bool:
-    """Whether a span has words or numbers of its own, which a translation may spell otherwise."""
-    return has_words([span]) or any(
-        _has_text(node)
-        if isinstance(node, Span)
-        else isinstance(node, str) and any(map(str.isdigit, node))
-        for node in span.children
-    )
+def _pinned(span: Node, offset: int | None) -> Range | None:
+    place = span.pin.range if isinstance(span, Span) and span.pin else None
+    return (place[0] - offset, place[1] - offset) if place and offset is not None else None
 
 
 def _gloss(span: Node, glosses: Mapping[str, str]) -> str:

@@ -1,5 +1,6 @@
 """The server's own routes: translation with records, and all that the review page calls."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import PurePosixPath
 from typing import Annotated, Any
@@ -11,13 +12,17 @@ from starlette.concurrency import run_in_threadpool
 from dempt_jax.formats.registry import FORMATS
 from dempt_jax.formats.review.approvals import as_tmx
 from dempt_jax.formats.review.schema import Sentence
+from dempt_jax.markup.nodes import Range
 from dempt_jax.server import web
 from dempt_jax.server.directions import Direction
+from dempt_jax.server.edits import OF_THE_REVIEW, Edit
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.service import Job
 from dempt_jax.server.settings import MOST_CANDIDATES, MOST_SENTENCES
 from dempt_jax.server.texts import Source
 from dempt_jax.server.web import KEY, ROOM, Parameters, This
+from dempt_jax.text.documents import clean
+from dempt_jax.text.formality import Formality
 from dempt_jax.text.languages import is_right_to_left, language_name
 from dempt_jax.text.protected import find_items
 
@@ -43,13 +48,22 @@ class TextParameters(_Languages):
 
 class DocumentParameters(_Languages, web.FileParameters):
     retranslate: bool = False
+    formality: Formality | None = None
 
 
-class Edit(Parameters):
+class TermParameters(Parameters):
+    term: str
+    translation: str = Field(description="If it is empty, the term is removed")
+
+
+class EditParameters(Parameters):
     translation: str = Field(max_length=_LONGEST_EDIT)
     approved: bool = False
     revision: int | None = Field(None, description="If given, a later edit is not overwritten")
     force: bool = Field(False, description="Accepts placeholders that differ from the source's")
+    spans: list[Range | None] = Field([], description="Each span's characters in the translation")
+    editor: str | None = Field(None, max_length=100, description="Its saves never conflict")
+    sequence: int = Field(0, description="Rises with each of that editor's saves")
 
 
 @router.post("/translate", dependencies=[ROOM], openapi_extra=TextParameters.documented())
@@ -76,6 +90,7 @@ async def describe_server(server: This) -> dict[str, Any]:
             [*map(_language, direction.languages)] for direction in server.service.directions.listed
         ],
         "formats": [format.name for format in FORMATS if format.name not in ("xlsx", "review")],
+        "takes_formality": server.service.directions.backend.abilities.follows_instructions,
         "limits": asdict(server.service.limits),
     }
 
@@ -92,7 +107,7 @@ async def add_document(request: Request, server: This) -> dict[str, Any]:
     given = await web.parse(request, DocumentParameters)
     upload = await web.read_upload(server, given, retranslate=given.retranslate)
     direction = await web.direction_for(server, given.source_lang, given.target_lang, upload)
-    document = await run_in_threadpool(server.review.add, upload, direction)
+    document = await run_in_threadpool(server.review.add, upload, direction, given.formality)
     return await run_in_threadpool(server.review.store.summary, document)
 
 
@@ -105,14 +120,18 @@ def read_document(
     with store.transaction():
         summary, rows = store.summary(document), store.changed(document, since)
     languages, error = (summary["source_lang"], summary["target_lang"]), drafts.errors.get(document)
-    if summary["pending"] and not drafts.direction_for(languages):
+    if summary["pending"] and not drafts.direction_of(document):
         error = f"This server's model does not translate {' to '.join(languages)}."
+    shown = {row.position: row for row in rows if row.state != "phrase" and row.source.strip()}
+    phrases = {row.source for row in rows if row.state == "phrase"}
+    for position in {*server.review.spans.holding(document, phrases)} - shown.keys():
+        shown[position] = store.sentence(document, position)
     return summary | {
         "languages": [*map(_language, languages)],
         "revision": max((row.revision for row in rows), default=since),
         "warm": server.service.warm.is_set(),
         "error": error,
-        "sentences": [_shown(row) for row in rows if row.state != "phrase" and row.source.strip()],
+        "sentences": _shown(server, document, list(shown.values())),
     }
 
 
@@ -130,13 +149,24 @@ def download_reviewed(document: str, server: This) -> Response:
     return web.attachment(f"{path.stem}.{target}{path.suffix}", content)
 
 
-@router.put("/documents/{document}/sentences/{position}", openapi_extra=Edit.documented())
+@router.put("/documents/{document}/sentences/{position}", openapi_extra=EditParameters.documented())
 async def save_sentence(
     document: str, position: Position, request: Request, server: This
 ) -> dict[str, Any]:
     """Saves or approves a translation. It is on disk when the answer comes."""
-    edit = (await web.parse(request, Edit)).model_dump()
-    return _shown(await run_in_threadpool(server.review.save, document, position, **edit))
+    edit = Edit(**(await web.parse(request, EditParameters)).model_dump())
+    saved = await run_in_threadpool(server.review.save, document, position, edit)
+    return (await run_in_threadpool(_shown, server, document, [saved]))[0]
+
+
+@router.put(
+    "/documents/{document}/terms", status_code=204, openapi_extra=TermParameters.documented()
+)
+async def set_term(document: str, request: Request, server: This) -> None:
+    """Puts a term into the glossary `review`, which holds for all documents in these languages."""
+    given = await web.parse(request, TermParameters)
+    term, translation = clean(given.term), clean(given.translation)
+    await run_in_threadpool(server.review.set_term, document, term, translation)
 
 
 @router.post("/documents/{document}/sentences/{position}/candidates", dependencies=[ROOM])
@@ -169,7 +199,7 @@ def export_approved(server: This) -> Response:
 
 def _direction_of(server: web.Server, document: str) -> Direction:
     languages = server.review.store.languages(document)
-    if not (direction := server.review.drafts.direction_for(languages)):
+    if not (direction := server.review.drafts.direction_of(document)):
         raise Refusal(409, f"This server's model does not translate {' to '.join(languages)}.")
     return direction
 
@@ -179,11 +209,14 @@ def _language(code: str) -> dict[str, str]:
     return {"code": code, "name": language_name(code), "direction": direction}
 
 
-def _shown(row: Sentence) -> dict[str, Any]:
-    """Returns a row with its details, and with the `items` that its translation must keep."""
-    own = {
-        name: value for name, value in vars(row).items() if name not in ("details", "annotation")
-    }
-    found = find_items(row.source, row.annotation.syntaxes)
-    items = [item.text for item in found if item.kind != "emoji" and item.text.strip()]
-    return own | row.details | {"items": list(dict.fromkeys(items))}
+def _shown(server: web.Server, document: str, rows: Sequence[Sentence]) -> list[dict[str, Any]]:
+    """Returns rows with their details and spans, and the `items` that a translation must keep."""
+
+    def shown(row: Sentence, spans: list[dict[str, Any]]) -> dict[str, Any]:
+        hidden = "details", "annotation", *OF_THE_REVIEW
+        own = {key: value for key, value in (vars(row) | row.details).items() if key not in hidden}
+        found = find_items(row.source, row.annotation.syntaxes)
+        items = [item.text for item in found if item.kind != "emoji" and item.text.strip()]
+        return own | {"items": list(dict.fromkeys(items)), "spans": spans}
+
+    return [*map(shown, rows, server.review.spans.described(document, rows))]

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 
 from dempt_jax.backends.interface import BackendError
 from dempt_jax.errors import DemptError
-from dempt_jax.server import api, deepl, libretranslate
+from dempt_jax.server import api, deepl, deepl_glossaries, libretranslate
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.guard import Guard
 from dempt_jax.server.metrics import Metrics, Timing
@@ -33,7 +33,7 @@ def make_app(server: Server) -> FastAPI:
         title="dempt", version=version, redoc_url=None, swagger_ui_parameters={"validatorUrl": None}
     )
     app.state.server = server
-    for module in (api, deepl, libretranslate):
+    for module in (api, deepl, deepl_glossaries, libretranslate):
         app.include_router(module.router)
     app.mount("/page", StaticFiles(directory=_PAGE))
 

@@ -1,4 +1,4 @@
-"""The routes of DeepL's API, version 2."""
+"""The routes of DeepL's API for texts, documents and languages."""
 
 import functools
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from dempt_jax.formats.fragments import XmlRules
 from dempt_jax.formats.registry import FORMATS
 from dempt_jax.markup.sentences import sentence_ends
 from dempt_jax.server import web
-from dempt_jax.server.directions import Direction
+from dempt_jax.server.directions import Direction, Directions
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.results import Result
 from dempt_jax.server.service import Job
@@ -26,7 +26,7 @@ from dempt_jax.server.web import KEY, ROOM, Parameters, This
 from dempt_jax.text.formality import Formality, has_formality
 from dempt_jax.text.languages import bare_language, language_name
 
-router = APIRouter(prefix="/v2", tags=["DeepL"])
+router = APIRouter(tags=["DeepL"])
 
 Texts = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 Tags = Annotated[
@@ -45,9 +45,17 @@ class _Common(Parameters):
     formality: Literal["default", "more", "less", "prefer_more", "prefer_less"] = Field(
         "default", description="With a model that takes none, `prefer_` values have no effect."
     )
+    glossary_id: str | None = None
 
-    def styled(self, direction: Direction, instructions: Sequence[str] = ()) -> Direction:
-        """Adds the request's wishes to those that the server was started with."""
+    def with_wishes(
+        self, server: web.Server, direction: Direction, instructions: Sequence[str] = ()
+    ) -> Direction:
+        """Adds the request's style and terms to those that the server was started with."""
+        if self.glossary_id:
+            if not (with_terms := server.glossaries.applied(self.glossary_id, direction)):
+                name, pair = server.glossaries.get(self.glossary_id).name, direction.languages
+                raise DemptError(f"The glossary {name} has no terms from {' to '.join(pair)}.")
+            direction = with_terms
         follows, style = direction.backend.abilities.follows_instructions, direction.style
         is_optional = self.formality.startswith("prefer_") and not follows
         wanted = None if is_optional else _FORMALITY.get(self.formality.removeprefix("prefer_"))
@@ -86,12 +94,15 @@ class LanguageParameters(Parameters):
     type: Literal["source", "target"] = "source"
 
 
-@router.post("/translate", dependencies=[ROOM, KEY], openapi_extra=TextParameters.documented())
+@router.post("/v2/translate", dependencies=[ROOM, KEY], openapi_extra=TextParameters.documented())
 async def translate_text(request: Request, server: This) -> dict[str, Any]:
     """Translates each text on its own, after the `context`."""
     given = await web.parse(request, TextParameters)
+    if web.is_probe(server, given.source_lang, given.target_lang, given.text):
+        return {"translations": [{"detected_source_language": "EN", "text": given.text[0]}]}
     direction = await web.direction_for(server, given.source_lang, given.target_lang, given.text)
-    direction, format = given.styled(direction, given.custom_instructions), _format(given)
+    wishes = server, direction, given.custom_instructions
+    direction, format = await run_in_threadpool(given.with_wishes, *wishes), _format(given)
 
     def language(text: str) -> str:
         code = given.source_lang or web.language_of(text, direction).language
@@ -137,13 +148,15 @@ def _source(
     return source
 
 
-@router.post("/document", dependencies=[ROOM, KEY], openapi_extra=DocumentParameters.documented())
+@router.post(
+    "/v2/document", dependencies=[ROOM, KEY], openapi_extra=DocumentParameters.documented()
+)
 async def upload_document(request: Request, server: This) -> dict[str, str]:
     """Starts the translation of a file of any format that `decode` takes."""
     given = await web.parse(request, DocumentParameters)
     upload = await web.read_upload(server, given, given.filename)
     direction = await web.direction_for(server, given.source_lang, given.target_lang, upload)
-    direction = given.styled(direction)
+    direction = await run_in_threadpool(given.with_wishes, server, direction)
     # The official clients send the suffix of the output's name, if it differs from the input's.
     suffixes = {suffix(upload.name), (given.output_format or suffix(upload.name)).lower()}
     if len(suffixes) > 1 and not any(suffixes <= {*format.suffixes} for format in FORMATS):
@@ -161,7 +174,9 @@ async def upload_document(request: Request, server: This) -> dict[str, str]:
     return {"document_id": server.results.add(result), "document_key": result.key}
 
 
-@router.post("/document/{document_id}", dependencies=[KEY], openapi_extra=DocumentKey.documented())
+@router.post(
+    "/v2/document/{document_id}", dependencies=[KEY], openapi_extra=DocumentKey.documented()
+)
 async def document_status(document_id: str, request: Request, server: This) -> dict[str, Any]:
     content = (await _result(document_id, request, server)).content
     status: dict[str, Any] = {"status": "translating"}
@@ -174,7 +189,7 @@ async def document_status(document_id: str, request: Request, server: This) -> d
 
 
 @router.post(
-    "/document/{document_id}/result", dependencies=[KEY], openapi_extra=DocumentKey.documented()
+    "/v2/document/{document_id}/result", dependencies=[KEY], openapi_extra=DocumentKey.documented()
 )
 async def download_document(document_id: str, request: Request, server: This) -> Response:
     result = await _result(document_id, request, server)
@@ -188,8 +203,8 @@ async def _result(document_id: str, request: Request, server: web.Server) -> Res
     return server.results.get(document_id, (await web.parse(request, DocumentKey)).document_key)
 
 
-@router.get("/languages", dependencies=[KEY])
-@router.post("/languages", dependencies=[KEY], include_in_schema=False)
+@router.get("/v2/languages", dependencies=[KEY])
+@router.post("/v2/languages", dependencies=[KEY], include_in_schema=False)
 async def list_languages(request: Request, server: This) -> list[dict[str, Any]]:
     """Lists the source languages, or with `type=target` the target languages."""
     given, directions = await web.parse(request, LanguageParameters), server.service.directions
@@ -200,16 +215,42 @@ async def list_languages(request: Request, server: This) -> list[dict[str, Any]]
         named = {"language": code.upper(), "name": language_name(code)}
         return named | formality if given.type == "target" else named
 
-    if given.type == "source":
-        codes = [*map(bare_language, directions.sources)]
-    else:
-        targets = [direction.languages[1] for direction in directions.listed]
-        codes = [code for target in targets for code in _REGIONS.get(target, [target])]
-    return [*map(described, dict.fromkeys(codes))]
+    return [*map(described, (_sources if given.type == "source" else _targets)(directions))]
 
 
-@router.get("/usage", dependencies=[KEY])
-@router.post("/usage", dependencies=[KEY], include_in_schema=False)
+@router.get("/v3/languages", dependencies=[KEY])
+async def list_languages_for(resource: str, server: This) -> list[dict[str, Any]]:
+    """Lists the languages of `translate_text`, `translate_document` or `glossary`."""
+    directions = server.service.directions
+    sources, follows = _sources(directions), directions.backend.abilities.follows_instructions
+    targets = _targets(directions)
+    targets += map(bare_language, targets.copy())
+
+    def described(code: str) -> dict[str, Any]:
+        features = ["glossary", "tag_handling", *["formality"] * (follows and has_formality(code))]
+        return {
+            "lang": code,
+            "name": language_name(code),
+            "usable_as_source": code in sources,
+            "usable_as_target": code in targets,
+            "features": {name: {"status": "stable"} for name in features},
+        }
+
+    is_served = resource in ("translate_text", "translate_document", "glossary")
+    return [*map(described, dict.fromkeys(sources + targets))] if is_served else []
+
+
+def _sources(directions: Directions) -> list[str]:
+    return list(dict.fromkeys(map(bare_language, directions.sources)))
+
+
+def _targets(directions: Directions) -> list[str]:
+    targets = [direction.languages[1] for direction in directions.listed]
+    return list(dict.fromkeys(code for own in targets for code in _REGIONS.get(own, [own])))
+
+
+@router.get("/v2/usage", dependencies=[KEY])
+@router.post("/v2/usage", dependencies=[KEY], include_in_schema=False)
 async def usage(server: This) -> dict[str, int]:
     """Counts the characters that were translated since the server started. There is no quota."""
     return {"character_count": server.service.characters, "character_limit": _NO_LIMIT}

@@ -63,6 +63,9 @@ class Directions:
         targets = {direction.languages[1] for direction in self.listed}
         return target or (targets.pop() if len(targets) == 1 else None)
 
+    def has(self, source: str, target: str) -> bool:
+        return bool(self.any_pair or self._matching(source, target))
+
     def find(self, source: str | None, target: str | None) -> Direction:
         """Returns the pair for these codes. One may be left out if that leaves no doubt."""
         found = self._matching(source, target)

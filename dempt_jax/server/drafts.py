@@ -13,14 +13,13 @@ from dempt_jax.formats.review.schema import Sentence
 from dempt_jax.reporting import log
 from dempt_jax.server.corrections import Corrections
 from dempt_jax.server.directions import Direction
+from dempt_jax.server.glossaries import REVIEW, Glossaries
 from dempt_jax.server.service import Job, Service
 from dempt_jax.server.sharing import Cancelled
 from dempt_jax.server.store import Store
 from dempt_jax.text.documents import Document, clean
 from dempt_jax.text.glossary import Glossary
-from dempt_jax.text.languages import Languages
 from dempt_jax.translation.batching import LEAD
-from dempt_jax.translation.matching import Query
 from dempt_jax.translation.records import Record
 
 #: The rows in a stretch. Documents take turns after each.
@@ -40,9 +39,14 @@ class Drafts:
         self.errors: dict[str, str] = {}
         self._stopped = False
 
-    def direction_for(self, languages: Languages) -> Direction | None:
-        """Returns a document's pair. Another model's server may have stored it."""
-        return self._service.directions.of_document(languages)
+    def direction_of(self, document: str) -> Direction | None:
+        """Returns a document's pair, terms and style. Another model's server may have stored it."""
+        summary, directions = self._store.summary(document), self._service.directions
+        direction = directions.of_document((summary["source_lang"], summary["target_lang"]))
+        if direction and summary["formality"] and direction.backend.abilities.follows_instructions:
+            style = replace(direction.style, formality=summary["formality"])
+            direction = replace(direction, style=style)
+        return direction and (Glossaries(self._store).applied(REVIEW, direction) or direction)
 
     def resume(self) -> None:
         for summary in reversed(self._store.summaries()):
@@ -51,7 +55,7 @@ class Drafts:
 
     def wake(self, document: str) -> None:
         """Starts on a document's first pending sentence, and drops any searches under way in it."""
-        direction = self.direction_for(self._store.languages(document))
+        direction = self.direction_of(document)
         with self._lock:
             self.errors.pop(document, None)
             if job := self.jobs.get(document):
@@ -87,14 +91,14 @@ class Drafts:
             error = str(problem) if isinstance(problem, DemptError) else repr(problem)
             log.warning(f"The translation of document {document} stopped: {error}")
         job.cancel()
-        with self._lock:
+        with self._lock, self._store.transaction():
             del self.jobs[document]
             if error:
                 self.errors[document] = error
             elif self._stopped or self._service.failure:
                 return
             elif self._store.first_pending(document) is not None:
-                self._queue(document, job.direction)
+                self._queue(document, self.direction_of(document) or job.direction)
 
     def _translate_stretch(self, document: str, job: Job) -> None:
         direction, store = job.direction, self._store
@@ -106,7 +110,7 @@ class Drafts:
         memory = Corrections(store, direction.languages, document, direction.memory)
         for d, s, record in job.translator(memory).stream([*map(as_document, parts)]):
             if (row := parts[d][s]).pending:
-                query = Query(row.source, store.source_before(document, row), "", row.annotation)
+                query = store.query_for(document, row)
                 correction = memory.correction(query) if record.origin == "memory" else None
                 self._save(
                     document,

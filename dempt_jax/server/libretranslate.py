@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
+from starlette.concurrency import run_in_threadpool
 
 from dempt_jax.server import web
 from dempt_jax.server.directions import Direction
@@ -16,6 +17,7 @@ from dempt_jax.server.settings import MOST_CANDIDATES
 from dempt_jax.server.texts import Source, translate_sources
 from dempt_jax.server.uploads import Upload
 from dempt_jax.server.web import KEY, ROOM, Parameters, This
+from dempt_jax.text.detection import Guess, detect_source
 from dempt_jax.text.languages import language_name
 
 router = APIRouter(tags=["LibreTranslate"])
@@ -40,11 +42,29 @@ class FileParameters(_Languages, web.FileParameters):
     pass
 
 
+class DetectParameters(Parameters):
+    q: str = Field(min_length=1)
+
+
+@router.post("/detect", dependencies=[KEY], openapi_extra=DetectParameters.documented())
+async def detect(request: Request, server: This) -> list[dict[str, Any]]:
+    """Gives the text's likeliest language."""
+    lines = (await web.parse(request, DetectParameters)).q.splitlines()
+    guess = await run_in_threadpool(detect_source, lines, None, server.service.directions.sources)
+    return [_shown(guess)]
+
+
+def _shown(guess: Guess) -> dict[str, Any]:
+    return {"confidence": round(100 * guess.probability), "language": guess.language}
+
+
 @router.post("/translate", dependencies=[ROOM, KEY], openapi_extra=TextParameters.documented())
 async def translate(request: Request, server: This) -> dict[str, Any]:
     """Translates a text, or each of a list. A text's earlier sentences are its context."""
     given = await web.parse(request, TextParameters)
     texts = [given.q] if isinstance(given.q, str) else given.q
+    if web.is_probe(server, given.source, given.target, texts):
+        return {"translatedText": given.q}
     direction = await given.direction(server, texts)
     format = "html" if given.format == "html" else None
 
@@ -61,10 +81,7 @@ async def translate(request: Request, server: This) -> dict[str, Any]:
                 found = dict.fromkeys(done.written(n).decode() for n in range(MOST_CANDIDATES))
                 fields["alternatives"].append([x for x in found if x != text][: given.alternatives])
         if given.source == "auto":
-            fields["detectedLanguage"] = [
-                {"confidence": round(100 * guess.probability), "language": guess.language}
-                for guess in (web.language_of(text, direction) for text in texts)
-            ]
+            fields["detectedLanguage"] = [_shown(web.language_of(t, direction)) for t in texts]
         return fields
 
     fields = await web.run_job(request, direction, work)

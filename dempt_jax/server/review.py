@@ -2,36 +2,40 @@
 
 import collections
 import difflib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import regex
 from rapidfuzz import fuzz, process
 
+from dempt_jax.backends.interface import Style, check_style
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Piece, Side
 from dempt_jax.formats.review.schema import Sentence, rows_of
 from dempt_jax.markup.assembly import Target, assemble_all
 from dempt_jax.markup.units import Translation
+from dempt_jax.server.corrections import Corrections
 from dempt_jax.server.directions import Direction
 from dempt_jax.server.drafts import Drafts, as_document, details_of, readers_of
+from dempt_jax.server.edits import OF_THE_REVIEW, Edit, check_edit, edited, unreviewed
 from dempt_jax.server.errors import Refusal
+from dempt_jax.server.glossaries import Glossaries
 from dempt_jax.server.service import Job, Service
 from dempt_jax.server.settings import MOST_CANDIDATES
+from dempt_jax.server.spans import Spans, ranges_of
 from dempt_jax.server.store import Store
 from dempt_jax.server.uploads import Upload, heard_warnings, limited
 from dempt_jax.text.documents import Document, as_one_line, clean
+from dempt_jax.text.formality import Formality
+from dempt_jax.text.glossary import Glossary
 from dempt_jax.text.languages import LETTER
-from dempt_jax.text.protected import Syntaxes, as_asked, count_items, find_items, unnumbered
-from dempt_jax.text.syntax.item import Item
 from dempt_jax.translation.batching import LEAD
-from dempt_jax.translation.checks import Checks, lacks_verbatim
+from dempt_jax.translation.checks import Checks
 from dempt_jax.translation.matching import CLOSE, contradicts
-from dempt_jax.translation.records import Record, with_flags
+from dempt_jax.translation.records import Record
 
 _WORD = regex.compile(rf"{LETTER}+|\X")
-_TAG_NAME = regex.compile(r"<(/?)([\w:.-]+)")
 
 
 class Review:
@@ -39,21 +43,23 @@ class Review:
 
     def __init__(self, service: Service, store: Store) -> None:
         self.store, self.drafts, self._service = store, Drafts(service, store), service
+        self.spans = Spans(store)
 
     def check_room(self) -> None:
         if (count := len(self.drafts.jobs)) >= self._service.limits.max_queue:
             raise Refusal(429, f"{count} documents are being translated, which is the limit.")
 
-    def add(self, upload: Upload, direction: Direction) -> str:
+    def add(self, upload: Upload, direction: Direction, formality: Formality | None) -> str:
         """Stores a document, starts its translation, and returns its id."""
+        check_style(Style(formality), direction.backend.abilities.follows_instructions)
         with heard_warnings() as notes:
             file = upload.open(direction.side)
             rows = list(rows_of(limited(file.pieces())))
         checks = Checks(*direction.languages, direction.glossary)
-        rows = [_checked(row, checks) if row.state == "kept" else row for row in rows]
+        rows = [_checked(row, checks) if row.state in ("kept", "draft") else row for row in rows]
         if not any(row.source.strip() for row in rows):
             raise DemptError(f"{upload.name} has no text to translate.")
-        document = self.store.add(upload, direction.languages, notes, rows)
+        document = self.store.add(upload, direction.languages, notes, rows, formality)
         self.drafts.wake(document)
         return document
 
@@ -61,38 +67,56 @@ class Review:
         self.store.delete(document)
         self.drafts.forget(document)
 
-    def save(
-        self,
-        document: str,
-        position: int,
-        translation: str,
-        approved: bool,
-        revision: int | None = None,
-        force: bool = False,
-    ) -> Sentence:
-        """Saves a reviewer's translation, and passes it on to the sentences that can use it.
-
-        `revision` is that of the row as the reviewer saw it. `force` accepts changed placeholders.
-        """
-        languages, text = self.store.languages(document), as_one_line(translation)
-        direction = self.drafts.direction_for(languages)
+    def save(self, document: str, position: int, edit: Edit) -> Sentence:
+        """Saves a reviewer's translation, and passes it on to the sentences that can use it."""
+        languages, direction = self.store.languages(document), self.drafts.direction_of(document)
         checks = Checks(*languages, direction.glossary if direction else None)
+        edit = replace(edit, translation=as_one_line(edit.translation))
         with self.store.transaction():
-            old = self.store.sentence(document, position)
-            _check_edit(old, text, languages[1], revision, force)
-            flags = checks.flags(clean(old.source), text, annotation=old.annotation)
-            record = Record(source=old.source, translation=text, flags=flags)
-            if lacks_verbatim(text, old.annotation.verbatim):
-                record = with_flags(record, "placeholder")
-            fresh = details_of(record, checks.glossary)
-            details = fresh | old.details | {key: fresh[key] for key in ("flags", "terms")}
-            state: Any = "approved" if approved else "edited"
-            new = replace(old, translation=text, state=state, pending=False, details=details)
-            others = self._affected(document, direction, new, corrected=text != old.translation)
-            saved, *_ = self.store.put(document, [new, *others])
+            if edit.is_outdated(old := self.store.sentence(document, position)):
+                return old
+            check_edit(old, edit, languages[1])
+            has_moved = edit.spans and self.spans.has_moved(document, unreviewed(old), edit.spans)
+            (saved,) = self.store.put(document, [edited(old, edit, checks, bool(has_moved))])
+            is_corrected = saved.translation != old.translation
+            others = self.store.put(
+                document, self._affected(document, direction, saved, is_corrected)
+            )
         if any(other.pending for other in others) or document in self.drafts.errors:
             self.drafts.wake(document)
         return saved
+
+    def set_term(self, document: str, term: str, translation: str) -> None:
+        """Changes the glossary. The machine's sentences that lack the term are translated again."""
+        languages = self.store.languages(document)
+        alone = Glossary.of({term: translation or term}, *reversed(languages))
+        with self.store.transaction():
+            Glossaries(self.store).set_review_term(languages, term, translation)
+            direction = self.drafts.direction_of(document)
+            checks = Checks(*languages, direction.glossary if direction else None)
+            rows = (r for r in self.store.changed(document) if alone.required(clean(r.source)))
+            self.store.put(document, [_with_terms(row, checks) for row in rows])
+        self.drafts.wake(document)
+
+    def _repeats(
+        self, document: str, row: Sentence, positions: Sequence[int]
+    ) -> Iterator[Sentence]:
+        """Yields the repeats that take a row's correction, or that lose it again."""
+        corrections = Corrections(self.store, self.store.languages(document), document)
+        details = {key: value for key, value in row.details.items() if key not in OF_THE_REVIEW}
+        details |= {"origin": "memory", "confidence": 1.0, "match": None}
+        before = self.store.query_for(document, row).before
+        for repeat in (self.store.sentence(document, position) for position in positions):
+            query = self.store.query_for(document, repeat)
+            has_one, best = repeat.details.get("origin") == "memory", corrections.correction(query)
+            has_better = (
+                has_one and best and row.translation != best.translation == repeat.translation
+            )
+            if row.state in ("machine", "draft"):  # The correction was taken back.
+                yield from [replace(repeat, pending=True)] * has_one
+            elif not has_better and not contradicts(row.annotation, repeat.annotation):
+                own = details | {"other_context": query.before != before}
+                yield replace(repeat, translation=row.translation, pending=False, details=own)
 
     def _affected(
         self, document: str, direction: Direction | None, row: Sentence, corrected: bool
@@ -101,18 +125,8 @@ class Review:
         store, sources = self.store, self.store.machine_sources(document)
         sources.pop(row.position, None)
         repeats = [position for position, source in sources.items() if source == row.source]
-        changed: dict[int, Sentence] = {}
         # A mere approval leaves repeats alone, as their own context may call for other words.
-        before = store.source_before(document, row)
-        for position in repeats if corrected else ():
-            repeat = store.sentence(document, position)
-            if contradicts(row.annotation, repeat.annotation):
-                continue
-            details = row.details | {"origin": "memory", "confidence": 1.0, "match": None}
-            details["other_context"] = store.source_before(document, repeat) != before
-            changed[position] = replace(
-                repeat, translation=row.translation, pending=False, details=details
-            )
+        changed = {r.position: r for r in self._repeats(document, row, repeats * corrected)}
         if not direction or not (corrected or row.state == "approved"):
             return list(changed.values())
         later = {p: source for p, source in sources.items() if p > row.position}
@@ -157,11 +171,12 @@ class Review:
         upload, rows = self.store.upload(document), self.store.changed(document)
         if missing := sum(row.translation is None for row in rows):
             raise Refusal(409, f"{missing} sentence(s) are not translated yet.")
-        glosses = {row.source: row.translation or "" for row in rows if row.state == "phrase"}
+        glosses = self.store.glosses(document)
         targets = collections.defaultdict[str, collections.deque[Target]](collections.deque)
         for row in rows:
             review = row.state if row.state == "edited" or row.state == "approved" else None
-            targets[row.source] += [Target(row.translation or "", review)] * (row.state != "phrase")
+            target = Target(row.translation or "", review, spans=ranges_of(row))
+            targets[row.source] += [target] * (row.state != "phrase")
 
         def translations(piece: Piece) -> list[Translation]:
             try:
@@ -186,51 +201,12 @@ def _checked(row: Sentence, checks: Checks) -> Sentence:
     return replace(row, details=details_of(record, checks.glossary))
 
 
-def _check_edit(row: Sentence, text: str, lang: str, revision: int | None, force: bool) -> None:
-    if row.state == "kept":
-        raise Refusal(
-            409,
-            "The file has this translation already, and keeps it. To change it, upload the file "
-            "with the option to translate such units again.",
-        )
-    if row.state != "machine" and revision is not None and revision < row.revision:
-        message = f"Someone else has changed this translation to: {row.translation}"
-        raise Refusal(409, message, revision=row.revision)
-    if not text:
-        raise Refusal(422, "The translation is empty.")
-    syntaxes = row.annotation.syntaxes
-    source, translation = (as_asked(own, syntaxes, lang)[0] for own in (row.source, text))
-    if not force and (problem := _broken_markup(source, translation, syntaxes)):
-        raise Refusal(422, problem, can_force=True)
-
-
-def _broken_markup(source: str, translation: str, syntaxes: Syntaxes) -> str:
-    """Describes how a translation's placeholders, addresses and tags differ from its source's."""
-    wanted, found = find_items(source, syntaxes), find_items(translation, syntaxes)
-    ours, theirs = (
-        count_items(items, "placeholder", "address", "tag", "syntax") for items in (wanted, found)
-    )
-    problems = [
-        f"{label}: {' '.join(items.elements())}."
-        for label, items in (("Missing", ours - theirs), ("Not in the source", theirs - ours))
-        if items
-    ]
-    if problems:
-        return " ".join(problems)
-    order = [item.text for item in unnumbered(wanted)]
-    if order != [item.text for item in unnumbered(found)]:
-        return f"These must keep their order: {' '.join(order)}."
-    return "The tags no longer open and close in pairs." * (_pairs(found) < _pairs(wanted))
-
-
-def _pairs(items: Sequence[Item]) -> int:
-    """Counts the tags that close the latest open one."""
-    tags = [m for item in items if item.kind == "tag" and (m := _TAG_NAME.match(item.text))]
-    closed, unclosed, count = {tag[2] for tag in tags if tag[1]}, list[str](), 0
-    for tag in tags:
-        if not tag[1] and tag[2] in closed and not tag.string.endswith("/>"):
-            unclosed.append(tag[2])
-        elif tag[1] and unclosed[-1:] == [tag[2]]:
-            unclosed.pop()
-            count += 1
-    return count
+def _with_terms(row: Sentence, checks: Checks) -> Sentence:
+    """Returns a row with the terms that it has and lacks now."""
+    record = Record(source=row.source, translation=row.translation or "")
+    terms = details_of(record, checks.glossary)["terms"]
+    flags = [flag for flag in row.details.get("flags", ()) if flag != "term"]
+    lacks_one = not all(terms.values())
+    details = row.details | {"terms": terms, "flags": flags + ["term"] * lacks_one}
+    is_due = row.pending or (lacks_one and row.state in ("machine", "phrase"))
+    return replace(row, details=details if row.translation else row.details, pending=is_due)

@@ -30,14 +30,16 @@ from dempt_jax.reporting import log
 from dempt_jax.server.errors import Refusal
 from dempt_jax.server.uploads import Reading, Upload
 from dempt_jax.text.annotations import Annotation
+from dempt_jax.text.formality import Formality
 from dempt_jax.text.languages import Languages
 from dempt_jax.translation.matching import Query
 
 _SUMMARIES = """
-SELECT id, name, source_lang, target_lang, created, notes,
+SELECT id, name, source_lang, target_lang, formality, created, notes,
     (SELECT count(*) FROM sentences WHERE document = id AND pending) AS pending,
     (SELECT count(*) FROM sentences WHERE document = id AND state = 'approved') AS approved,
-    (SELECT count(*) FROM sentences WHERE document = id AND state IN ('machine', 'edited'))
+    (SELECT count(*) FROM sentences WHERE document = id AND state = 'edited') AS edited,
+    (SELECT count(*) FROM sentences WHERE document = id AND state IN ('machine', 'edited', 'draft'))
         AS unapproved
 FROM documents WHERE :id IS NULL OR id = :id ORDER BY rowid DESC
 """
@@ -106,15 +108,20 @@ class Store:
                 raise Refusal(507, f"Nothing was saved, as the store failed: {error}.") from error
 
     def add(
-        self, upload: Upload, languages: Languages, notes: Sequence[str], rows: Iterable[Sentence]
+        self,
+        upload: Upload,
+        languages: Languages,
+        notes: Sequence[str],
+        rows: Iterable[Sentence],
+        formality: Formality | None = None,
     ) -> str:
         """Stores a new document, and returns its id."""
         document = secrets.token_hex(8)
         created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         texts = json.dumps(asdict(upload.reading)), json.dumps(notes)
         with self.transaction() as database:
-            values = document, upload.name, *languages, created, *texts, upload.content
-            database.execute("INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)
+            values = document, upload.name, *languages, created, *texts, upload.content, formality
+            database.execute("INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
             self.put(document, rows)
         return document
 
@@ -161,10 +168,15 @@ class Store:
             raise Refusal(404, "There is no such sentence. Its document may have been deleted.")
         return found[0]
 
-    def source_before(self, document: str, row: Sentence) -> str:
-        """Returns the sentence before this one, or nothing at the start of a part."""
-        earlier = self.stretch(document, row.position - 1, row.position)
-        return next((own.source for own in earlier if own.part == row.part), "")
+    def query_for(self, document: str, row: Sentence) -> Query:
+        """Returns a row's source with its neighbours in its part."""
+        near = self.stretch(document, row.position - 1, row.position + 2)
+        sources = {own.position - row.position: own.source for own in near if own.part == row.part}
+        return Query(row.source, sources.get(-1, ""), sources.get(1, ""), row.annotation)
+
+    def glosses(self, document: str) -> dict[str, str]:
+        """Returns the translations of the spans' texts, as far as they are made."""
+        return {r.source: r.translation or "" for r in self._rows(document, "state = 'phrase'")}
 
     def machine_sources(self, document: str) -> dict[int, str]:
         """Returns the sources that may be translated again, by their positions."""

@@ -27,6 +27,7 @@ class Reading:
     format: str | None = None
     encoding: str | None = None
     retranslate: bool = False
+    column: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Upload:
         """Opens the file as `decode` would, except that a `.txt` without `<d>` lines is prose."""
         options = FileOptions(format=self.reading.format, encoding=self.reading.encoding)
         side = replace(side, options=options, retranslate=self.reading.retranslate)
+        side = replace(side, column=self.reading.column)
         return InputFile(self.name, side, self.content, detect_upload).resolve_blank_lines()
 
 

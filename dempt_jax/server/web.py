@@ -21,6 +21,7 @@ from starlette.datastructures import UploadFile
 from dempt_jax.errors import DemptError
 from dempt_jax.server.directions import Direction, upload_side
 from dempt_jax.server.errors import Refusal
+from dempt_jax.server.glossaries import Glossaries
 from dempt_jax.server.results import Results
 from dempt_jax.server.review import Review
 from dempt_jax.server.service import Job, Service
@@ -43,6 +44,7 @@ _KEYS = "api_key", "auth_key"
 _MOST_FIELDS = 2000
 #: The readers' messages name these flags, which are a request's parameters here.
 _READING_FLAG = re.compile(r"(?<= )--(format|encoding)\b")
+_COLUMN = re.compile(r"(?<=as in )'.+?#([^#']+)'")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class Server:
     review: Review
     results: Results
     access: Access
+
+    @property
+    def glossaries(self) -> Glossaries:
+        return Glossaries(self.review.store)
 
 
 async def _server(request: Request) -> Server:
@@ -79,11 +85,12 @@ class Parameters(pydantic.BaseModel):
 
 
 class FileParameters(Parameters):
-    """A file, and how to read it. `format` and `encoding` are in neither protocol."""
+    """A file, and how to read it. The fields besides `file` are in neither protocol."""
 
     file: File
     format: str | None = pydantic.Field(None, description="A `--format`, if it is not detected")
     encoding: str | None = pydantic.Field(None, description="Of the file (default: UTF-8)")
+    column: str | None = pydantic.Field(None, description="A table's, by its name or number")
 
 
 async def parse(request: Request, cls: type[P]) -> P:
@@ -172,9 +179,10 @@ def error_response(path: str, error: DemptError) -> Response:
     status, details = (error.status, error.details) if isinstance(error, Refusal) else (400, {})
     headers = {"Retry-After": "5"} if status in (429, 503) else {}
     headers |= {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-    field = "message" if path.startswith("/v2/") else "error"
+    field = "message" if path.startswith(("/v2/", "/v3/")) else "error"
     message = str(error).encode(errors="replace").decode()
     message = _READING_FLAG.sub(r"the option \1", message)
+    message = _COLUMN.sub(r"the option column \1", message)
     return JSONResponse({field: message, **details}, status, headers)
 
 
@@ -204,7 +212,7 @@ async def read_upload(
     await file.close()
     name, reading = (
         name or file.filename or "",
-        Reading(given.format or None, encoding, retranslate),
+        Reading(given.format or None, encoding, retranslate, given.column or None),
     )
     return await run_in_threadpool(Upload.received, name, content, reading, limit)
 
@@ -226,6 +234,15 @@ async def direction_for(
         return directions.find_detected(guess, target)
 
     return directions.find(source, target) if source else await run_in_threadpool(detected)
+
+
+def is_probe(server: Server, source: str | None, target: str, texts: Sequence[str]) -> bool:
+    """Whether this is Weblate's check of a new service, for a pair that this server lacks.
+
+    Weblate saves no service that refuses `test` from English to German, whatever its languages.
+    """
+    is_its_text = [*texts] == ["test"] and (f"{source}".lower(), target.lower()) == ("en", "de")
+    return is_its_text and not server.service.directions.has("en", "de")
 
 
 def language_of(text: str, direction: Direction) -> Guess:

@@ -39,6 +39,8 @@ class Annotation:
     syntaxes: tuple[str, ...] = ()
     #: The most characters that its translation may have.
     max_length: int | None = None
+    #: Whether the translation that its file has is marked as a draft.
+    needs_review: bool = False
     #: An earlier version of its source, with the translation that a person gave that.
     earlier: tuple[str, str] | None = None
 

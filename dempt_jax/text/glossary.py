@@ -1,6 +1,7 @@
 """Finds glossary terms in a source, and checks that a translation has their equivalents."""
 
 import collections
+import copy
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -67,6 +68,16 @@ class Glossary:
                 )
         entries = ((term, written, "The glossary") for term, written in terms.items())
         return cls(entries, lang, source_lang)
+
+    def updated(self, other: "Glossary") -> "Glossary":
+        """Returns a glossary with the terms of both. Where they differ, the `other` wins."""
+        both = copy.copy(self)
+        both.entries, both._by_stems = (
+            self.entries | other.entries,
+            self._by_stems | other._by_stems,
+        )
+        both._sizes = sorted({*self._sizes, *other._sizes}, reverse=True)
+        return both
 
     def matches(self, source: str) -> Iterator[tuple[str, str]]:
         """Yields each term in a source sentence, as it is spelt there, and its translation."""

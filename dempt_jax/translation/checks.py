@@ -87,7 +87,9 @@ class Checks:
         same_language = bare_language(self.source_lang) == bare_language(self.target_lang)
         failed: dict[Flag, object] = {
             "number": any(changed_numbers(before, after, self.source_lang, self.target_lang)),
-            "placeholder": _items_differ(wanted, found) or _lacks_code(before, translation),
+            "placeholder": _items_differ(wanted, found)
+            or _lacks_code(before, translation)
+            or _lacks_code(after, source),
             "address": count_items(wanted, "address") != count_items(found, "address"),
             "term": self.glossary and self.glossary.missing(source, translation),
             "loop": _loops(words[1]) and not _loops(words[0]),

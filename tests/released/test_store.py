@@ -23,7 +23,7 @@ DOWNLOADS = {
     "codes.xlf": ['Hello <x id="nom"/> and thanks'],
     "utf-8.txt": ["Indian summer."],
     "cp1252.txt": ["Seen before."],
-    "keys.json": ['"non": "Annuler", "hypothesis": "Confirm"'],
+    "keys.json": ['{"ok": "Confirm", "non": "ANNULER"}'],
     "partly.csv": ["a,Oui,Yes\nb,Non,No\n"],
     "django-plural.ru.po": [
         'msgstr[0] "%(counter)s файл"',

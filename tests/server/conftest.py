@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.support.page import checked_tab
 from tests.support.server import ScriptedEngine, serving
 
 
@@ -28,3 +29,9 @@ def start(model, tmp_path):
 @pytest.fixture
 def server(start):
     return start()
+
+
+@pytest.fixture
+def tab(browser):
+    with checked_tab(browser) as page:
+        yield page

@@ -1,47 +1,13 @@
-"""The review page in headless Chromium. DEMPT_SCREENSHOTS names a folder for pictures of it."""
+"""The review page in headless Chromium."""
 
-import os
-from pathlib import Path
-
-import pytest
 from playwright.sync_api import expect
 
 from dempt_jax.server.settings import Access, Limits
 from dempt_jax.server.store import Sentence
 from dempt_jax.server.uploads import Upload
 from dempt_jax.text.glossary import Glossary
+from tests.support.page import HOUSE, UNCLE, open_document, picture, row
 from tests.support.server import until
-
-UNCLE, HOUSE = "Mon oncle dort.", "Sa maison brille."
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-def tab(browser):
-    """A tab, which must have no script error and ask no other host."""
-    page, errors = browser.new_page(viewport={"width": 1100, "height": 700}), []
-    page.on("pageerror", lambda error: errors.append(error))
-    own = "http://127.0.0.1:", "blob:", "data:"
-    page.on("request", lambda r: r.url.startswith(own) or errors.append(r.url))
-    yield page
-    page.context.close()
-    assert errors == []
-
-
-def picture(tab, name):
-    if folder := os.environ.get("DEMPT_SCREENSHOTS"):
-        tab.screenshot(path=Path(folder, f"{name}.png"))
-
-
-def open_document(tab, server, content, name="a.txt", **fields):
-    path = server.add(content, name, **fields)
-    tab.goto(f"{server.url}/#{path.rpartition('/')[2]}")
-    expect(tab.locator("#editor")).to_be_focused()
-    return path
-
-
-def row(tab, number):
-    return tab.locator("#rows .row").nth(number)
 
 
 def test_upload_edit_restart_and_download(tab, start):
@@ -56,6 +22,7 @@ def test_upload_edit_restart_and_download(tab, start):
     server.engine.allow(2)
     expect(tab.locator(".waiting")).to_have_count(2)
     expect(tab.locator("#download")).to_be_disabled()
+    expect(tab.locator(".doubtful")).to_have_count(0)
     picture(tab, "waiting")
     server.engine.gate.set()
     expect(tab.locator("#download")).to_be_enabled()
@@ -178,6 +145,9 @@ def test_a_key_is_asked_for_and_bad_files_are_explained(tab, start):
         )
         expect(tab.locator("#problem")).to_contain_text(words)
     picture(tab, "error")
+    with tab.expect_popup() as opened:
+        tab.evaluate("open('.', '_blank', 'noopener')")
+    expect(opened.value.locator("#source-lang")).to_have_text("French")
 
 
 def test_right_to_left_text_in_a_narrow_window(tab, start):

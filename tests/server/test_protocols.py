@@ -105,7 +105,6 @@ def test_xml_tags_end_sentences_as_they_are_told(client, server):
     ("options", "words"),
     [
         ({"formality": "more"}, "formality"),
-        ({"glossary": "some-id", "source_lang": "FR"}, "glossary_id is not supported"),
         ({"custom_instructions": ["Rhyme."]}, "takes no instructions"),
         ({"model_type": "latency_optimized"}, "model_type"),
         ({"split_sentences": "0"}, "several sentences"),

@@ -293,6 +293,6 @@ def test_the_store_exports_as_tmx(approvals, server, dempt, tmp_path):
 def test_a_later_format_is_refused(approvals, dempt, model_folder, tmp_path):
     later = tmp_path / "later.sqlite"
     later.write_bytes(approvals.read_bytes())
-    sqlite3.connect(later).execute("PRAGMA user_version = 3").connection.close()
-    assert_refused(dempt("export", "--store", later, "--output", tmp_path / "a.tmx"), "version 3")
+    sqlite3.connect(later).execute("PRAGMA user_version = 4").connection.close()
+    assert_refused(dempt("export", "--store", later, "--output", tmp_path / "a.tmx"), "version 4")
     assert_refused(dempt("serve", "--model", model_folder, "--port=0", "--store", later), "Upgrade")

@@ -100,7 +100,7 @@ def _po(path):
 
     def marks(entry):
         text = entry.msgstr or entry.msgid
-        is_label = re.fullmatch(r"(?:[A-Z][A-Za-z ]*)?[&_][A-Za-z][A-Za-z .…:]*", entry.msgid)
+        is_label = re.fullmatch(r"(?:[A-Z][A-Za-z ]*)?[&_][A-Za-z][A-Za-z .…:]{0,40}", entry.msgid)
         keys = re.findall(r"[&_]\w", re.sub("&&|__", "", text))
         options = re.findall(r"(?<![\w-])--[a-z][a-z-]+[a-z]", entry.msgid)
         roles = re.findall(r"``.+?``(?!`)|:\w+:`|<[^<>`]+>`", entry.msgid)

@@ -1,4 +1,4 @@
-"""Brings a review store from format 1 to format 2.
+"""Brings a review store of an earlier format to the present one.
 
 Format 1 has no annotations, and its rows are cut and shown as the readers of its time had them. So
 each document is read again, and its translations move to the new rows.
@@ -18,7 +18,14 @@ from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.encodings import declared_encoding
 from dempt_jax.formats.common.pieces import Format, Side
 from dempt_jax.formats.common.stream import Stream
-from dempt_jax.formats.review.schema import FORMAT_VERSION, Sentence, read_rows, rows_of, write_rows
+from dempt_jax.formats.review.schema import (
+    ADDED_IN_3,
+    FORMAT_VERSION,
+    Sentence,
+    read_rows,
+    rows_of,
+    write_rows,
+)
 from dempt_jax.reporting import log
 from dempt_jax.text.protected import find_items
 
@@ -35,14 +42,17 @@ _REVIEWED = "edited", "approved"
 
 
 def migrate(database: sqlite3.Connection, detect: Detect) -> None:
-    """Migrates a store of format 1 in one transaction."""
+    """Migrates a store in one transaction."""
     log.addFilter(_is_no_warning)  # Each document's notes have its reader's warnings already.
     try:
         with database:
             database.execute("BEGIN")
-            database.execute("ALTER TABLE sentences ADD annotation TEXT NOT NULL DEFAULT '{}'")
-            for (document,) in database.execute("SELECT id FROM documents").fetchall():
-                _migrate_document(database, document, detect)
+            if database.execute("PRAGMA user_version").fetchone()[0] == 1:
+                database.execute("ALTER TABLE sentences ADD annotation TEXT NOT NULL DEFAULT '{}'")
+                for (document,) in database.execute("SELECT id FROM documents").fetchall():
+                    _migrate_document(database, document, detect)
+            for statement in ADDED_IN_3:
+                database.execute(statement)
             database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
     finally:
         log.removeFilter(_is_no_warning)

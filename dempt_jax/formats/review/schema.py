@@ -13,7 +13,18 @@ from dempt_jax.formats.common.pieces import Piece
 from dempt_jax.outputs import STORE_APPLICATION_ID
 from dempt_jax.text.annotations import NO_ANNOTATION, Annotation
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+
+#: What format 3 has added to format 2.
+ADDED_IN_3 = (
+    "ALTER TABLE documents ADD formality TEXT",
+    "CREATE TABLE glossaries (id TEXT PRIMARY KEY, name TEXT NOT NULL, created TEXT NOT NULL)",
+    """CREATE TABLE dictionaries (
+        glossary TEXT NOT NULL REFERENCES glossaries ON DELETE CASCADE,
+        source_lang TEXT NOT NULL, target_lang TEXT NOT NULL, terms TEXT NOT NULL,
+        PRIMARY KEY (glossary, source_lang, target_lang)
+    )""",
+)
 
 SCHEMA = f"""
 PRAGMA application_id = {int.from_bytes(STORE_APPLICATION_ID)};
@@ -33,11 +44,13 @@ CREATE INDEX by_revision ON sentences (revision);
 CREATE INDEX by_change ON sentences (document, revision);
 CREATE INDEX by_state ON sentences (state, document);
 CREATE INDEX waiting ON sentences (document, position) WHERE pending;
+{";".join(ADDED_IN_3)};
 """
 
-#: Only a `machine` sentence is ever translated again. A `kept` one had its translation in the file.
+#: Only a `machine` sentence is ever translated again. A `kept` one had its translation in the file,
+#: and so had a `draft`, which the file marks as in need of review.
 #: A `phrase` is the text of a link or the like, which is translated to place its markup.
-State = Literal["machine", "edited", "approved", "kept", "phrase"]
+State = Literal["machine", "edited", "approved", "kept", "draft", "phrase"]
 
 
 @dataclass(frozen=True)
@@ -111,7 +124,8 @@ def rows_of(pieces: Sequence[Piece]) -> Iterator[Sentence]:
         for source, kept, annotation in piece.segments:
             row = Sentence(next(positions), part, piece.line, source, annotation=annotation)
             if kept or not source.strip():
-                row = replace(row, translation=kept or "", state="kept", pending=False)
+                state: State = "draft" if kept and annotation.needs_review else "kept"
+                row = replace(row, translation=kept or "", state=state, pending=False)
             yield row
         part += piece.ends
     phrases = {phrase: piece.line for piece in pieces for phrase in piece.phrases}

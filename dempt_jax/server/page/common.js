@@ -20,9 +20,9 @@ let login = null;
 
 function askForKey(message) {
   login ??= new Promise((resolve) => {
-    $("login-problem").textContent = sessionStorage.apiKey ? message : "";
+    $("login-problem").textContent = localStorage.apiKey ? message : "";
     $("login").onclose = () => {
-      sessionStorage.apiKey = $("key").checkValidity() ? $("key").value : "";
+      localStorage.apiKey = $("key").checkValidity() ? $("key").value : "";
       login = null;
       resolve();
     };
@@ -32,14 +32,14 @@ function askForKey(message) {
 }
 
 async function send(path, { method = "GET", body, signal } = {}) {
-  const headers = sessionStorage.apiKey ? { Authorization: `Bearer ${sessionStorage.apiKey}` } : {};
+  const headers = localStorage.apiKey ? { Authorization: `Bearer ${localStorage.apiKey}` } : {};
   const isJson = body && !(body instanceof FormData);
   if (isJson) headers["Content-Type"] = "application/json";
   let response;
   try {
     response = await fetch(`api/${path}`, { method, headers, signal, body: isJson ? JSON.stringify(body) : body });
   } catch (error) {
-    if (signal?.aborted) throw error;
+    if (error.name === "AbortError") throw error;
     throw new CallError(0, { error: "The server does not answer." });
   }
   if (response.ok) return response;
@@ -92,7 +92,10 @@ export async function poll(refresh, signal) {
       wait = await refresh();
     } catch (error) {
       if (signal.aborted) return;
-      if (error.status === 404) return showProblem(error.message);
+      if (error.status === 404) {
+        showStatus("");
+        return showProblem(error.message);
+      }
       showStatus(`${error.message} Trying again …`);
     }
     await new Promise((resolve) => setTimeout(resolve, wait));

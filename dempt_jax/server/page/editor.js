@@ -1,141 +1,130 @@
-// The one editor, which moves into the row that is being reviewed.
+// The one editor, which moves into the row that is being reviewed. It shows that row's edit, if any.
 
-import { $, call, element } from "./common.js";
-import { inLanguage, marked, percent } from "./rows.js";
+import { $, element } from "./common.js";
+import { contentOf, needsDecision } from "./edits.js";
+import { Panel } from "./panel.js";
+import { retyped, withSpans } from "./spans.js";
 
 const count = (text, item) => text.split(item).length - 1;
 
 export class Editor {
-  /** `path` is the document's, and `onSaved` gets each row that the server has acknowledged. */
-  constructor(path, language, onSaved) {
-    Object.assign(this, { path, language, onSaved, row: null, asking: null, choices: [] });
+  /** `path` is the document's, and `language` its target's. */
+  constructor(path, language, edits) {
+    Object.assign(this, { edits, row: null });
     this.node = $("editor-template").content.firstElementChild.cloneNode(true);
     this.part = (id) => this.node.querySelector(`#${id}`);
-    this.box = Object.assign(this.part("editor"), { lang: language.code, dir: language.direction });
-    this.box.oninput = () => this.fit();
-    this.part("candidates").onclick = () => this.showCandidates();
-    this.part("context").onclick = () => this.showContext();
+    this.box = this.part("editor");
+    Object.assign(this.box.parentElement, { lang: language.code, dir: language.direction });
+    this.box.oninput = () => edits.write(this.row, retyped(this.content, this.box.value));
+    this.panel = new Panel(this, path, language);
   }
 
-  /** Whether the box holds something that the server does not have. */
-  get changed() {
-    return this.row !== null && this.box.value !== (this.row.translation ?? "");
+  get edit() {
+    return this.edits.get(this.row);
+  }
+
+  get content() {
+    const { text, spans } = this.edit ?? contentOf(this.row);
+    return { text, spans };
+  }
+
+  /** Whether the row is approved just as it is shown. */
+  get isSettled() {
+    return this.row.state === "approved" && !this.edit;
   }
 
   open(row, node) {
-    this.asking?.abort();
-    this.choices = [];
-    this.part("panel").replaceChildren();
+    this.panel.close();
     node.lastElementChild.append(this.node);
     this.show(row);
   }
 
-  /** Shows the row as it is saved, and drops any change. */
-  show(row = this.row) {
+  show(row) {
     this.row = row;
-    if (this.box.value !== (row.translation ?? "")) this.box.value = row.translation ?? "";
+    const { text, spans } = this.content;
+    if (this.box.value !== text) this.box.value = text;
+    this.part("backdrop").replaceChildren(...withSpans(text, row, spans), " ");
     this.box.readOnly = this.part("tools").hidden = row.state === "kept";
     this.box.placeholder = row.translation === null ? "Waiting for the model …" : "";
-    this.part("refusal").hidden = true;
-    const insert = (item) => element("button", { dir: "ltr", title: "Insert (Alt+P)", onclick: () => this.insert(item) }, item);
-    this.part("items").replaceChildren(...row.items.map(insert));
-    const match = row.state !== "kept" && row.match?.translation !== row.translation && row.match;
-    this.part("match").replaceChildren(...(match ? this.describeMatch(match) : []));
-    this.fit();
+    this.part("approve").textContent = this.isSettled ? "Withdraw approval" : "Approve";
+    this.part("approve").classList.toggle("primary", !this.isSettled);
+    this.showProblem();
+    this.showMarkup(spans);
+    this.panel.showMatch(row);
   }
 
-  fit() {
-    this.box.style.height = "auto";
-    this.box.style.height = `${this.box.scrollHeight + 2}px`;
-    const isSettled = this.row.state === "approved" && !this.changed;
-    this.part("approve").textContent = isSettled ? "Withdraw approval" : "Approve";
-    this.part("approve").classList.toggle("primary", !isSettled);
+  showProblem() {
+    const { status, problem, canForce } = this.edit ?? {};
+    this.part("refusal").hidden = !needsDecision(this.edit);
+    this.part("refusal").firstElementChild.textContent = `Not saved. ${problem}`;
+    this.part("force").textContent = status === "failed" ? "Try again" : "Save anyway";
+    this.part("force").hidden = status === "refused" && !canForce;
   }
 
-  /** Saves the box, and returns whether that worked. If not, the text stays and the row says why. */
-  async save(approved, force = false) {
-    const { row } = this;
-    if (row.state === "kept" || (!this.changed && approved === (row.state === "approved"))) return true;
-    const body = { translation: this.box.value, approved, revision: row.revision, force };
-    this.box.readOnly = true;
-    try {
-      const saved = await call(`${this.path}/sentences/${row.position}`, { method: "PUT", body });
-      this.show(saved);
-      this.onSaved(saved);
-      return true;
-    } catch (error) {
-      const { revision, can_force } = error.body ?? {};
-      if (revision) this.row = { ...row, revision };
-      this.retry = () => this.save(approved, Boolean(can_force));
-      this.part("refusal").firstElementChild.textContent = `Not saved. ${error.message}`;
-      this.part("force").textContent = revision || can_force ? "Save anyway" : "Try again";
-      this.part("force").hidden = error.status === 422 && !can_force;
-      this.part("refusal").hidden = this.box.readOnly = false;
-      this.box.focus();
-      return false;
-    }
+  /** Offers a button for each placeholder or tag, and one for each span. */
+  showMarkup(ranges) {
+    const { items, spans, source, position } = this.row;
+    const state = JSON.stringify([position, ranges.map(Boolean)]);
+    if (state === this.shownMarkup) return; // New buttons would swallow a click that has begun.
+    this.shownMarkup = state;
+    const forItem = (item) => element("button", { dir: "ltr", title: "Insert (Alt+P)", onclick: () => this.insert(item) }, item);
+    const forSpan = (span, n) => element(
+      "button",
+      { title: "Select words, and click to move it there (Alt+S)", onclick: () => this.moveSpan(n) },
+      `${span.kind}: `,
+      element("bdi", { className: `span ${span.kind}` }, source.slice(...(span.source ?? [0, 0]))),
+      !ranges[n] && element("span", { className: "failed" }, " (select its words)"),
+    );
+    this.part("items").replaceChildren(...items.map(forItem));
+    this.part("spans").replaceChildren(...spans.map(forSpan));
+  }
+
+  focus() {
+    this.box.focus({ preventScroll: true });
+  }
+
+  /** The selected range, without the space that a double click may add. */
+  get selection() {
+    const { selectionStart: start, selectionEnd: end, value } = this.box;
+    const words = value.slice(start, end);
+    return words.trim() ? [end - words.trimStart().length, start + words.trimEnd().length] : null;
+  }
+
+  /** Puts a span around the selected words. With none selected, it selects the span's. */
+  moveSpan(n) {
+    const { text, spans } = this.content;
+    this.focus();
+    if (this.selection) this.edits.write(this.row, { text, spans: spans.with(n, this.selection) });
+    else if (spans[n]) this.box.setSelectionRange(...spans[n]);
+  }
+
+  /** Moves the first span without a place, or else the one nearest to the cursor. */
+  moveLikeliestSpan() {
+    const distances = this.content.spans.map((range) => (range ? Math.abs(range[0] - this.box.selectionStart) : -1));
+    if (distances.length) this.moveSpan(distances.indexOf(Math.min(...distances)));
   }
 
   /** Writes at the cursor, in a way that the browser can undo. */
   insert(text) {
-    this.box.focus();
+    this.focus();
     document.execCommand("insertText", false, text);
   }
 
   take(text) {
-    if (!text) return;
     this.box.select();
     this.insert(text);
+  }
+
+  /** Goes back to the saved text. Ctrl+Z brings the dropped one back. */
+  discard() {
+    if (this.box.value !== contentOf(this.row).text) this.take(contentOf(this.row).text);
+    this.edits.set(this.row, null);
+    this.focus();
   }
 
   insertMissing() {
     const { items, source } = this.row;
     const missing = items.find((item) => count(this.box.value, item) < count(source, item));
     if (missing) this.insert(missing);
-  }
-
-  choice(key, text) {
-    const words = inLanguage("span", this.language, "grow", ...marked(text, this.row.items));
-    return element("button", { className: "choice", onclick: () => this.take(text) }, words, element("kbd", {}, key));
-  }
-
-  describeMatch({ source, translation, score }) {
-    const heading = element("p", { className: "quiet" }, `Memory, ${percent(score)}: `, element("bdi", {}, source));
-    return [heading, this.choice("Alt+M", translation)];
-  }
-
-  showCandidates() {
-    return this.ask("candidates", (found) => {
-      this.choices = found;
-      return found.length ? found.map((text, n) => this.choice(`Alt+${n + 1}`, text)) : ["The model found none."];
-    });
-  }
-
-  showContext() {
-    const line = (label, parts) => [
-      element("p", { className: "quiet" }, label),
-      inLanguage("p", this.language, "compared", ...parts.map(([text, differs]) => (differs && text ? element("mark", {}, text) : text))),
-    ];
-    return this.ask("context", (found) => {
-      if (!found.has_context) return ["The model reads no earlier sentence here."];
-      if (!found.with.some(([, differs]) => differs)) return line("Context changed nothing. Alone, too, the model writes:", found.without);
-      return [...line("With its context", found.with), ...line("Alone", found.without)];
-    });
-  }
-
-  /** Asks the server about the row, and fills the panel with what `describe` makes of the answer. */
-  async ask(route, describe) {
-    this.asking?.abort();
-    const { signal } = (this.asking = new AbortController());
-    const panel = this.part("panel");
-    this.choices = [];
-    this.box.focus();
-    panel.replaceChildren(element("p", { className: "quiet" }, "Searching …"));
-    try {
-      const found = await call(`${this.path}/sentences/${this.row.position}/${route}`, { method: "POST", signal });
-      panel.replaceChildren(...describe(found));
-    } catch (error) {
-      if (!signal.aborted) panel.replaceChildren(element("p", { className: "failed" }, error.message));
-    }
   }
 }

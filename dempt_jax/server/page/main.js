@@ -11,8 +11,8 @@ function route() {
   view = new AbortController();
   const id = encodeURIComponent(location.hash.slice(1));
   $("home").hidden = Boolean(id);
-  $("review").hidden = $("actions").hidden = $("meter").hidden = !id;
-  $("title").textContent = "";
+  for (const name of ["review", "back", "actions", "search", "meter"]) $(name).hidden = !id;
+  $("title").textContent = $("languages").textContent = "";
   document.title = "dempt";
   showProblem("");
   showStatus("");

@@ -10,7 +10,7 @@ from dempt_jax.text.syntax.item import Item, Syntax
 #: In both patterns, the text between the groups `open` and `close` is translated. A match without
 #: them is kept whole.
 _RST = regex.compile(
-    r"""``[^\s`].{0,500}?``(?!`)
+    r"""``\S.{0,500}?``(?!`)
       | (?P<open>:(?:\w+:)?(?:ref|doc|term|download|any|pep|rfc):`)[^`<]{1,500}?
         (?P<close>\s<[^`<>]{1,500}>`)
       | (?P<open>:(?:dfn|emphasis|strong|guilabel):`)[^`]{1,500}(?P<close>`)
