@@ -1,3 +1,4 @@
+import contextlib
 import json
 from pathlib import Path
 
@@ -32,14 +33,17 @@ def sync(dempt, tiny_default, monkeypatch):
         run.asked += [request for request in answered if not request.retry]
         return [(r, Reply([Draft(run.model(r.source), -1.0, len(r.source))])) for r in answered]
 
-    def counted(choice, *arguments, **keys):
+    def counted(choice):
+        """Loads the model only once, to save time."""
         run.loads += 1
-        return open_backend(choice, *arguments, **keys)
+        loaded.extend([] if loaded else [stack.enter_context(open_backend(choice))])
+        return contextlib.nullcontext(loaded[0])
 
-    waiting, open_backend = [], LocalChoice.open_backend
+    waiting, loaded, open_backend = [], [], LocalChoice.open_backend
     monkeypatch.setattr(LocalBackend, "submit", lambda _, request: waiting.append(request))
     monkeypatch.setattr(LocalBackend, "poll", poll)
     monkeypatch.setattr(LocalChoice, "open_backend", counted)
     run.project, run.model, run.forget_requests = project, shouted, waiting.clear
     run.sources = lambda: sorted(request.source for request in run.asked)
-    return run
+    with contextlib.ExitStack() as stack:
+        yield run

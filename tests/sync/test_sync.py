@@ -90,6 +90,10 @@ def test_a_correction_whose_source_changes_is_an_example_and_is_reported(synced)
     assert examples == {"en": [("Ouvrir la porte", "Open the gate")], "de": []}
     records = json_lines(Path("report.jsonl").read_text())
     (gone,) = (record for record in records if record["origin"] == "superseded")
+    assert [(r["file"], r["line"]) for r in records if r is not gone] == [
+        ("locales/de.json", 2),
+        ("locales/en.json", 2),
+    ]
     assert (gone["file"], gone["translation"]) == ("locales/en.json", "Open the gate")
 
 
@@ -141,9 +145,12 @@ def test_a_renamed_source_takes_its_corrections_along(synced):
 
 def test_an_output_goes_with_its_source_unless_it_has_corrections(synced):
     edit("docs/en/guide.md", "UN POMMIER", "An apple tree")
+    write_files({"docs/fr/other.md": ""})
     Path("docs/fr/guide.md").unlink()
     assert "docs/en/guide.md has no source any more" in synced()[2]
-    assert list(tree("docs")) == ["en/guide.md"] and synced("--check")[0] == 0
+    assert [name for name in tree("docs") if "guide" in name] == ["en/guide.md"] and synced(
+        "--check"
+    )[0] == 0
 
 
 def test_an_output_that_is_saved_during_a_run_is_not_replaced(synced):
@@ -269,6 +276,9 @@ def test_decodes_options_apply_for_each_language(sync):
     ("files", "rest", "words"),
     [
         (["docs/*.md"], "", "needs {lang}"),
+        (["docs/{lang}/**"], "", "write **/*"),
+        (['{ source = "doc/*.md", target = "docs/{lang}/*.md" }'], "", "no file matches"),
+        (['{ source = "locales/fr.json", target = "{lang}.yml" }'], "", "needs the suffix"),
         (["../{lang}/*.md"], "", "within the project"),
         (['{ source = "docs/fr/*.md", target = "{lang}.md" }'], "", "same wildcards"),
         ([STRINGS], '[names]\nen = "fr"', "is also a source"),
@@ -307,3 +317,55 @@ def test_a_checkout_with_other_line_endings_has_nothing_to_do(synced, tmp_path, 
     monkeypatch.chdir(shutil.copytree(".", tmp_path.with_name(f"{tmp_path.name}-copy")))
     write_files({name: content.replace(b"\n", b"\r\n") for name, content in tree(".").items()})
     assert synced("--check")[:2] == (0, "")
+
+
+@pytest.mark.parametrize("content", [b"", b"# Le jardin\n", GUIDE.encode("latin-1")])
+def test_check_notices_a_broken_output_of_an_unchanged_source(synced, content):
+    write_files({"docs/en/guide.md": content})
+    assert synced("--check")[0] == 4
+
+
+def test_what_changed_on_both_sides_can_be_accepted(synced):
+    for lang, line in (("fr", "- Un figuier\n"), ("en", "- A fig tree\n")):
+        write_files({f"docs/{lang}/guide.md": Path(f"docs/{lang}/guide.md").read_text() + line})
+    edit("locales/fr.json", "Ouvrir", "Fermer")
+    edit("locales/en.json", "OUVRIR LA PORTE", "Close the door")
+    assert "of open goes, as its source has changed or gone: 'Close" in synced("--check")[1]
+    english = tree("docs/en"), Path("locales/en.json").read_text()
+    assert_refused(synced("--accept", "locales/fr.json"), "no output")
+    assert synced("--accept", "docs/en/guide.md", "./locales/en.json")[0] == 0
+    assert (tree("docs/en"), Path("locales/en.json").read_text()) == english
+    assert {request.languages[1] for request in synced.asked} == {"de"} and not synced("--check")[1]
+
+
+def test_an_emptied_source_empties_no_corrected_output(synced):
+    edit("locales/en.json", "OUVRIR LA PORTE", "Open the gate")
+    write_files({"locales/fr.json": "{}"})
+    assert "has no text" in synced()[2] and "gate" in Path("locales/en.json").read_text()
+
+
+def test_translators_comments_and_plural_forms_stay(sync):
+    sync.project("{lang}.yml")
+    source = "fr:\n  # Une note\n  a: Un chat\n  n:\n    one: Un\n    other: Des\n"
+    english = "# By the team\nen:\n  a: 'A # cat'  # Never: puss\n  n:\n    zero: 'No'\n"
+    write_files({"fr.yml": source, "en.yml": f"{english}    one: One\n    other: Some\n# The end"})
+    for note in ("Une note", "Une autre note"):
+        write_files({"fr.yml": source.replace("Une note", note) + "  b: Un chien\n"})
+        sync()
+        assert Path("en.yml").read_text() == (
+            f'# By the team\nen:\n  # {note}\n  # Never: puss\n  a: "A # cat"\n  n:\n'
+            '    zero: "No"\n    one: One\n    other: Some\n  b: UN CHIEN\n# The end\n'
+        )
+    assert sync("--check")[0] == 0
+
+
+def test_a_comment_in_android_strings_stays(sync):
+    sync.project("{lang}.xml")
+    write_files({"fr.xml": (CASES / "formats/strings.xml").read_bytes()})
+    sync()
+    edit("en.xml", '    <string name="hello"', '    <!-- Checked -->\n    <string name="hello"')
+    edit("en.xml", "<resources", "<!-- By the team -->\n<resources")
+    before = Path("en.xml").read_text()
+    edit("fr.xml", "Le matin", "Le midi")
+    sync()
+    assert Path("en.xml").read_text() == before.replace("MATIN", "MIDI")

@@ -93,6 +93,8 @@ class Side:
     as_memory: bool = False
     #: For Markdown: the headings that the job's other files link to, by the name of each file.
     linked_headings: Mapping[str, Collection[str]] = field(default_factory=dict, compare=False)
+    #: For app strings: the ids that an earlier translation has, whose plural forms then stay.
+    earlier_ids: Collection[str] = field(default=(), compare=False)
 
     def with_encoding(self, encoding: str | None) -> "Side":
         """Returns the side for a file whose name states this encoding, if it states one."""
@@ -175,3 +177,5 @@ class Format(NamedTuple):
     #: For such a format: makes the work for `side`'s target language from a source's units, and
     #: the translations in an earlier file, if there is one.
     merge: Callable[[Stream, Stream | None, Side], str] | None = None
+    #: For app strings: yields each comment in a file's text, with the offset at which it starts.
+    comments: Callable[[str], Iterable[tuple[int, str]]] = lambda text: ()

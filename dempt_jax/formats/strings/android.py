@@ -53,6 +53,11 @@ def read(stream: Stream, side: Side) -> Reader:
     return keyed_reader(pieces, "Android strings", side)
 
 
+def comments(text: str) -> Iterator[tuple[int, str]]:
+    found = re.finditer(r"<!\[CDATA\[.*?\]\]>|(<!--.*?-->)", text, re.DOTALL)
+    return ((own.start(), own[1]) for own in found if own[1])
+
+
 def _resource(resource: Element, note: str, side: Side) -> Iterator[Piece]:
     names = resource.local, *map(resource.attributes.get, ("name", "product"))
     key, items = "/".join(filter(None, names)), list(resource.each("item"))
@@ -62,7 +67,7 @@ def _resource(resource: Element, note: str, side: Side) -> Iterator[Piece]:
     known = {item.attributes.get("quantity", ""): item for item in items}
     texts = {quantity: item.text() for quantity, item in known.items()}
     is_plural = "other" in known and known.keys() <= {*CATEGORIES} and len(known) == len(items)
-    forms = forms_to_write(texts, _COUNT, side) if is_plural else []
+    forms = forms_to_write(texts, _COUNT, side, lambda name: f"{key}/{name}") if is_plural else []
     yield Piece.fixed(resource.line, resource.opening)
     for child in resource.children:
         if isinstance(child, str) or child not in items:

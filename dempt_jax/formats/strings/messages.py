@@ -25,21 +25,30 @@ class Form(NamedTuple):
 
 
 def forms_to_write(
-    texts: Mapping[str, str], count: re.Pattern[str], side: Side, ordinal: bool = False
+    texts: Mapping[str, str],
+    count: re.Pattern[str],
+    side: Side,
+    id_of: Callable[[str], str],
+    ordinal: bool = False,
 ) -> list[Form]:
     """Lists a plural's forms in the target language. `texts` has the source's, with `other`.
 
-    A `zero` stays, as programs use it for 0 in any language.
+    A `zero` stays, as programs use it for 0 in any language. A form that is only for millions or
+    fractions is not added. `id_of` gives the id of a form's unit.
     """
     forms = plural_forms(side.target_lang or "", ordinal) if side.translating else []
     found = count.search(texts["other"])
+    earlier = [name for name in CATEGORIES if id_of(name) in side.earlier_ids]
     wanted = {"zero": Form("zero", "zero")} if "zero" in texts else {}
+    wanted |= {name: Form(name, name if name in texts else "other") for name in earlier}
     for form in forms:
+        if form.is_rare and form.category not in (*texts, *earlier):
+            continue
         shown = Atom(found[0], str(form.sample)) if found and form.needs_sample else None
         wanted[form.category] = Form(form.category, form.source_form(texts, bool(found)), shown)
     if not forms or wanted.keys() == texts.keys():  # They keep their order.
         return [wanted.get(category, Form(category, category)) for category in texts]
-    return list(wanted.values())
+    return sorted(wanted.values(), key=lambda form: form.number)
 
 
 def keyed_unit(

@@ -62,7 +62,7 @@ def tree_pieces(
         line, number = 1 + bisect.bisect(breaks, member.start), form.number if form else None
         syntaxes = message_syntaxes(*["icu"] * icu.has_arguments(member.value))
         about = Annotation(note=member.note, plural_form=number, syntaxes=syntaxes)
-        nodes, key = text_nodes(member.value, hard_breaks=True), "/".join(map(_step, member.path))
+        nodes, key = text_nodes(member.value, hard_breaks=True), _id_of(member.path)
         unit = keyed_unit(key, nodes, line, side, about, form.shown_count if form else None)
         write = functools.partial(_write, before, text[member.start : member.end], member)
         return Piece(line, [unit], write)
@@ -75,9 +75,9 @@ def tree_pieces(
             done = member.end
             continue
         texts = {category: own.value for category, own in group.items()}
-        forms = {
-            form.category: form for form in forms_to_write(texts, _COUNT, side, plural.ordinal)
-        }
+        id_of = functools.partial(_id_of_form, group["other"].path)
+        wanted = forms_to_write(texts, _COUNT, side, id_of, plural.ordinal)
+        forms = {form.category: form for form in wanted}
         if forms.keys() == group.keys():
             own = forms[plural.category]
             yield piece(
@@ -96,8 +96,12 @@ def tree_pieces(
     yield Piece.fixed(1 + len(breaks), text[done:])
 
 
-def _step(key: str) -> str:
-    return key.replace("~", "~0").replace("/", "~1")  # As in a JSON pointer.
+def _id_of(path: Path) -> str:
+    return "/".join(key.replace("~", "~0").replace("/", "~1") for key in path)  # A JSON pointer.
+
+
+def _id_of_form(other: Path, category: str) -> str:
+    return _id_of((*other[:-1], _renamed(other[-1], Form(category, "other"))))
 
 
 def _renamed(key: str, form: Form) -> str:

@@ -4,6 +4,7 @@ import functools
 import itertools
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 import yaml
@@ -20,6 +21,7 @@ _STRING = "tag:yaml.org,2002:str"
 _PROPERTIES = re.compile(r"(?:[&!]\S*\s+)*")
 #: Characters that YAML allows only as escapes, or takes for a line break.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_COMMENT = re.compile(r"#[^\r\n]*")
 _DEEPEST = 100
 
 
@@ -43,6 +45,15 @@ def read(stream: Stream, side: Side) -> Reader:
         return None if member.path[:-1] in parents else Plural(member.path[:-1], member.path[-1])
 
     return keyed_reader(lambda: tree_pieces(text, members, plural_of, side), "YAML strings", side)
+
+
+def comments(text: str) -> Iterator[tuple[int, str]]:
+    """Yields the comments, which are all that stands between the parser's tokens."""
+    done = 0
+    for token in yaml.scan(text, yaml.SafeLoader):
+        between = _COMMENT.finditer(text, done, max(token.start_mark.index, done))
+        yield from ((found.start(), found[0]) for found in between)
+        done = max(done, token.end_mark.index)
 
 
 def _names(key: str, lang: str | None) -> bool:

@@ -1,12 +1,12 @@
 """One run of `sync` over a whole project."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dempt_jax.formats.common.pieces import Side
-from dempt_jax.reporting import log
+from dempt_jax.reporting import Advance, log
 from dempt_jax.translation.document_translator import DocumentTranslator
 from dempt_jax.translation.folder import with_linked_headings
 from dempt_jax.translation.records import Record
@@ -15,10 +15,22 @@ from dempt_jax.translation.sync.lock import Lock
 from dempt_jax.translation.sync.plan import Plan, existing_bytes, plan_output, plan_removal, reuse
 from dempt_jax.translation.sync.project import Output, Project
 from dempt_jax.translation.sync.store import Change, Store
-from dempt_jax.translation.sync.update import Updated, entries_of, update
+from dempt_jax.translation.sync.update import Updated, context_count, entries_of, read_back, update
 
 #: Outputs are translated and written together until they have so many new sentences.
 _BATCH = 256
+
+
+class Progress:
+    """Passes on a translator's progress, less the segments that were only context."""
+
+    def __init__(self, advance: Advance) -> None:
+        self._advance, self.context = advance, 0
+
+    def __call__(self, count: int) -> None:
+        skipped = min(count, self.context)
+        self.context -= skipped
+        self._advance(count - skipped)
 
 
 @dataclass
@@ -67,6 +79,11 @@ class SyncJob:
         return sum(plan.missing for plan in self.due)
 
     @property
+    def adopted_units(self) -> int:
+        kept = (slot.kept for plan in (*self.due, *self.adopted) for slot in plan.slots)
+        return sum(1 for own in kept if own and own.translation and not own.entry.translation)
+
+    @property
     def languages(self) -> list[str]:
         """Those that need a model."""
         return list(dict.fromkeys(plan.output.lang for plan in self.due if plan.missing))
@@ -74,28 +91,32 @@ class SyncJob:
     def warn_of_unmatched(self) -> None:
         for path, reason in self.unmatched.items():
             log.warning(
-                f"{path} is left alone, as it cannot be matched to its source: {reason}. Mend it, "
-                "or delete it to have it translated anew."
+                f"{path} is left alone, as it cannot be matched to its source: {reason}. Mend it. "
+                f"If you changed it along with its source, run `dempt sync --accept {path}`."
             )
 
     def run(
-        self, store: Store, translator_for: Callable[[str], DocumentTranslator]
+        self, store: Store, translators: Mapping[str, DocumentTranslator], progress: Progress
     ) -> Iterator[Record]:
         """Writes the outputs, and yields the records of the new translations and of corrections."""
         changes = [Change(path, None, None, ()) for path in self.forgotten]
         for plan in self.adopted:
-            entries = entries_of(plan, plan.existing or b"")
+            entries = entries_of(plan, read_back(plan, plan.existing or b""))
             changes.append(Change(plan.output.path, plan.existing, plan.existing, entries))
         if changes:
             store.commit(changes)
         for batch in self._batches():
             lang, plans = batch[0].output.lang, [plan for plan in batch if plan.source]
-            translator = translator_for(lang) if any(plan.missing for plan in plans) else None
+            translator = translators[lang] if any(plan.missing for plan in plans) else None
+            progress.context = sum(map(context_count, plans))
             updated = list(update(plans, translator))
             removals = [_removal(plan) for plan in batch if not plan.source]
             store.commit([*map(_change, updated), *removals])
             for own in updated:
-                yield from (*_superseded(own.plan), *own.records)
+                for message, record in losses(own.plan):
+                    log.warning(message)
+                    yield record
+                yield from own.records
 
     def _batches(self) -> Iterator[Sequence[Plan]]:
         """Yields plans of one language. Those that hand translations to each other go together."""
@@ -125,15 +146,11 @@ def _removal(plan: Plan) -> Change:
     return Change(path, plan.existing, plan.existing if has_corrections else None, ())
 
 
-def _superseded(plan: Plan) -> Iterator[Record]:
-    """Logs each correction that goes, and yields its record."""
-    for earlier in plan.superseded:
-        source, translation = earlier.pair
-        translation = translation or earlier.unit.written
-        log.warning(
-            f"{plan.output.path}: this correction goes, as its source has changed or gone: "
-            f"{translation!r}"
-        )
-        yield Record(
-            file=plan.output.path, source=source, translation=translation, origin="superseded"
-        )
+def losses(plan: Plan) -> Iterator[tuple[str, Record]]:
+    """Yields a description and a record of each correction that goes."""
+    for earlier, source, translation in plan.lost_sentences() if plan.source else ():
+        why = "its source has changed or gone" if earlier.entry.translation else "it has no source"
+        key = f" of {earlier.entry.id}" * (plan.format.kind == "strings")
+        record = Record(source=source, translation=translation, origin="superseded")
+        message = f"{plan.output.path}: this translation{key} goes, as {why}: {translation!r}"
+        yield message, replace(record, file=plan.output.path)

@@ -25,6 +25,8 @@ class Entry(NamedTuple):
     sentences: tuple[str, ...] = ()
     #: The source file's text from the unit before to this one, or for the last to the end.
     layout: str = ""
+    #: The source's comments there, which tells them from those that people add to an output.
+    comments: tuple[str, ...] = ()
     translation: str = ""
     #: Whether a person wrote or changed that translation.
     corrected: bool = False

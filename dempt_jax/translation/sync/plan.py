@@ -13,7 +13,9 @@ from dempt_jax.files import explain_errors
 from dempt_jax.formats.common.pieces import Format, Side
 from dempt_jax.formats.common.stream import Stream
 from dempt_jax.formats.input_file import InputFile
-from dempt_jax.formats.registry import detect
+from dempt_jax.formats.registry import detect, format_by_suffix
+from dempt_jax.markup.nodes import raw
+from dempt_jax.translation.sync.comments import Added, added_comments
 from dempt_jax.translation.sync.earlier import (
     Earlier,
     EarlierSentence,
@@ -67,6 +69,7 @@ class Plan:
     is_due: bool
     #: Whether it gives a translation to another output, or takes one, so both must be written.
     is_linked: bool = False
+    comments: Sequence[Added] = ()
 
     @property
     def missing(self) -> int:
@@ -74,10 +77,23 @@ class Plan:
 
     @property
     def superseded(self) -> list[Earlier]:
-        """The corrections that go, as their source has changed or gone."""
-        kept = {own.source for slot in self.slots for own in slot.sentences.values()}
+        """The corrections that go, wholly or in part, as their source has changed or gone."""
         corrections = (earlier for earlier in self.unused if earlier.corrected)
+        kept = self.kept_sources
         return [e for e in corrections if not e.entry.source or not kept.issuperset(e.entry.source)]
+
+    @property
+    def kept_sources(self) -> set[str]:
+        """The sentences of changed units that keep their translation."""
+        return {own.source for slot in self.slots for own in slot.sentences.values()}
+
+    def lost_sentences(self) -> Iterator[tuple[Earlier, str, str]]:
+        """Yields each correction that goes, with its source and with its text as it was written."""
+        kept = self.kept_sources
+        for earlier in self.superseded:
+            pairs = [(own.source, raw(own.nodes)) for own in earlier.sentences()]
+            whole = earlier.pair[0], earlier.unit.kept or earlier.unit.written
+            yield from ((earlier, *pair) for pair in pairs or [whole] if pair[0] not in kept)
 
 
 def existing_bytes(path: str) -> bytes | None:
@@ -90,46 +106,69 @@ def read_output(output: Output, content: bytes, format: Format, side: Side) -> U
     side = replace(side, options=replace(side.options, encoding=None))
     if not format.merge:
         side = replace(side, source_lang=output.lang, translating=False, as_memory=True)
-    return UnitFile(InputFile(output.path, side, content, lambda *_: format))
+    return UnitFile(InputFile(output.path, side, content, lambda *_: format), content)
 
 
 def plan_output(output: Output, side: Side, locked: Sequence[Entry], trusting: bool) -> Plan:
     """Compares an output with its source. It raises `Unmatched` if the output must be left alone.
 
-    If it is `trusting`, it does not read a document whose source is as the lock has it.
+    If it is `trusting`, it does not parse an output that has the shape of its unchanged source.
     """
-    stream, existing = (
-        Stream(output.source, encoding=side.options.encoding),
-        existing_bytes(output.path),
-    )
-    format = detect(stream, side)
-    if format.kind == "corpus" and not format.merge:
-        raise DemptError(f"{output.source} is {format.name}, a corpus. Translate it with `decode`.")
-    source = _read_source(output, stream, format, side, None)
-    entries = source.entries()
-    is_same = [*map(_as_source, locked)] == in_stored_order(entries) and existing is not None
-    if trusting and is_same and format.kind in ("document", "lines"):
+    stream = Stream(output.source, encoding=side.options.encoding)
+    format, existing = _format_of(output, stream, side), existing_bytes(output.path)
+    source, written = _read_source(output, stream, format, side, None), None
+    is_trusted = trusting and format.kind in ("document", "lines") and not format.binary
+    is_trusted = is_trusted and _shape(existing or b"") == _shape(source.text.encode())
+    if is_trusted and existing and _is_locked(source.entries(), locked):
         return Plan(output, format, source, existing, [], [], is_due=False)
-    earlier: list[Earlier] = []
+    earlier, comments = list[Earlier](), list[Added]()
     if existing and existing.strip():
         try:
             written = read_output(output, existing, format, side)
-            if format.merge:
+            if format.kind not in ("document", "lines"):  # Its keys decide what is to be written.
+                side = replace(side, earlier_ids={own.unit.id for own in written.units})
                 source = _read_source(output, stream, format, side, existing)
-                entries = source.entries()
             earlier = earlier_units(written, source, locked)
+            comments = added_comments(written, source, locked)
         except DemptError as error:
             raise Unmatched(str(error).removesuffix(".")) from None
-        is_same = is_same if locked else True  # A file that is adopted keeps its own layout.
-        if format.merge:
-            is_same = [own.unit.id for own in written.units] == [entry.id for entry in entries]
-    slots = [*map(Slot, source.units, entries)]
+    if not source.units and any(own.corrected for own in earlier):
+        raise Unmatched("its source has no text")
+    slots = [*map(Slot, source.units, entries := source.entries())]
     plan = Plan(output, format, source, existing, slots, _keep(slots, earlier), is_due=True)
-    if is_same and locked and locked[0].file:
+    plan.comments = comments
+    if written and format.merge:
+        is_same = [own.unit.id for own in written.units] == [entry.id for entry in entries]
+    else:  # A file that is adopted keeps its own layout.
+        is_same = existing is not None and _is_locked(entries, locked)
+        is_same |= bool(written and not locked)
+    if is_same and written and locked and locked[0].file:
         plan.slots, plan.is_due = [], False
     elif is_same:
         plan.is_due = bool(plan.unused) or any(not slot.kept for slot in slots)
     return plan
+
+
+def _format_of(output: Output, stream: Stream, side: Side) -> Format:
+    format, named = detect(stream, side), format_by_suffix(output.path)
+    if format.kind == "corpus" and not format.merge:
+        raise DemptError(f"{output.source} is {format.name}, a corpus. Translate it with `decode`.")
+    if named and named not in (format, format_by_suffix(output.source)):
+        raise DemptError(f"{output.path} needs the suffix of its source, {output.source}.")
+    return format
+
+
+def _is_locked(entries: Sequence[Entry], locked: Sequence[Entry]) -> bool:
+    """Whether a source is as the lock has it."""
+    return [*map(_as_source, locked)] == in_stored_order(entries)
+
+
+def _shape(content: bytes) -> list[bool] | None:
+    """Tells of each line of UTF-8 whether it is blank."""
+    try:
+        return [not line.strip() for line in content.decode().splitlines()]
+    except UnicodeError:
+        return None
 
 
 def plan_removal(output: Output, side: Side, locked: Sequence[Entry]) -> Plan:
@@ -225,7 +264,7 @@ def _take_sentences(plan: Plan) -> None:
 def _choose_examples(plan: Plan) -> None:
     """Gives each sentence to translate the correction that was made for its earlier version."""
     corrections = [earlier for earlier in plan.superseded if earlier.entry.source]
-    kept = {own.source for slot in plan.slots for own in slot.sentences.values()}
+    kept = plan.kept_sources
     pairs = [pair for earlier in corrections for pair in _pairs(earlier) if pair[0] not in kept]
     by_id = {earlier.entry.id: earlier.pair for earlier in corrections if earlier.entry.id}
     sources = [source for source, _ in pairs]

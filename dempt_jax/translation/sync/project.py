@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from dempt_jax.errors import DemptError
 from dempt_jax.files import explain_errors
-from dempt_jax.reporting import log
 from dempt_jax.text.languages import standard_code
 
 FILE = "dempt.toml"
@@ -78,7 +77,8 @@ class Project:
         for pattern in self.patterns:
             sources = list(self._sources(pattern))
             if not sources:
-                log.warning(f"No file matches {pattern.filled(pattern.source, self.source_lang)}.")
+                named = pattern.filled(pattern.source, self.source_lang)
+                raise DemptError(f"{FILE}: no file matches {named}. Mend it, or take it out.")
             for source, wildcards in sources:
                 for lang in self.target_langs:
                     output = Output(pattern.output(wildcards, lang), source, lang)
@@ -138,7 +138,9 @@ def _pattern(entry: Any, names: Mapping[str, str], langs: Sequence[str]) -> Patt
     pattern = Pattern(source, target, {**names, **_names(entry, langs)})
     if _LANG not in target:
         raise DemptError(f"{target} needs {_LANG} where the language goes.")
-    if _WILDCARD.findall(source) != _WILDCARD.findall(target) or re.search(r"\*\*(?!/)", target):
+    if re.search(r"\*\*(?!/)", f"{source} {target}"):
+        raise DemptError(f"{target}: ** stands only for folders. For all files, write **/*.")
+    if _WILDCARD.findall(source) != _WILDCARD.findall(target):
         raise DemptError(f"{source} and {target} must have the same wildcards: * or **/.")
     if not all(_is_within(pattern.filled(p, lang)) for p in (source, target) for lang in langs):
         raise DemptError(f"{target} and its source must be within the project's folder.")

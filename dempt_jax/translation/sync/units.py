@@ -1,18 +1,29 @@
 """Reads a source or an output as a list of units that can be compared, and used again."""
 
+import bisect
 import collections
 import functools
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from dempt_jax.formats.common.pieces import Piece
+from dempt_jax.formats.common.stream import Stream
 from dempt_jax.formats.input_file import InputFile
 from dempt_jax.markup.nodes import Gap, Node, Nodes, XmlCode, leaves, raw
 from dempt_jax.markup.sentences import nodes_in, sentences_in, stripped
 from dempt_jax.markup.units import Translation, Unit
 from dempt_jax.translation.sync.lock import Entry, digest
+
+_PREAMBLE = re.compile(r"(?:[\s\ufeff]|---|<\?xml[^>]*>)*")
+
+
+class Comment(NamedTuple):
+    text: str
+    #: Whether it stands before all of its file's content, as credits do.
+    is_heading: bool
 
 
 class Placed(NamedTuple):
@@ -58,6 +69,8 @@ class UnitFile:
     """A file that is read whole."""
 
     file: InputFile
+    #: An output's bytes. Its pieces may be in another order, and without what lies between them.
+    content: bytes | None = None
 
     @functools.cached_property
     def pieces(self) -> list[Piece]:
@@ -81,15 +94,45 @@ class UnitFile:
     def entries(self) -> list[Entry]:
         """Returns each unit's entry as a source, without a translation."""
         layouts = itertools.repeat("") if self.file.format.merge else self._layouts()
-        return [_entry(own, layout) for own, layout in zip(self.units, layouts, strict=False)]
+        entries = [_entry(own, layout) for own, layout in zip(self.units, layouts, strict=False)]
+        for number, comment in self.comments if entries else ():
+            entry = entries[number := min(number, len(entries) - 1)]
+            entries[number] = entry._replace(comments=(*entry.comments, digest(comment.text)))
+        return entries
+
+    def line_of(self, unit: Placed) -> int:
+        return self.pieces[unit.place[0]].line
+
+    @functools.cached_property
+    def text(self) -> str:
+        """An output's text, or a source's as it is written if nothing changes."""
+        stream = self.content and Stream(self.file.name, self.content)
+        return "".join(stream.blocks() if stream else self._written)
+
+    @functools.cached_property
+    def _written(self) -> list[str]:
+        return [piece.write([as_it_is(unit) for unit in piece.units]) for piece in self.pieces]
+
+    @functools.cached_property
+    def comments(self) -> list[tuple[int, Comment]]:
+        """Lists the comments of app strings, each with the number of units on earlier lines."""
+        if self.file.format.kind != "strings":
+            return []
+        breaks = [found.start() for found in re.finditer("\n", self.text)]
+        lines, listed, done = sorted(map(self.line_of, self.units)), [], 0
+        for start, text in self.file.format.comments(self.text):
+            is_heading = done >= 0 and bool(_PREAMBLE.fullmatch(self.text, done, start))
+            done = start + len(text) if is_heading else -1
+            number = bisect.bisect_left(lines, 1 + bisect.bisect(breaks, start))
+            listed.append((number, Comment(text, is_heading)))
+        return listed
 
     def _layouts(self) -> Iterator[str]:
         """Yields the digest of the file's text up to each unit. A key's order counts too."""
         ends = [own.place[0] + 1 for own in self.units[:-1]] + [len(self.pieces)]
-        written = [p.write([as_it_is(unit) for unit in p.units]) for p in self.pieces]
         start, earlier_id = 0, ""
         for own, end in zip(self.units, ends, strict=False):
-            yield digest(earlier_id + "".join(written[start:end]))
+            yield digest(earlier_id + "".join(self._written[start:end]))
             start, earlier_id = end, own.unit.id
 
 

@@ -14,10 +14,11 @@ from dempt_jax.translation.batching import LEAD, FilePiece, TranslatedPiece
 from dempt_jax.translation.document_translator import DocumentTranslator
 from dempt_jax.translation.pipeline import translate_pieces
 from dempt_jax.translation.records import Record
+from dempt_jax.translation.sync.comments import with_comments
 from dempt_jax.translation.sync.earlier import translation_digest
 from dempt_jax.translation.sync.lock import Entry
 from dempt_jax.translation.sync.plan import Plan, Slot, read_output
-from dempt_jax.translation.sync.units import as_it_is, nodes_of
+from dempt_jax.translation.sync.units import UnitFile, as_it_is, nodes_of
 
 
 class Updated(NamedTuple):
@@ -44,9 +45,9 @@ def update(plans: Sequence[Plan], translator: DocumentTranslator | None) -> Iter
         yield _updated(plan, {slot.source.place: next(answers) for slot, _ in own})
 
 
-def asked_count(plan: Plan) -> int:
-    """Counts the segments that `update` hands to the translator, context included."""
-    return sum(len(unit.segments) + len(unit.phrases) for _, unit in _to_ask(plan))
+def context_count(plan: Plan) -> int:
+    """Counts what `update` hands to the translator besides the missing sentences."""
+    return sum(len(unit.segments) + len(unit.phrases) for _, unit in _to_ask(plan)) - plan.missing
 
 
 def _to_ask(plan: Plan) -> Iterator[tuple[Slot, Unit]]:
@@ -86,9 +87,19 @@ def _updated(plan: Plan, answers: dict[tuple[int, int], TranslatedPiece]) -> Upd
         for p, piece in enumerate(plan.source.pieces)
     )
     content = b"".join(plan.source.file.write(pieces))
-    records = itertools.chain.from_iterable(answer.records for answer in answers.values())
-    new = [replace(r, file=plan.output.source) for r in records if r.origin != "kept"]
-    return Updated(plan, content, entries_of(plan, content), new)
+    if plan.comments:
+        content = with_comments(read_back(plan, content), plan.comments).encode()
+    written = read_back(plan, content)
+    by_id = {own.unit.id: written.line_of(own) for own in written.units if own.unit.id}
+    in_order = [*map(written.line_of, written.units)] * (len(written.units) == len(plan.slots))
+    records = [
+        replace(record, file=plan.output.path, line=by_id.get(slot.entry.id, line))
+        for slot, line in itertools.zip_longest(plan.slots, in_order)
+        if (answer := answers.get(slot.source.place))
+        for record in answer.records
+        if record.origin != "kept"
+    ]
+    return Updated(plan, content, entries_of(plan, written), records)
 
 
 def _unchanged(plan: Plan, unit: Unit) -> Translation:
@@ -116,16 +127,21 @@ def _translation(plan: Plan, slot: Slot, answer: TranslatedPiece | None) -> Tran
     )
 
 
-def entries_of(plan: Plan, content: bytes) -> list[Entry]:
-    """Reads an output back, so that its entries have the digests that the next run will find."""
+def read_back(plan: Plan, content: bytes) -> UnitFile:
+    """Reads a new output as the next run will."""
     assert plan.source
     try:
         written = read_output(plan.output, content, plan.format, plan.source.file.side)
-        digests = [translation_digest(written, own) for own in written.units]
+        _ = written.units
     except DemptError as error:
-        raise DemptError(
-            f"The translation of {plan.output.source} is not valid: {error}"
-        ) from error
+        message = f"The translation of {plan.output.source} is not valid: {error}"
+        raise DemptError(message) from error
+    return written
+
+
+def entries_of(plan: Plan, written: UnitFile) -> list[Entry]:
+    """Returns an output's entries, with the digests that the next run will find in it."""
+    digests = [translation_digest(written, own) for own in written.units]
     entries = [slot.entry._replace(corrected=slot.corrected) for slot in plan.slots]
     if any(entry.id for entry in entries):
         by_id = dict(zip((own.unit.id for own in written.units), digests, strict=True))
