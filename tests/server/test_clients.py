@@ -44,7 +44,7 @@ def test_a_glossary_of_several_pairs_is_changed(server):
     text = 'maison,"Haus, klein",fr,de\ntoit,techo,fr,es\n'
     made = client.create_multilingual_glossary_from_csv("Homes", "fr", "de", text)
     with pytest.raises(deepl.DeepLException, match="no terms from fr to en"):
-        forced_terms(server, glossary=made)
+        forced_terms(server, glossary=made.glossary_id)
     client.replace_multilingual_glossary_dictionary(made, Entries("fr", "en", {"toit": "roof"}))
     client.update_multilingual_glossary_dictionary(made, Entries("fr", "en", {"maison": "home"}))
     assert entries("de") == {"maison": "Haus, klein"}

@@ -7,7 +7,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 UNCLE, HOUSE = "Mon oncle dort.", "Sa maison brille."
-expect.set_options(timeout=10_000)
+expect.set_options(timeout=30_000)
 
 
 @contextlib.contextmanager

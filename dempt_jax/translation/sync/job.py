@@ -12,7 +12,14 @@ from dempt_jax.translation.folder import with_linked_headings
 from dempt_jax.translation.records import Record
 from dempt_jax.translation.sync.earlier import Unmatched
 from dempt_jax.translation.sync.lock import Lock
-from dempt_jax.translation.sync.plan import Plan, existing_bytes, plan_output, plan_removal, reuse
+from dempt_jax.translation.sync.plan import (
+    Plan,
+    existing_bytes,
+    looks_current,
+    plan_output,
+    plan_removal,
+    reuse,
+)
 from dempt_jax.translation.sync.project import Output, Project
 from dempt_jax.translation.sync.store import Change, Store
 from dempt_jax.translation.sync.update import Updated, context_count, entries_of, read_back, update
@@ -47,7 +54,10 @@ class SyncJob:
 
     @classmethod
     def plan(cls, project: Project, side: Side, lock: Lock, trusting: bool = False) -> "SyncJob":
-        """Reads every source, so that bad input is refused before anything changes."""
+        """Reads every source, so that bad input is refused before anything changes.
+
+        If it is `trusting`, it passes over the documents that look current.
+        """
         job, outputs = cls(), project.outputs()
         sources = [Path(source) for source in dict.fromkeys(own.source for own in outputs)]
         side = with_linked_headings(replace(side, translating=True, guess_column=False), sources)
@@ -56,20 +66,22 @@ class SyncJob:
             if lang := project.language_of(path):  # Else the project has only left it out.
                 outputs.append(Output(path, "", lang))
         for output in outputs:
+            if trusting and output.source and looks_current(output, lock.get(output.path, [])):
+                continue
             try:
-                job._add(output, replace(side, target_lang=output.lang), lock, trusting)
+                job._add(output, replace(side, target_lang=output.lang), lock)
             except Unmatched as reason:
                 job.unmatched[output.path] = str(reason)
         reuse(job.due)
         return job
 
-    def _add(self, output: Output, side: Side, lock: Lock, trusting: bool) -> None:
+    def _add(self, output: Output, side: Side, lock: Lock) -> None:
         locked = lock.get(output.path, [])
         if not output.source and existing_bytes(output.path) is None:
             self.forgotten.append(output.path)
         elif not output.source:
             self.due.append(plan_removal(output, side, locked))
-        elif (plan := plan_output(output, side, locked, trusting)).is_due:
+        elif (plan := plan_output(output, side, locked)).is_due:
             self.due.append(plan)
         elif {s.entry.id for s in plan.slots} - {entry.id for entry in locked}:
             self.adopted.append(plan)

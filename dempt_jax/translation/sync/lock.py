@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 
 
 class Entry(NamedTuple):
-    """One unit of an output, as it was last written or adopted. All but `source` are digests."""
+    """One unit of an output, as it was last written or adopted. Most fields are digests."""
 
     #: The unit's key, in a format that has keys.
     id: str = ""
@@ -25,6 +25,8 @@ class Entry(NamedTuple):
     sentences: tuple[str, ...] = ()
     #: The source file's text from the unit before to this one, or for the last to the end.
     layout: str = ""
+    #: How many characters that text has, so that it can be compared without parsing the file.
+    size: int = 0
     #: The source's comments there, which tells them from those that people add to an output.
     comments: tuple[str, ...] = ()
     translation: str = ""

@@ -23,7 +23,7 @@ from dempt_jax.translation.sync.earlier import (
     earlier_units,
     sentence_digests,
 )
-from dempt_jax.translation.sync.lock import Entry, in_stored_order
+from dempt_jax.translation.sync.lock import Entry, digest, in_stored_order
 from dempt_jax.translation.sync.project import Output
 from dempt_jax.translation.sync.units import Placed, UnitFile
 
@@ -109,18 +109,11 @@ def read_output(output: Output, content: bytes, format: Format, side: Side) -> U
     return UnitFile(InputFile(output.path, side, content, lambda *_: format), content)
 
 
-def plan_output(output: Output, side: Side, locked: Sequence[Entry], trusting: bool) -> Plan:
-    """Compares an output with its source. It raises `Unmatched` if the output must be left alone.
-
-    If it is `trusting`, it does not parse an output that has the shape of its unchanged source.
-    """
+def plan_output(output: Output, side: Side, locked: Sequence[Entry]) -> Plan:
+    """Compares an output with its source, and raises `Unmatched` if it must be left alone."""
     stream = Stream(output.source, encoding=side.options.encoding)
     format, existing = _format_of(output, stream, side), existing_bytes(output.path)
     source, written = _read_source(output, stream, format, side, None), None
-    is_trusted = trusting and format.kind in ("document", "lines") and not format.binary
-    is_trusted = is_trusted and _shape(existing or b"") == _shape(source.text.encode())
-    if is_trusted and existing and _is_locked(source.entries(), locked):
-        return Plan(output, format, source, existing, [], [], is_due=False)
     earlier, comments = list[Earlier](), list[Added]()
     if existing and existing.strip():
         try:
@@ -163,12 +156,20 @@ def _is_locked(entries: Sequence[Entry], locked: Sequence[Entry]) -> bool:
     return [*map(_as_source, locked)] == in_stored_order(entries)
 
 
-def _shape(content: bytes) -> list[bool] | None:
-    """Tells of each line of UTF-8 whether it is blank."""
+def looks_current(output: Output, locked: Sequence[Entry]) -> bool:
+    """Whether a document's source is unchanged, and it has that shape. Neither is parsed."""
     try:
-        return [not line.strip() for line in content.decode().splitlines()]
+        source, written = (
+            (existing_bytes(p) or b"").decode() for p in (output.source, output.path)
+        )
     except UnicodeError:
-        return None
+        return False
+    source, done = source.replace("\r\n", "\n"), 0
+    for entry in locked:
+        if entry.id or entry.layout != digest(source[done : (done := done + entry.size)]):
+            return False
+    shapes = ([not line.strip() for line in text.splitlines()] for text in (source, written))
+    return 0 < done == len(source) and next(shapes) == next(shapes)
 
 
 def plan_removal(output: Output, side: Side, locked: Sequence[Entry]) -> Plan:

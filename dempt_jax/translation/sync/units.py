@@ -93,8 +93,8 @@ class UnitFile:
 
     def entries(self) -> list[Entry]:
         """Returns each unit's entry as a source, without a translation."""
-        layouts = itertools.repeat("") if self.file.format.merge else self._layouts()
-        entries = [_entry(own, layout) for own, layout in zip(self.units, layouts, strict=False)]
+        layouts = itertools.repeat(("", 0)) if self.file.format.merge else self._layouts()
+        entries = [_entry(own, *layout) for own, layout in zip(self.units, layouts, strict=False)]
         for number, comment in self.comments if entries else ():
             entry = entries[number := min(number, len(entries) - 1)]
             entries[number] = entry._replace(comments=(*entry.comments, digest(comment.text)))
@@ -127,12 +127,13 @@ class UnitFile:
             listed.append((number, Comment(text, is_heading)))
         return listed
 
-    def _layouts(self) -> Iterator[str]:
-        """Yields the digest of the file's text up to each unit. A key's order counts too."""
+    def _layouts(self) -> Iterator[tuple[str, int]]:
+        """Yields the digest and size of the text up to each unit. A key's order counts too."""
         ends = [own.place[0] + 1 for own in self.units[:-1]] + [len(self.pieces)]
         start, earlier_id = 0, ""
         for own, end in zip(self.units, ends, strict=False):
-            yield digest(earlier_id + "".join(self._written[start:end]))
+            text = "".join(self._written[start:end]).replace("\r\n", "\n")
+            yield digest(earlier_id + text), len(text)
             start, earlier_id = end, own.unit.id
 
 
@@ -145,13 +146,13 @@ def as_it_is(unit: Unit) -> Translation:
     return Translation(nodes_of(unit), is_new=unit.is_prose and bool(unit.segments))
 
 
-def _entry(own: Placed, layout: str) -> Entry:
+def _entry(own: Placed, layout: str, size: int) -> Entry:
     segments = own.unit.segments
     form = next((segment.annotation.plural_form for segment in segments), None)
     markup = own.digest if form is None else digest(f"{own.digest}{form}")
     sentences = tuple(digest(raw(nodes)) for nodes in own.sentences())
     source = tuple(segment.text for segment in segments)
-    return Entry(own.unit.id, source, markup, sentences * (sentences != (markup,)), layout)
+    return Entry(own.unit.id, source, markup, sentences * (sentences != (markup,)), layout, size)
 
 
 def _content_of(node: Node) -> str:
