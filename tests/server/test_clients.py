@@ -41,14 +41,14 @@ def test_a_glossary_of_several_pairs_is_changed(server):
         return client.get_multilingual_glossary_entries(made, "fr", target).dictionaries[0].entries
 
     client = client_of(server)
-    text = 'maison,"Haus, klein",fr,de\ntoit,techo,fr,es\n'
+    text = 'maison,"Haus, klein"\n'
     made = client.create_multilingual_glossary_from_csv("Homes", "fr", "de", text)
     with pytest.raises(deepl.DeepLException, match="no terms from fr to en"):
         forced_terms(server, glossary=made.glossary_id)
     client.replace_multilingual_glossary_dictionary(made, Entries("fr", "en", {"toit": "roof"}))
     client.update_multilingual_glossary_dictionary(made, Entries("fr", "en", {"maison": "home"}))
-    assert entries("de") == {"maison": "Haus, klein"}
-    assert entries("en") == {"toit": "roof", "maison": "home"}
+    assert entries("de") == "maison\tHaus, klein"
+    assert entries("en") == "toit\troof\nmaison\thome"
     assert forced_terms(server, glossary=made) == 1
     client.update_multilingual_glossary_name(made, "Houses")
     client.delete_multilingual_glossary_dictionary(made, source_lang="fr", target_lang="de")
@@ -91,3 +91,10 @@ def test_a_language_is_detected(server):
     text = "Die Datei wurde leider nicht gefunden."
     (found,) = server.http.post("/detect", data={"q": text}).json()
     assert found["language"] == "de" and 50 < found["confidence"] <= 100
+
+
+def test_a_glossarys_csv_may_have_other_languages(server):
+    text = 'maison,"home, sweet",fr,en\ntoit,techo,fr,es\n'
+    client = client_of(server)
+    made = client.create_glossary_from_csv("Homes", "FR", "EN", text)
+    assert client.get_glossary_entries(made) == {"maison": "home, sweet"}

@@ -279,8 +279,11 @@ def test_the_store_exports_as_tmx(approvals, server, dempt, tmp_path):
     assert_refused(dempt("export", "--store", approvals, "--output", tmp_path / "a.xlsx"), ".tmx")
     assert dempt("export", "--store", approvals, "--output", output)[0] == 0
     assert output.read_bytes() == server.http.get("/api/approved.tmx").content
-    last = tmx.tmxfile(io.BytesIO(output.read_bytes())).units[-1]
-    assert (last.source, last.target) == ("Il a <faim> & soif.", "It is <faim> & dry.")
+    assert [(u.source, u.target) for u in tmx.tmxfile(io.BytesIO(output.read_bytes())).units] == [
+        ("Le chat dort.", "The cat sleeps."),
+        ("Il rêve.", "It dreams."),
+        ("Il a <faim> & soif.", "It is <faim> & dry."),
+    ]
     side = Side("source", "fr", "en")
 
     def pairs(path):
