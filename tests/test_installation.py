@@ -76,4 +76,4 @@ def test_no_install_line_brings_pytorchs_cuda_build_beside_jax():
             if needs_torch.search(line) and not line.startswith("peer/bin/pip"):
                 assert "--torch-backend cpu" in line or CPU_INDEX in previous + line, (file, line)
                 checked.append(file.name)
-    assert {"reproducing.md", "launch.md", "Dockerfile", "tpu-worker.sh"} <= set(checked)
+    assert {"reproducing.md", "scaling.md", "Dockerfile", "tpu-worker.sh"} <= set(checked)

@@ -2,5 +2,5 @@
 
 The check is divided into *parts*. Each runs in a process of its own, under a time limit. A part's
 *entry* is the function that runs it, which takes a `Job` and returns figures.
-`docs/accelerators.md` describes the parts and the results.
+`docs/scaling.md` describes the parts and the results.
 """

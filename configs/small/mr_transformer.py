@@ -1,6 +1,6 @@
 """Multi-resolution training, Doc2Sent, small enough to train from scratch in minutes on two cores.
 
-It takes the sample corpus unless you name another. docs/encoder-decoder.md gives scores and times.
+It takes the sample corpus unless you name another. docs/results.md gives scores and times.
 """
 
 from ml_collections import ConfigDict

@@ -1,4 +1,4 @@
-"""Writes and reads model folders. `docs/model-folder.md` gives the format."""
+"""Writes and reads model folders. `docs/stored-formats.md` gives the format."""
 
 import dataclasses
 from collections.abc import Mapping

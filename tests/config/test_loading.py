@@ -105,7 +105,7 @@ def test_the_news_recipe_takes_its_folder_from_the_environment(monkeypatch):
 
 
 def test_every_key_is_documented():
-    pages = (ROOT / f"docs/{name}.md" for name in ("configuration", "encoder-decoder"))
+    pages = (ROOT / f"docs/{name}.md" for name in ("configuration", "method"))
     page = "".join(path.read_text(encoding="utf-8") for path in pages)
     assert [key for key in flatten(dataclasses.asdict(Config())) if f"`{key}`" not in page] == []
 

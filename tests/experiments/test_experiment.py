@@ -270,7 +270,7 @@ def test_the_papers_experiments_have_right_keys(path, tmp_path, monkeypatch):
 
 def test_the_commands_of_the_first_comparison(dempt, started, llama, tmp_path, monkeypatch):
     """Runs the manual's commands as written, except for a tiny backbone and fewer steps."""
-    text = (ROOT / "docs/first-comparison.md").read_text()
+    text = (ROOT / "docs/adapting.md").read_text()
     monkeypatch.chdir(tmp_path)
     for lang in ("fr", "en"):
         (tmp_path / f"mine.{lang}").write_bytes((SAMPLE / f"valid.{lang}").read_bytes())

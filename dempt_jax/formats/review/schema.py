@@ -1,4 +1,4 @@
-"""The layout of a review store. docs/review.md describes the columns."""
+"""The layout of a review store. docs/stored-formats.md describes the columns."""
 
 import itertools
 import json
