@@ -212,4 +212,8 @@ def test_the_server_offers_every_pair_and_takes_deepls_style(monkeypatch, asked)
             "/translate", json={"q": "a", "source": "en", "target": "xx"}
         ).is_client_error
         upload = {"files": {"file": ("a.md", GERMAN)}, "data": {"target_lang": "fr"}}
-        assert http.post("/api/documents", **upload).json()["source_lang"] == "de"
+        upload["data"]["formality"] = "informal"
+        added = http.post("/api/documents", **upload).json()
+        assert (added["source_lang"], added["formality"]) == ("de", "informal")
+        until(lambda: asked[-1].pair == ("de", "fr"))
+        assert 'Use "tu"' in asked[-1].source

@@ -17,7 +17,7 @@ def write_docx(path, sentences):
     document.save(path)
 
 
-def test_from_old_documents_to_a_translated_word_file(dempt, llama, tmp_path, monkeypatch):
+def test_from_old_documents_to_a_translated_word_file(dempt, chat, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     french, english = (read_documents(SAMPLE / f"train.{lang}")[:4] for lang in ("fr", "en"))
     for lang, documents in (("fr", french), ("en", english)):
@@ -26,7 +26,7 @@ def test_from_old_documents_to_a_translated_word_file(dempt, llama, tmp_path, mo
     write_docx(tmp_path / "new.docx", [french[0][0], "Tout change."])
     smaller = {
         "align": ["--encoder=none"],
-        "train": [f"--config.backbone.name={llama}", "--config.train.valid_bleu=False"],
+        "train": [f"--config.backbone.name={chat[0]}", "--config.train.valid_bleu=False"],
         "decode": ["--beam=1"],
     }
     page = (ROOT / "docs/adapting.md").read_text().replace("\\\n", "")
