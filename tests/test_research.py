@@ -98,7 +98,7 @@ def test_evaluate_takes_sentences_documents_and_files_alike(corpus):
     result = evaluate({"same": [*map(list, TARGETS)], "other": hypothesis}, corpus[1])
     assert result["systems"][0]["scores"]["bleu"] == pytest.approx(100)
     assert result["systems"][1]["p_values"]["bleu"] < 0.05
-    with pytest.raises(DemptError, match="sentences in the target"):
+    with pytest.raises(DemptError, match="but 1 in the hypothesis"):
         evaluate({"short": hypothesis[:2]}, corpus[1])
 
 

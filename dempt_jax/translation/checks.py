@@ -34,6 +34,8 @@ _CODE = regex.compile(
       | [%§][A-Za-z_][A-Za-z0-9_]{2,})""",
     regex.VERBOSE | regex.ASCII,
 )
+#: What a model makes of a placeholder such as `%{name}` when it garbles that.
+_PERCENT_NAME = regex.compile(r"(?<!\S)%[A-Za-z_]{2,}")
 _LONGEST_CODE = 200
 _TEXT_ATTRIBUTE = regex.compile(
     r"""\s(?:alt|title|placeholder|aria-label)=["'][^"'{}%]*\p{L}{3}[^"'{}%]*["']"""
@@ -89,7 +91,7 @@ class Checks:
             "number": any(changed_numbers(before, after, self.source_lang, self.target_lang)),
             "placeholder": _items_differ(wanted, found)
             or _lacks_code(before, translation)
-            or _lacks_code(after, source),
+            or lacks_verbatim(source, _PERCENT_NAME.findall(after)),
             "address": count_items(wanted, "address") != count_items(found, "address"),
             "term": self.glossary and self.glossary.missing(source, translation),
             "loop": _loops(words[1]) and not _loops(words[0]),

@@ -69,7 +69,9 @@ def test_the_model_gets_whole_words_and_one_key_comes_back(
     assert (seen, polib.pofile("b.po")[0].msgstr) == (["Enregistrer sous"], expected)
 
 
-@pytest.mark.parametrize(("code", "is_flagged"), [("@@nom@@", False), ("the name", True)])
+@pytest.mark.parametrize(
+    ("code", "is_flagged"), [("@@nom@@", False), ("the name", True), ("@@nom@@ %name", True)]
+)
 def test_lost_code_that_no_syntax_knows_is_flagged(decode, monkeypatch, code, is_flagged):
     script_search(monkeypatch, lambda _: f"Welcome back, {code} and friends")
     decode(catalogue_with("Bon retour, @@nom@@ et ses amis"), "--output=b.po")
