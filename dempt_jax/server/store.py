@@ -37,6 +37,8 @@ from dempt_jax.translation.matching import Query
 _SUMMARIES = """
 SELECT id, name, source_lang, target_lang, formality, created, notes,
     (SELECT count(*) FROM sentences WHERE document = id AND pending) AS pending,
+    (SELECT count(*) FROM sentences WHERE document = id AND pending AND translation IS NULL)
+        AS untranslated,
     (SELECT count(*) FROM sentences WHERE document = id AND state = 'approved') AS approved,
     (SELECT count(*) FROM sentences WHERE document = id AND state = 'edited') AS edited,
     (SELECT count(*) FROM sentences WHERE document = id AND state IN ('machine', 'edited', 'draft'))

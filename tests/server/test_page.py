@@ -6,7 +6,7 @@ from dempt_jax.server.settings import Access, Limits
 from dempt_jax.server.store import Sentence
 from dempt_jax.server.uploads import Upload
 from dempt_jax.text.glossary import Glossary
-from tests.support.page import HOUSE, UNCLE, open_document, picture, row
+from tests.support.page import HOUSE, UNCLE, approve, open_document, picture, row
 from tests.support.server import until
 
 
@@ -27,7 +27,7 @@ def test_upload_edit_restart_and_download(tab, start):
     server.engine.gate.set()
     expect(tab.locator("#download")).to_be_enabled()
 
-    tab.keyboard.press("Control+Enter")
+    approve(tab)
     expect(row(tab, 0)).to_contain_text("Approved")
     tab.keyboard.press("Alt+ArrowDown")
     expect(tab.locator("#editor")).to_have_value("OUI.")
@@ -39,7 +39,7 @@ def test_upload_edit_restart_and_download(tab, start):
     start.stop_all()
     expect(tab.locator("#connection")).to_contain_text("does not answer")
     tab.fill("#editor", "Indeed.")
-    tab.keyboard.press("Control+Enter")
+    approve(tab)
     expect(tab.locator("#refusal")).to_contain_text("Not saved")
     picture(tab, "offline")
     start(port=server.port)
@@ -82,10 +82,10 @@ def test_doubts_candidates_context_and_placeholders_by_keyboard(tab, start):
     row(tab, 5).click()
     expect(editor).to_have_value("VOIR %(name)s ICI.")
     editor.fill("See ")
-    tab.keyboard.press("Control+Enter")
+    approve(tab)
     expect(tab.locator("#refusal")).to_contain_text("Missing: %(name)s")
     tab.keyboard.press("Alt+p")
-    tab.keyboard.press("Control+Enter")
+    approve(tab)
     expect(row(tab, 5)).to_contain_text("Approved")
     assert server.texts(path)[1::4] == ["Well, His house BRILLE.", "See %(name)s"]
 

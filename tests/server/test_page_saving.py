@@ -46,8 +46,10 @@ def test_a_conflict_stands_until_save_anyway(tab, browser, server):
     assert server.texts(path)[0] == "Mine.!"
 
 
-@pytest.mark.parametrize("way", ["held key", "double click", "two presses during a slow save"])
+@pytest.mark.parametrize("way", ["held key", "double click", "a slow save", "two quick presses"])
 def test_one_press_approves_one_sentence(tab, server, way):
+    if way == "two quick presses":
+        tab.add_init_script("performance.now = () => 0")
     path, held = open_document(tab, server, LINES), hold_saves(tab)
     if way == "double click":
         tab.dblclick("#approve")
@@ -65,8 +67,23 @@ def test_one_press_approves_one_sentence(tab, server, way):
             tab.keyboard.down("Enter")
     elif way == "double click":
         tab.dispatch_event("#approve", "click", {"detail": 2})
+    elif way == "two quick presses":
+        tab.keyboard.press("Control+Enter")
     tab.wait_for_timeout(200)
     assert len(held) == 1 and states(server, path).count("approved") == 1
+
+
+def test_a_text_that_changed_or_is_out_of_view_is_shown_before_it_is_approved(tab, server):
+    path, held = open_document(tab, server, LINES * 8, format="lines"), hold_saves(tab)
+    server.save(path, 0, "Theirs.")
+    expect(tab.locator("#changed")).to_be_visible()
+    tab.keyboard.press("Control+Enter")
+    tab.evaluate("scrollTo(0, 1000)")
+    tab.keyboard.press("Control+Enter")
+    expect(row(tab, 0).locator("#editor")).to_be_in_viewport()
+    assert not held
+    tab.keyboard.press("Control+Enter")
+    wait_for(tab, lambda: held)
 
 
 def test_a_withdrawn_approval_or_a_trailing_space_leaves_no_trace(tab, server):

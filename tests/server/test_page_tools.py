@@ -9,7 +9,7 @@ import polib
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.page import open_document, picture, row
+from tests.support.page import approve, open_document, picture, row
 from tests.support.scripted import CASES
 from tests.support.server import until
 
@@ -34,13 +34,15 @@ def test_spans_are_seen_and_moved(tab, server):
     for number, words in enumerate(["Auntie", "A fine manual ", "fine"]):
         select(tab, words)
         tab.locator("#spans button").nth(number).click() if number else tab.keyboard.press("Alt+s")
+    select(tab, "Auntie")
+    tab.keyboard.type("dear Auntie")
     select(tab, "read")
     tab.keyboard.type("being read")
     picture(tab, "spans")
-    tab.keyboard.press("Control+Enter")
+    approve(tab)
     expect(row(tab, 0)).to_contain_text("Approved")
-    expect(tab.locator("#backdrop .bold")).to_have_text("Auntie")
-    expected = "🙂 [A *fine* manual](a.md) is being read by **Auntie**."
+    expect(tab.locator("#backdrop .bold")).to_have_text("dear Auntie")
+    expected = "🙂 [A *fine* manual](a.md) is being read by **dear Auntie**."
     assert server.http.get(f"{path}/file").text == expected
 
 
@@ -67,7 +69,7 @@ def test_filter_replace_and_undo(tab, server):
     lines = "Ma maison dort.\nIl a 3 ans.\nLa maison, ma maison.\nBien.\n"
     path = open_document(tab, server, lines, format="lines")
     before, shown = server.texts(path), tab.locator("#rows .row:visible .number")
-    tab.keyboard.press("Control+Enter")
+    approve(tab)
     for name, numbers in (("Approved", "12"), ("A number differs", "2"), ("All sentences", "1234")):
         tab.select_option("#filter", name)
         expect(shown).to_have_text([*numbers])  # The row with the editor stays.
@@ -109,7 +111,7 @@ def test_a_files_drafts_are_reviewed_like_any_other(tab, server):
     first = server.add((CASES / "bilingual/fuzzy.po").read_bytes(), "a.po")
     path = open_document(tab, server, server.http.get(f"{first}/file").content, "a.po")
     expect(row(tab, 0)).to_contain_text("The file's draft")
-    tab.keyboard.press("Control+Enter")
+    approve(tab)
     expect(tab.locator("#progress-text")).to_have_text("Nothing is left to approve")
     until(lambda: not polib.pofile(server.http.get(f"{path}/file").text)[0].fuzzy)
     unit = '<source>Un chat</source><target state="needs-review-translation">A dog</target>'
@@ -117,7 +119,7 @@ def test_a_files_drafts_are_reviewed_like_any_other(tab, server):
     path = open_document(tab, server, xliff, "a.xlf")
     expect(tab.locator("#editor")).to_have_value("A dog")
     tab.fill("#editor", "A cat")
-    tab.keyboard.press("Control+Enter")
+    approve(tab)
     until(lambda: 'state="signed-off">A cat<' in server.http.get(f"{path}/file").text)
 
 

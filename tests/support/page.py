@@ -34,5 +34,11 @@ def open_document(tab, server, content, name="a.txt", **fields):
     return path
 
 
+def approve(tab):
+    """Takes the time to read, as the page ignores an approval right after another."""
+    tab.wait_for_timeout(450)
+    tab.keyboard.press("Control+Enter")
+
+
 def row(tab, number):
     return tab.locator("#rows .row").nth(number)

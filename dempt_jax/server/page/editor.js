@@ -10,12 +10,12 @@ const count = (text, item) => text.split(item).length - 1;
 export class Editor {
   /** `path` is the document's, and `language` its target's. */
   constructor(path, language, edits) {
-    Object.assign(this, { edits, row: null });
+    Object.assign(this, { edits, row: null, rewriting: -1 });
     this.node = $("editor-template").content.firstElementChild.cloneNode(true);
     this.part = (id) => this.node.querySelector(`#${id}`);
     this.box = this.part("editor");
     Object.assign(this.box.parentElement, { lang: language.code, dir: language.direction });
-    this.box.oninput = () => edits.write(this.row, retyped(this.content, this.box.value));
+    this.box.oninput = () => this.typed();
     this.panel = new Panel(this, path, language);
   }
 
@@ -33,7 +33,28 @@ export class Editor {
     return this.row.state === "approved" && !this.edit;
   }
 
+  /** Whether the text was replaced while it was shown. The first press of Approve only clears this. */
+  get hasChanged() {
+    return !this.part("changed").hidden;
+  }
+
+  set hasChanged(value) {
+    this.part("changed").hidden = !value;
+  }
+
+  get isInView() {
+    const { top, bottom } = this.box.getBoundingClientRect();
+    return top < innerHeight && bottom > Math.max(document.querySelector("header").getBoundingClientRect().bottom, 0);
+  }
+
+  typed() {
+    const { rewriting, ...content } = retyped(this.content, this.box.value, this.rewriting);
+    Object.assign(this, { rewriting, hasChanged: false });
+    this.edits.write(this.row, content);
+  }
+
   open(row, node) {
+    Object.assign(this, { rewriting: -1, hasChanged: false });
     this.panel.close();
     node.lastElementChild.append(this.node);
     this.show(row);

@@ -27,7 +27,8 @@ export const storedEdits = (id) => JSON.parse(sessionStorage.getItem(storageKey(
 function trimmed({ text, spans }) {
   const [kept, cut] = [text.trim(), text.length - text.trimStart().length];
   const within = (offset) => Math.min(Math.max(offset - cut, 0), kept.length);
-  return { text: kept, spans: spans.map((range) => range && range.map(within)) };
+  const unspaced = ([start, end]) => [start, start + text.slice(start, end).trimEnd().length];
+  return { text: kept, spans: spans.map((range) => range && unspaced(range).map(within)) };
 }
 
 export class Edits {

@@ -10,6 +10,8 @@ import { fromServer } from "./spans.js";
 
 /** Rows come in blocks of this many, which the browser lays out only near the window. */
 const BLOCK = 40;
+/** Nobody reads a sentence in fewer milliseconds, so an approval that soon after another is a slip. */
+const SHORTEST_READING = 400;
 
 export async function showReview(id, signal) {
   $("rows").replaceChildren(element("p", { className: "quiet loading" }, "Loading …"));
@@ -28,7 +30,7 @@ export async function showReview(id, signal) {
 
 class Review {
   constructor(id, { name, notes, languages, formality, sentences }, signal) {
-    Object.assign(this, { path: `documents/${id}`, signal, rows: [], revision: 0, active: -1 });
+    Object.assign(this, { path: `documents/${id}`, signal, rows: [], revision: 0, active: -1, approvedAt: -Infinity });
     /** For each step that can be undone: its rows as they were before and after it. */
     this.history = [];
     this.index = new Map(sentences.map((row, n) => [row.position, n]));
@@ -56,7 +58,7 @@ class Review {
 
   update(found) {
     this.revision = Math.max(this.revision, found.revision);
-    this.pending = found.pending;
+    Object.assign(this, { pending: found.pending, untranslated: found.untranslated });
     for (const row of found.sentences) this.put(fromServer(row));
     if (this.active < 0) this.activate(this.next((row) => this.edits.get(row)) ?? this.next(isOpen) ?? 0);
     const warming = found.pending && !found.warm && "The model is warming up. Translation starts when it is ready.";
@@ -67,6 +69,8 @@ class Review {
   put(row) {
     const n = this.index.get(row.position);
     if (this.rows[n]?.revision > row.revision) return;
+    const old = this.rows[n]?.translation;
+    if (n === this.active && old && old !== row.translation && !this.edits.get(row)) this.editor.hasChanged = true;
     this.rows[n] = row;
     this.edits.receive(row);
     this.draw(n);
@@ -110,7 +114,7 @@ class Review {
     $("approved").style.width = `${(100 * (all - open)) / all}%`;
     Object.assign($("next-doubtful"), { textContent: `Next doubtful (${doubtful})`, disabled: !doubtful });
     Object.assign($("next-unsaved"), { textContent: `Not saved (${unsaved})`, hidden: !unsaved });
-    Object.assign($("download"), { disabled: this.pending > 0, title: this.pending ? "Ready when all is translated" : "" });
+    Object.assign($("download"), { disabled: this.untranslated > 0, title: this.untranslated ? "Ready when all is translated" : "" });
     $("undo").disabled = !this.history.length;
   }
 
@@ -175,12 +179,15 @@ class Review {
     else if (!needsDecision(this.editor.edit)) this.go(this.neighbour(1));
   }
 
+  /** Approves the active row, if the reviewer can have read it. Otherwise it only shows that row. */
   approve() {
     const { row, editor } = this;
-    const isUnread = !editor.box.value.trim() && row.translation === null;
-    // A second press before the answer was not meant for a sentence that has only just appeared.
-    const isEarly = this.edits.count((edit) => edit.status === "saving" && edit.approved);
-    if (isUnread || isEarly || editor.edit?.status === "conflict") return;
+    const isUnseen = editor.hasChanged || !editor.isInView || (row.translation === null && !editor.box.value.trim());
+    const isWaiting = this.edits.count((edit) => edit.status === "saving" && edit.approved);
+    const isEarly = isWaiting || performance.now() - this.approvedAt < SHORTEST_READING;
+    editor.hasChanged = false;
+    if (isUnseen || isEarly || editor.edit?.status === "conflict") return this.activate(this.active);
+    this.approvedAt = performance.now();
     if (row.state !== "kept") this.save(true);
     this.activate(this.nextShown((other) => other !== row && isOpen(other)) ?? this.active);
   }

@@ -37,6 +37,8 @@ export async function replaceAll(review) {
   const warning = approved ? ` ${approved} will need approving again.` : "";
   if (!confirm(`Replace “${text}” with “${replacement}” in ${rows.length} sentence(s)?${warning}`)) return;
   for (const row of rows) edits.write(row, replaced(contentOf(row), text, replacement));
+  $("find").value = replacement; // The changed rows stay in view.
+  $("search").dispatchEvent(new Event("input"));
   const step = [];
   for (const row of rows.filter((own) => edits.get(own))) await review.track(row, edits.save(row, false), step);
 }
@@ -48,5 +50,5 @@ function replaced(content, text, replacement) {
   for (let n = parts.length - 1; n > 0; n -= 1) {
     result = retyped(result, parts.slice(0, n).join(text) + replacement + parts.slice(n).join(replacement));
   }
-  return result;
+  return { text: result.text, spans: result.spans };
 }

@@ -19,16 +19,21 @@ export function fromServer(row) {
   return { ...row, spans };
 }
 
-/** Returns the content with another text. A span whose words were rewritten loses its place. */
-export function retyped({ text: old, spans }, text) {
+/**
+ * Returns the content with another text. A span loses its place if the change cuts across it.
+ * `rewriting` is the number of a span whose end is being typed anew, and which takes further words.
+ */
+export function retyped({ text: old, spans }, text, rewriting = -1) {
   let [from, tail] = [0, 0];
   const shorter = Math.min(old.length, text.length);
   while (from < shorter && old[from] === text[from]) from += 1;
   while (tail < shorter - from && old.at(-1 - tail) === text.at(-1 - tail)) tail += 1;
   const [to, growth] = [old.length - tail, text.length - old.length];
 
-  function moved([start, end]) {
-    const addsEnding = from === end && to === end && WORD.test(text.slice(from - 1, to + growth));
+  const isRewritten = (range, n) => range?.[1] === to && range[0] <= from && (from < to || n === rewriting);
+
+  function moved([start, end], n) {
+    const addsEnding = from === end && to === end && (n === rewriting || WORD.test(text.slice(from - 1, to + growth)));
     if (to <= start) return [start + growth, end + growth];
     if (from >= end && !addsEnding) return [start, end];
     if (from >= start && to <= end) return end + growth > start ? [start, end + growth] : null;
@@ -36,7 +41,7 @@ export function retyped({ text: old, spans }, text) {
     return found < 0 ? null : [found, found + end - start];
   }
 
-  return { text, spans: spans.map((range) => range && moved(range)) };
+  return { text, spans: spans.map((range, n) => range && moved(range, n)), rewriting: spans.findIndex(isRewritten) };
 }
 
 /** Returns a text's nodes, with each span's kind as a class. `draw` makes a stretch's own nodes. */
