@@ -119,7 +119,7 @@ class ModelChoice:
                 self._settings = self._settings.for_languages(*languages)
             pairs = [(pair.source_lang, pair.target_lang) for pair in self._settings.pairs]
         elif not all(languages) and not (self.is_default and several):
-            raise DemptError("Give --model, or else --source-lang and --target-lang.")
+            raise DemptError("Without --model, give both --source-lang and --target-lang.")
         elif weights := [name for name in given_fields(Options, flags) if "lambda" in name]:
             raise DemptError(f"--{weights[0].replace('_', '-')} needs a DeMPT --model.")
         elif self.is_default:

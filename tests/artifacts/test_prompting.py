@@ -71,7 +71,7 @@ def test_greedy_decoding(backbones):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ([], "Give --model"),
+        ([], "--target-lang"),
         (["--backbone=x"], "--source-lang"),
         (["--model=x", "--shots=1"], "--shots is for an untrained backbone"),
         (["--backbone=x", *LANGUAGES, "--shots=3"], "--shots is 3"),
