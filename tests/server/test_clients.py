@@ -49,7 +49,7 @@ def test_a_glossary_of_several_pairs_is_changed(server):
     client.update_multilingual_glossary_dictionary(made, Entries("fr", "en", {"maison": "home"}))
     assert entries("de") == "maison\tHaus, klein"
     assert entries("en") == "toit\troof\nmaison\thome"
-    assert forced_terms(server, glossary=made) == 1
+    assert forced_terms(server, glossary=made.glossary_id) == 1
     client.update_multilingual_glossary_name(made, "Houses")
     client.delete_multilingual_glossary_dictionary(made, source_lang="fr", target_lang="de")
     (listed,) = client.list_multilingual_glossaries()

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -132,7 +133,7 @@ def test_every_route_but_a_few_needs_the_key(start):
     server, opened = start(access=Access("secret")), set()
     for path, methods in server.http.get("/openapi.json").json()["paths"].items():
         for method in methods:
-            filled = path.format(document="a", position=0, document_id="a", name="a", key="a")
+            filled = re.sub(r"\{\w+\}", "0", path)
             response = server.http.request(method, filled, headers={"Authorization": "Bearer no"})
             opened |= set() if response.status_code in (401, 403) else {path}
     assert opened == {"/health", "/languages", "/download_file/{name}/{key}"}

@@ -172,7 +172,7 @@ def test_the_vocabulary_keeps_any_text_as_text():
 def test_what_does_not_suit_an_encoder_decoder_is_refused(dempt, keys, llama, tmp_path):
     save_mbart(tmp_path / "mbart", "MBartTokenizer")
     for changes, words in (
-        ({"backbone.name": llama}, "needs an mBART, a Marian or an NLLB, or None"),
+        ({"backbone.name": llama}, "an NLLB or a T5, or None"),
         (
             {"backbone.name": tmp_path / "mbart", "system": "mpt"},
             "not supported as a language model",
