@@ -24,7 +24,7 @@ VARIANTS = {
     "mpt": {"system": "mpt"},
     "dempt": {},
     "dempt_lora": _LORA,
-    "dempt_lora_merged": _LORA | {"context.merged": True},
+    "dempt_lora_merged": _LORA | {"context.merged": True, "train.learning_rate": 1.25e-3},
 }
 
 
