@@ -1,23 +1,44 @@
-"""DeMPT and its rivals on English to French examples that need their context.
+"""Systems trained on English to French examples that need their context.
 
     dempt train --config configs/discourse.py:dempt_lora
 
-DEMPT_DATA names the folder that holds discourse-en-fr. Every variant starts from the default
-translator's prompt, sees the same examples, and reads source context alone.
+DEMPT_DATA names the folder that holds discourse-en-fr. There are two groups of variants, and all
+in a group see the same examples:
+
+- DeMPT and its rivals start from the default translator's prompt, and read source context alone.
+- Those named `t5_*` train all of t5-small, on pronouns. A row's context is a passage of about five
+  sentences, which is the first of a window's two parts.
+
 docs/results.md gives the scores and the times.
 """
 
 import os
+from typing import Any
 
 from ml_collections import ConfigDict
 
 from dempt_jax import DemptError, preset
 
-#: How many of each kind's training rows are used. Gender has no more.
-ROWS = {"pronoun": 560, "gender": 361, "ellipsis": 600}
+if "DEMPT_DATA" not in os.environ:
+    raise DemptError("Set DEMPT_DATA to the folder that holds discourse-en-fr.")
+_FOLDER = os.path.join(os.environ["DEMPT_DATA"], "discourse-en-fr")
 
+
+def _file(kind: str, split: str) -> dict[str, str]:
+    return {"source": os.path.join(_FOLDER, f"{kind}.{split}.jsonl")}
+
+
+#: How many of each kind's training rows are used. Gender has no more.
+_ROWS = {"pronoun": 560, "gender": 361, "ellipsis": 600}
+_LLM = {
+    "data.corpora": {
+        kind: {"train": _file(kind, "train"), "valid": _file(kind, "valid"), "sentences": rows}
+        for kind, rows in _ROWS.items()
+    },
+    "data.max_tokens": 128,
+}
 _LORA = {"prompt.lora_rank": 16}
-VARIANTS = {
+_ON_LLM: dict[str, dict[str, Any]] = {
     "sentence_lora": {"system": "cmt_lora", "context.tokens": 0, "train.batch_tokens": 640},
     "context_lora": {"system": "cmt_lora"},
     "cmt_pt": {"system": "cmt_pt"},
@@ -27,22 +48,43 @@ VARIANTS = {
     "dempt_lora_merged": _LORA | {"context.merged": True, "train.learning_rate": 1.25e-3},
 }
 
+_T5 = {
+    "data.corpora.pronoun": {
+        "train": _file("pronoun", "train"),
+        "sentences": 4000,
+        "max_context_tokens": 47,  # The shortest limit that leaves so many rows.
+    },
+    "backbone.name": "google-t5/t5-small",
+    "backbone.dtype": "auto",
+    "prompt": preset().prompt.to_dict(),
+    "context.policy": "sliding",
+    "transformer.dropout": 0.0,  # No example is seen twice.
+    "train.checkpoint_every": 100,
+}
+_TWO_PARTS = {"context.sentences": 1, "context.tokens": 512}
+_TWO_TO_TWO = _TWO_PARTS | {"system": "concat", "train.batch_tokens": 2048}
+_DISCOUNTED = _TWO_TO_TWO | {"context.discount": 0.01}
+# The batches' sizes give each system about as many updates.
+_ON_T5: dict[str, dict[str, Any]] = {
+    "t5_sentence": {"system": "transformer", "train.batch_tokens": 680},
+    "t5_2to1": _TWO_TO_TWO | {"context.many_to_many": False, "train.batch_tokens": 1280},
+    "t5_2to2": _TWO_TO_TWO,
+    "t5_2to2_discount": _DISCOUNTED,
+    "t5_2to2_discount_shift": _DISCOUNTED | {"context.shift": "corpus"},
+    "t5_mr": _TWO_TO_TWO | {"system": "mr_transformer"},
+    "t5_g": _TWO_TO_TWO | {"system": "g_transformer", "transformer.word_dropout": 0.0},
+}
+
+VARIANTS = {
+    **{name: _LLM | keys for name, keys in _ON_LLM.items()},
+    **{name: _T5 | keys for name, keys in _ON_T5.items()},
+}
+
 
 def get_config() -> ConfigDict:
-    if "DEMPT_DATA" not in os.environ:
-        raise DemptError("Set DEMPT_DATA to the folder that holds discourse-en-fr.")
-    folder = os.path.join(os.environ["DEMPT_DATA"], "discourse-en-fr")
-
     config = preset("smollm3")
     config.data.source_lang = "en"
     config.data.target_lang = "fr"
-    for kind, count in ROWS.items():
-        config.data.corpora[kind] = {
-            "train": {"source": os.path.join(folder, f"{kind}.train.jsonl")},
-            "valid": {"source": os.path.join(folder, f"{kind}.valid.jsonl")},
-            "sentences": count,
-        }
-    config.data.max_tokens = 128
     config.context.tokens = 96
     config.context.target = False
     config.context.merged = False

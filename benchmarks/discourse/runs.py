@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.discourse.scores import KINDS, Scores
 from benchmarks.speed.report import machine
@@ -45,36 +46,59 @@ def run(system: str, splits: Sequence[str], workdir: Path) -> None:
     else:
         training, model = _train(system, workdir / system, {}), [f"--model={workdir / system}"]
     for split in splits:
-        rows, output = _rows(split, workdir), workdir / f"{system}.{split}.jsonl"
+        rows, output = _rows(_kinds(system), split, workdir), workdir / f"{system}.{split}.jsonl"
         flags = "--beam=1", "--raw", f"--input={rows.source}", f"--output={output}"
-        seconds = _cpu_seconds("decode", *model, *flags)
+        decoded = _dempt("decode", *model, *flags)
         texts = ComparedTexts.read(None, [str(rows.target)], [str(output)], _SIDE)
-        facts = {"machine": machine(), "decoding_cpu_seconds": seconds, **training}
-        Scores.of(texts, facts).save(system, split)
+        alone = re.search(r"For (\d+) sentence.*again without context", decoded.messages)
+        facts = {
+            "machine": machine(),
+            "decoding_cpu_seconds": decoded.cpu_seconds,
+            "translated_alone": int(alone[1]) if alone else 0,
+        }
+        Scores.of(texts, facts | training).save(system, split)
 
 
 def _train(system: str, folder: Path, keys: dict[str, Any]) -> dict[str, Any]:
     """Returns what the model records of its training, and the time, which the folder keeps."""
     if not (timing := folder / "cpu_seconds.txt").exists():
         flags = (f"--config.{key}={value}" for key, value in keys.items())
-        seconds = _cpu_seconds(
-            "train", f"--config={_CONFIG}:{system}", f"--workdir={folder}", *flags
-        )
-        timing.write_text(str(seconds))
+        trained = _dempt("train", f"--config={_CONFIG}:{system}", f"--workdir={folder}", *flags)
+        timing.write_text(str(trained.cpu_seconds))
     record = json.loads((folder / "model/model.json").read_bytes())["training"]
     rate = json.loads((folder / "run.json").read_bytes())["config"]["train.learning_rate"]
     return record | {"learning_rate": rate, "training_cpu_seconds": int(timing.read_text())}
 
 
-def _rows(split: str, workdir: Path) -> Files:
+def _kinds(system: str) -> Sequence[str]:
+    return ["pronoun"] if system.startswith("t5_") else KINDS
+
+
+def _rows(kinds: Sequence[str], split: str, workdir: Path) -> Files:
     folder = Path(os.environ["DEMPT_DATA"], "discourse-en-fr")
-    paths = {kind: str(folder / f"{kind}.{split}.jsonl") for kind in KINDS}
+    paths = {kind: str(folder / f"{kind}.{split}.jsonl") for kind in kinds}
     parts = {kind: {"source": path, "target": path} for kind, path in paths.items()}
-    return write_split(workdir / split, parts, _SIDE)
+    return write_split(workdir / "-".join([split, *kinds]), parts, _SIDE)
 
 
-def _cpu_seconds(*arguments: str) -> int:
-    """Runs a command, and returns its time summed over the cores."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run([sys.executable, "-m", "dempt_jax", *arguments], check=True)
-    return round(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+class _Finished(NamedTuple):
+    """A command's time, summed over the cores, and what it wrote to standard error."""
+
+    cpu_seconds: int
+    messages: str
+
+
+def _dempt(*arguments: str) -> _Finished:
+    """Runs a command, and passes its messages on as they come."""
+    before, messages = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), ""
+    command = [sys.executable, "-m", "dempt_jax", *arguments]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr
+        for line in process.stderr:
+            print(line, end="", file=sys.stderr)
+            messages += line
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return _Finished(
+        round(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before), messages
+    )

@@ -51,18 +51,24 @@ class Scores:
 
 
 def table(split: str, against: str | None) -> list[list[str]]:
-    """Compares all systems that have scores, by McNemar's test and the paired bootstrap."""
+    """Compares the systems that were scored on the same sentences as the baseline.
+
+    The tests are McNemar's for accuracy, and the paired bootstrap for chrF.
+    """
     paths = sorted(FOLDER.glob(f"*.{split}.txt"))
     systems = {path.name.partition(".")[0]: Scores.read(path) for path in paths}
     baseline = systems[against or next(iter(systems))]
-    headings = "System", *KINDS, "All", "p", "chrF", "p", "Parameters", "Training", "Decoding"
-    return [[*headings], *([name, *_cells(own, baseline)] for name, own in systems.items())]
+    rivals = {name: own for name, own in systems.items() if own.kinds == baseline.kinds}
+    headings = ["System", *dict.fromkeys(baseline.kinds), "All", "p", "chrF", "p"]
+    headings += ["Alone", "Parameters", "Training", "Decoding"]
+    return [headings, *([name, *_cells(own, baseline)] for name, own in rivals.items())]
 
 
 def _cells(own: Scores, baseline: Scores) -> Iterator[str]:
     counted = {number: {"kind": kind} for number, kind in enumerate(own.kinds)}
     accuracy = measure_accuracy(counted, own.right, baseline.right)
-    yield from (f"{accuracy['breakdowns']['kind'][kind]['accuracy']:.1f}" for kind in KINDS)
+    for kind in dict.fromkeys(own.kinds):
+        yield f"{accuracy['breakdowns']['kind'][kind]['accuracy']:.1f}"
     yield from (f"{accuracy['accuracy']:.1f}", f"{accuracy['p_value']:.2g}")
 
     def chrf(sums: np.ndarray) -> float:
@@ -71,6 +77,7 @@ def _cells(own: Scores, baseline: Scores) -> Iterator[str]:
     ours, theirs = chrf(own.chrf.sum(0)), chrf(baseline.chrf.sum(0))
     resampled = Bootstrap().resampled(Measured([ours, theirs], [own.chrf, baseline.chrf], chrf, ""))
     yield from (f"{ours:.2f}", f"{p_value(ours - theirs, *resampled):.2g}")
+    yield str(own.facts["translated_alone"])
     yield f"{own.facts.get('trainable_parameters', 0):,}"
     for part in ("training", "decoding"):
         yield f"{own.facts.get(f'{part}_cpu_seconds', 0) / 60:.0f} CPU min"

@@ -81,9 +81,11 @@ def test_the_papers_recipe(path):
         "paper/sweeps",
         "encoder_decoder/dempt_paper",
         "encoder_decoder/focused",
+        "discourse",
     ],
 )
-def test_every_variant_of_the_paper_is_a_sound_config_of_its_own(name):
+def test_every_variant_of_the_paper_is_a_sound_config_of_its_own(name, monkeypatch):
+    monkeypatch.setenv("DEMPT_DATA", "corpora")
     path = str(ROOT / f"configs/{name}.py")
     variants = runpy.run_path(path)["VARIANTS"]
     configs = {repr(resolve_for_training(load_config(f"{path}:{v}"))) for v in variants}
