@@ -6,8 +6,8 @@ DEMPT_DATA names the folder that holds discourse-en-fr. There are two groups of 
 in a group see the same examples:
 
 - DeMPT and its rivals start from the default translator's prompt, and read source context alone.
-- Those named `t5_*` train all of t5-small, on pronouns. A row's context is a passage of about five
-  sentences, which is the first of a window's two parts.
+- Those named `t5_*` train all of t5-small, on pronouns, with one earlier sentence as context.
+  `python -m benchmarks.discourse run NAME` writes their data, and then trains.
 
 docs/results.md gives the scores and the times.
 """
@@ -49,11 +49,8 @@ _ON_LLM: dict[str, dict[str, Any]] = {
 }
 
 _T5 = {
-    "data.corpora.pronoun": {
-        "train": _file("pronoun", "train"),
-        "sentences": 4000,
-        "max_context_tokens": 47,  # The shortest limit that leaves so many rows.
-    },
+    "data.train.source": "runs/discourse/windows.train.jsonl",
+    "data.sentences": 4000,
     "backbone.name": "google-t5/t5-small",
     "backbone.dtype": "auto",
     "prompt": preset().prompt.to_dict(),
@@ -61,17 +58,17 @@ _T5 = {
     "transformer.dropout": 0.0,  # No example is seen twice.
     "train.checkpoint_every": 100,
 }
-_TWO_PARTS = {"context.sentences": 1, "context.tokens": 512}
-_TWO_TO_TWO = _TWO_PARTS | {"system": "concat", "train.batch_tokens": 2048}
+_TWO_PARTS = {"context.sentences": 1, "context.tokens": 96}
+_TWO_TO_TWO = _TWO_PARTS | {"system": "concat", "train.batch_tokens": 1100}
 _DISCOUNTED = _TWO_TO_TWO | {"context.discount": 0.01}
 # The batches' sizes give each system about as many updates.
 _ON_T5: dict[str, dict[str, Any]] = {
     "t5_sentence": {"system": "transformer", "train.batch_tokens": 680},
-    "t5_2to1": _TWO_TO_TWO | {"context.many_to_many": False, "train.batch_tokens": 1280},
+    "t5_2to1": _TWO_TO_TWO | {"context.many_to_many": False, "train.batch_tokens": 880},
     "t5_2to2": _TWO_TO_TWO,
     "t5_2to2_discount": _DISCOUNTED,
     "t5_2to2_discount_shift": _DISCOUNTED | {"context.shift": "corpus"},
-    "t5_mr": _TWO_TO_TWO | {"system": "mr_transformer"},
+    "t5_mr": _TWO_TO_TWO | {"system": "mr_transformer", "train.batch_tokens": 1560},
     "t5_g": _TWO_TO_TWO | {"system": "g_transformer", "transformer.word_dropout": 0.0},
 }
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from dempt_jax import DemptError, Document, Translator, read_documents
+from dempt_jax import Document, Translator, read_documents
 from dempt_jax.config.schema import ContextConfig, ParallelFiles
 from dempt_jax.data.builder import ExampleBuilder
 from dempt_jax.data.corpora import StoredPair
@@ -70,23 +70,6 @@ def test_a_row_trains_as_the_last_sentence_of_its_document(model, corpus, tmp_pa
     expected = [seen(e) for e in whole if e.sentence == len(SOURCES[e.document]) - 1]
     assert [*map(seen, rows)] == expected and len(expected) >= len(ROWS)
     assert (rows.sizes().slots == measure(list(rows)).slots).all()
-
-
-@pytest.mark.parametrize("context_tokens", [0, 90])
-def test_rows_with_a_long_context_are_passed_over_and_not_counted(model, tmp_path, context_tokens):
-    short = [row | {"context": "Marie lit.", "target_context": "Mary reads."} for row in ROWS]
-    long = [row | {"context": ["Marie lit.", "Il dort."], "target_context": None} for row in ROWS]
-    limit = len(model.tokenizer.encode_sentences(["Marie lit."])[0])
-    builder = ExampleBuilder(ContextConfig(context_tokens), FRAMING)
-
-    def examples(name, rows, *limits):
-        pair = StoredPair.read("data", ParallelFiles(write_rows(tmp_path / name, rows)))
-        return [*map(seen, pair.examples(model.tokenizer, builder, 64, *limits))]
-
-    mixed = [long[0], short[0], long[1], short[1], short[2]]
-    assert examples("mixed", mixed, 2, limit) == examples("short", short[:2])
-    with pytest.raises(DemptError, match="longer than max_context_tokens"):
-        examples("mixed", mixed, 2, limit - 1)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.discourse.scores import KINDS, Scores
+from benchmarks.discourse.windows import write_windows
 from benchmarks.speed.report import machine
 from dempt_jax.evaluation.compared_texts import ComparedTexts
 from dempt_jax.experiments.texts import Files, write_split
@@ -44,9 +45,10 @@ def run(system: str, splits: Sequence[str], workdir: Path) -> None:
         training, model = {}, ["--source-lang=en", "--target-lang=fr"]
         model.append(f"--context={UNTRAINED[system]}")
     else:
-        training, model = _train(system, workdir / system, {}), [f"--model={workdir / system}"]
+        keys = {"data.train.source": _windows("train", workdir)} if _is_t5(system) else {}
+        training, model = _train(system, workdir / system, keys), [f"--model={workdir / system}"]
     for split in splits:
-        rows, output = _rows(_kinds(system), split, workdir), workdir / f"{system}.{split}.jsonl"
+        rows, output = _rows(system, split, workdir), workdir / f"{system}.{split}.jsonl"
         flags = "--beam=1", "--raw", f"--input={rows.source}", f"--output={output}"
         decoded = _dempt("decode", *model, *flags)
         texts = ComparedTexts.read(None, [str(rows.target)], [str(output)], _SIDE)
@@ -70,15 +72,27 @@ def _train(system: str, folder: Path, keys: dict[str, Any]) -> dict[str, Any]:
     return record | {"learning_rate": rate, "training_cpu_seconds": int(timing.read_text())}
 
 
-def _kinds(system: str) -> Sequence[str]:
-    return ["pronoun"] if system.startswith("t5_") else KINDS
+def _is_t5(system: str) -> bool:
+    return system.startswith("t5_")
 
 
-def _rows(kinds: Sequence[str], split: str, workdir: Path) -> Files:
-    folder = Path(os.environ["DEMPT_DATA"], "discourse-en-fr")
-    paths = {kind: str(folder / f"{kind}.{split}.jsonl") for kind in kinds}
-    parts = {kind: {"source": path, "target": path} for kind, path in paths.items()}
-    return write_split(workdir / "-".join([split, *kinds]), parts, _SIDE)
+def _data(kind: str, split: str) -> Path:
+    return Path(os.environ["DEMPT_DATA"], "discourse-en-fr", f"{kind}.{split}.jsonl")
+
+
+def _windows(split: str, workdir: Path) -> Path:
+    output = workdir / f"windows.{split}.jsonl"
+    return write_windows(_data("pronoun", split), output, only_aligned=split == "train")
+
+
+def _rows(system: str, split: str, workdir: Path) -> Files:
+    """Joins the rows on which a system is scored in one file."""
+    if _is_t5(system):
+        paths = {"pronoun": _windows(split, workdir)}
+    else:
+        paths = {kind: _data(kind, split) for kind in KINDS}
+    parts = {kind: {"source": str(path), "target": str(path)} for kind, path in paths.items()}
+    return write_split(workdir / "-".join([split, *paths]), parts, _SIDE)
 
 
 class _Finished(NamedTuple):

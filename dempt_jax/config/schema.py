@@ -89,7 +89,6 @@ class CorpusConfig(FileOptions):
     train: ParallelFiles = ParallelFiles()
     valid: ParallelFiles = ParallelFiles()
     sentences: Positive | None = None
-    max_context_tokens: Count | None = None
 
     def file_options(self, defaults: FileOptions | None = None) -> FileOptions:
         """Returns this corpus's file options, taking those that are unset from `defaults`."""

@@ -9,7 +9,6 @@ from dempt_jax.config.schema import CorpusConfig, DataConfig, ParallelFiles
 from dempt_jax.data.builder import ExampleBuilder
 from dempt_jax.data.examples import Examples
 from dempt_jax.data.store import StoredText
-from dempt_jax.data.token_text import TokenText
 from dempt_jax.errors import DemptError
 from dempt_jax.formats.common.pieces import Side
 from dempt_jax.formats.corpus import open_pair
@@ -57,23 +56,19 @@ class StoredPair:
         builder: ExampleBuilder,
         max_tokens: int,
         first: int | None = None,
-        max_context_tokens: int | None = None,
     ) -> Examples:
         """Returns the examples of all pairs, or of the `first` so many.
 
         A sentence with no translation is only context. Pairs with an empty source, or a side that
-        is longer than `max_tokens`, are left out with a warning. Those whose own context has more
-        than `max_context_tokens` are passed over, and do not count among the `first`.
+        is longer than `max_tokens`, are left out with a warning.
         """
         for_source, for_target = builder.framing.tokenizers(tokenizer)
         source, target = self.source.tokenised(for_source), self.target.tokenised(for_target)
         lengths = np.diff([source.offsets, target.offsets])
         unusable = (lengths[0] == 0) | (lengths > max_tokens).any(0)
         untranslated = ~unusable & (lengths[1] == 0)
-        wanted = np.flatnonzero(self._has_short_context(source, for_source, max_context_tokens))
-        wanted = wanted[:first]
-        numbers = wanted[~(unusable | untranslated)[wanted]]
-        self._report(unusable[wanted], untranslated[wanted], max_tokens)
+        numbers = np.flatnonzero(~(unusable | untranslated)[:first])
+        self._report(unusable[:first], untranslated[:first], max_tokens)
         if self.source.text.has_examples:
             earlier = self.source.tokenised_contexts("sources", for_source)
             translations = self.source.tokenised_contexts("translations", for_target)
@@ -83,20 +78,6 @@ class StoredPair:
             unusable = np.insert(unusable, places, overlong)
             source, target = source.after(earlier), target.after(translations)
         return builder.examples(source, target, numbers, unusable)
-
-    def _has_short_context(
-        self, source: TokenText, tokenizer: Tokenizer, limit: int | None
-    ) -> PerPair:
-        """Says of each pair whether its document's own source context is within the limit."""
-        if limit is None or not self.source.text.has_examples:
-            return np.ones(source.documents[-1], bool)
-        earlier = self.source.tokenised_contexts("sources", tokenizer)
-        short = np.diff(earlier.offsets[earlier.documents]) <= limit
-        if not short.any():
-            raise DemptError(
-                f"Every pair of {self.name} has a context longer than max_context_tokens ({limit})."
-            )
-        return np.repeat(short, np.diff(source.documents))
 
     def _report(self, unusable: PerPair, untranslated: PerPair, max_tokens: int) -> None:
         """Says how many pairs give no example, and raises if none gives one."""
@@ -123,13 +104,6 @@ class Corpus:
     train: StoredPair
     valid: StoredPair | None
     sentences: int | None
-    max_context_tokens: int | None
-
-    def examples(self, tokenizer: Tokenizer, builder: ExampleBuilder, max_tokens: int) -> Examples:
-        """Returns the examples to train on."""
-        return self.train.examples(
-            tokenizer, builder, max_tokens, self.sentences, self.max_context_tokens
-        )
 
     def digests(self) -> dict[str, str]:
         return self.train.digests() | (self.valid.digests() if self.valid else {})
@@ -153,8 +127,7 @@ def read_corpora(data: DataConfig) -> list[Corpus]:
         train = StoredPair.read(f"{key}.train", config.train, side)
         if config.valid != ParallelFiles():
             valid = StoredPair.read(f"{key}.valid", config.valid, side)
-        limits = config.sentences, config.max_context_tokens
-        return Corpus(name, (source, target), train, valid, *limits)
+        return Corpus(name, (source, target), train, valid, config.sentences)
 
     has_main = not data.corpora or not data.train == data.valid == ParallelFiles()
     if has_main and "main" in data.corpora:

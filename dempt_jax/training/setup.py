@@ -121,7 +121,7 @@ def _load(config: Config, workdir: Path) -> tuple[Run, Start, dict[str, str]]:
         config = replace(config, prompt=replace(config.prompt, length=len(start.instruction)))
     builders = [definition.example_builder(config, framing, training=True) for framing in framings]
     examples = [
-        corpus.examples(tokenizer, builder, config.data.max_tokens)
+        corpus.train.examples(tokenizer, builder, config.data.max_tokens, corpus.sentences)
         for corpus, builder in zip(corpora, builders, strict=True)
     ]
     batches = Batches(examples, config, architecture.row_costs)
