@@ -60,7 +60,8 @@ _T5 = {
 }
 _TWO_PARTS = {"context.sentences": 1, "context.tokens": 96}
 _TWO_TO_TWO = _TWO_PARTS | {"system": "concat", "train.batch_tokens": 1100}
-_DISCOUNTED = _TWO_TO_TWO | {"context.discount": 0.01}
+# With the paper's 0.01, so short a run does not learn to write the separator.
+_DISCOUNTED = _TWO_TO_TWO | {"context.discount": 0.3}
 # The batches' sizes give each system about as many updates.
 _ON_T5: dict[str, dict[str, Any]] = {
     "t5_sentence": {"system": "transformer", "train.batch_tokens": 680},
@@ -68,6 +69,7 @@ _ON_T5: dict[str, dict[str, Any]] = {
     "t5_2to2": _TWO_TO_TWO,
     "t5_2to2_discount": _DISCOUNTED,
     "t5_2to2_discount_shift": _DISCOUNTED | {"context.shift": "corpus"},
+    "t5_2to2_discount_001": _TWO_TO_TWO | {"context.discount": 0.01},
     "t5_mr": _TWO_TO_TWO | {"system": "mr_transformer", "train.batch_tokens": 1560},
     "t5_g": _TWO_TO_TWO | {"system": "g_transformer", "transformer.word_dropout": 0.0},
 }
