@@ -6,8 +6,8 @@ DEMPT_DATA names the folder that holds discourse-en-fr. There are two groups of 
 in a group see the same examples:
 
 - DeMPT and its rivals start from the default translator's prompt, and read source context alone.
-- Those named `t5_*` train all of t5-small, on pronouns, with one earlier sentence as context.
-  `python -m benchmarks.discourse run NAME` writes their data, and then trains.
+- Those named `t5_*` train all of t5-small, on pronouns, with one earlier sentence as context
+  (three in `t5_4to1`). `python -m benchmarks.discourse run NAME` writes their data, and trains.
 
 docs/results.md gives the scores and the times.
 """
@@ -49,7 +49,7 @@ _ON_LLM: dict[str, dict[str, Any]] = {
 }
 
 _T5 = {
-    "data.train.source": "runs/discourse/windows.train.jsonl",
+    "data.train.source": "runs/discourse/windows2.train.jsonl",
     "data.sentences": 4000,
     "backbone.name": "google-t5/t5-small",
     "backbone.dtype": "auto",
@@ -66,6 +66,14 @@ _DISCOUNTED = _TWO_TO_TWO | {"context.discount": 0.3}
 _ON_T5: dict[str, dict[str, Any]] = {
     "t5_sentence": {"system": "transformer", "train.batch_tokens": 680},
     "t5_2to1": _TWO_TO_TWO | {"context.many_to_many": False, "train.batch_tokens": 880},
+    "t5_4to1": {
+        "system": "concat",
+        "data.train.source": "runs/discourse/windows4.train.jsonl",
+        "context.sentences": 3,
+        "context.tokens": 96,
+        "context.many_to_many": False,
+        "train.batch_tokens": 1400,
+    },
     "t5_2to2": _TWO_TO_TWO,
     "t5_2to2_discount": _DISCOUNTED,
     "t5_2to2_discount_shift": _DISCOUNTED | {"context.shift": "corpus"},

@@ -45,7 +45,7 @@ def run(system: str, splits: Sequence[str], workdir: Path) -> None:
         training, model = {}, ["--source-lang=en", "--target-lang=fr"]
         model.append(f"--context={UNTRAINED[system]}")
     else:
-        keys = {"data.train.source": _windows("train", workdir)} if _is_t5(system) else {}
+        keys = {"data.train.source": _windows(system, "train", workdir)} if _is_t5(system) else {}
         training, model = _train(system, workdir / system, keys), [f"--model={workdir / system}"]
     for split in splits:
         rows, output = _rows(system, split, workdir), workdir / f"{system}.{split}.jsonl"
@@ -80,15 +80,16 @@ def _data(kind: str, split: str) -> Path:
     return Path(os.environ["DEMPT_DATA"], "discourse-en-fr", f"{kind}.{split}.jsonl")
 
 
-def _windows(split: str, workdir: Path) -> Path:
-    output = workdir / f"windows.{split}.jsonl"
-    return write_windows(_data("pronoun", split), output, only_aligned=split == "train")
+def _windows(system: str, split: str, workdir: Path) -> Path:
+    size = 4 if system == "t5_4to1" else 2
+    output = workdir / f"windows{size}.{split}.jsonl"
+    return write_windows(_data("pronoun", split), output, size - 1, only_aligned=split == "train")
 
 
 def _rows(system: str, split: str, workdir: Path) -> Files:
     """Joins the rows on which a system is scored in one file."""
     if _is_t5(system):
-        paths = {"pronoun": _windows(split, workdir)}
+        paths = {"pronoun": _windows(system, split, workdir)}
     else:
         paths = {kind: _data(kind, split) for kind in KINDS}
     parts = {kind: {"source": str(path), "target": str(path)} for kind, path in paths.items()}

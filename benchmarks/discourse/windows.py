@@ -1,7 +1,7 @@
-"""Cuts each pronoun row's context down to its last sentence, for windows of two sentences.
+"""Cuts each pronoun row's context down to its last sentences, for concatenation's windows.
 
-The data's context is a passage of about five sentences. Concatenation needs the one before the
-source, together with its own translation.
+The data's context is a passage of about five sentences. Concatenation needs those just before the
+source, each with its own translation.
 """
 
 import json
@@ -10,8 +10,8 @@ from pathlib import Path
 import sentencex
 
 
-def write_windows(rows: Path, output: Path, *, only_aligned: bool) -> Path:
-    """Writes the shortened rows to `output`, and returns that path.
+def write_windows(rows: Path, output: Path, earlier: int, *, only_aligned: bool) -> Path:
+    """Writes the rows with up to `earlier` sentences of context to `output`, and returns that path.
 
     `only_aligned` leaves out a row whose context has another number of sentences than its
     translation, as their last ones may then not belong together.
@@ -20,7 +20,9 @@ def write_windows(rows: Path, output: Path, *, only_aligned: bool) -> Path:
     for row in map(json.loads, rows.read_bytes().splitlines()):
         english, french = _sentences("en", row["context"]), _sentences("fr", row["target_context"])
         if len(english) == len(french) or not only_aligned:
-            last = {"context": "".join(english[-1:]), "target_context": "".join(french[-1:])}
+            context = english[-earlier:]
+            translations = french[-len(context) :] if len(french) >= len(context) else []
+            last = {"context": context, "target_context": translations}
             lines.append(json.dumps(row | last, ensure_ascii=False) + "\n")
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text("".join(lines), "utf-8")
