@@ -1,6 +1,7 @@
 """G-Transformer in two stages, small enough to train from scratch in minutes on two cores.
 
-It takes the sample corpus unless you name another. docs/results.md gives scores and times.
+It takes the sample corpus unless you name another. At this size it shows that training works, and
+does not learn to translate.
 """
 
 from ml_collections import ConfigDict
