@@ -130,7 +130,7 @@ def test_a_run_validates_on_rows_and_knows_when_a_context_changes(dempt, keys, t
     own |= {"train.steps": 1, "decode.length_margin": 2, "decode.beam": 1}
     arguments = "train", *flags(keys | own), "--workdir", tmp_path / "work"
     status, output, messages = dempt(*arguments)
-    assert status == 0 and "3 pairs in" in messages and "1 sentence(s) of data.train" in messages
+    assert status == 0 and "3 examples in" in messages and "1 sentence(s) of data.train" in messages
     assert "2 sentences)" in output and "Oui." not in output
     write_rows(
         path,

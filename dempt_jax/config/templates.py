@@ -24,8 +24,8 @@ def read_template(value: str) -> str:
     text = value
     if _SOURCE not in value:
         advice = (
-            "A template is plain, paragraph, chat, auto, translator, or a UTF-8 file with "
-            f"{_SOURCE} in it."
+            "A template is plain, paragraph, chat, auto, translator, or a text with "
+            f"{_SOURCE} in it, given as it is or as a UTF-8 file."
         )
         with explain_errors("read the template", as_path(value), advice):
             content = as_path(value).read_bytes()

@@ -50,7 +50,7 @@ class Batches:
         arrays = dict(cached("rows", key, packed))
         self.shape = Shape(*arrays.pop("shape").tolist())
         self._counts = counts = arrays.pop("counts")
-        self.pairs, self.rows = len(examples), Rows(examples, Packing(**arrays))
+        self.example_count, self.rows = len(examples), Rows(examples, Packing(**arrays))
         # A corpus of n pairs supplies pairs in proportion to n ** (1 / temperature).
         rounds = np.diff(examples.firsts) ** (1 / config.data.temperature - 1)
         quotas = rounds * counts / (rounds * counts).sum() * len(self.rows)

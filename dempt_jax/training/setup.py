@@ -82,7 +82,7 @@ def set_up(config: Config, workdir: Path) -> tuple[Run, TrainState]:
     trainable, frozen = state.count_parameters(model.network)
     filled = batches.rows.tokens / (len(batches.rows) * sum(batches.shape))
     log.info(
-        f"{batches.pairs:,} pairs in {len(batches.rows):,} rows of "
+        f"{batches.example_count:,} examples in {len(batches.rows):,} rows of "
         f"{' + '.join(map(str, batches.shape))} slots, {filled:.0%} full; "
         f"{batches.per_epoch:,} steps an epoch. "
         f"{trainable:,} trainable parameters, {frozen:,} frozen; "

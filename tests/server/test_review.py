@@ -271,7 +271,7 @@ def test_a_memory_follows_the_store_from_its_empty_start(server):
 def test_train_reads_the_store(approvals, dempt, keys, tmp_path):
     own = {"data.train.source": approvals, "data.train.target": None, "train.steps": 0}
     status, _, messages = dempt("train", *flags(keys | own), "--workdir", tmp_path / "work")
-    assert status == 0 and "3 pairs" in messages, messages
+    assert status == 0 and "3 examples" in messages, messages
 
 
 def test_the_store_exports_as_tmx(approvals, server, dempt, tmp_path):

@@ -50,7 +50,7 @@ def test_two_language_pairs(dempt, keys, corpus, tmp_path):
     keys |= {"system": "mt_lora", "prompt.init": "random", "train.steps": 2, "decode.beam": 1}
     both = keys | {f"data.corpora.back.{key}": value for key, value in back.items()}
     status, _, messages = dempt("train", *flags(both), "--workdir", tmp_path)
-    assert status == 0 and "14 pairs" in messages
+    assert status == 0 and "14 examples" in messages
     last = json_lines((tmp_path / "metrics.jsonl").read_text())[-1]
     assert last["valid_loss"] == pytest.approx(
         (last["valid_loss/main"] + last["valid_loss/back"]) / 2

@@ -106,5 +106,6 @@ def check_task(folder: Path, languages: Languages) -> None:
     if pairs and "_to_".join(map(bare_language, languages)) not in pairs:
         raise DemptError(
             f"This model was trained to translate {', '.join(pairs).replace('_', ' ')}. For "
-            "another pair, train it, or give its prefix in --template."
+            "another pair, train it. If it knows the pair under another prefix, give "
+            "--template 'PREFIX {source}'."
         )
