@@ -15,7 +15,10 @@ def states(server, path):
 
 
 def hold_saves(tab):
-    """Returns a list that gets each save. None reaches the server until it is let go."""
+    """Returns a list that gets each save. None reaches the server until it is let go.
+
+    Call it before the page opens: in an open page, the next request may slip past a new route.
+    """
     held = []
     tab.route(SAVES, lambda route: held.append(route))
     return held
@@ -50,7 +53,7 @@ def test_a_conflict_stands_until_save_anyway(tab, browser, server):
 def test_one_press_approves_one_sentence(tab, server, way):
     if way == "two quick presses":
         tab.add_init_script("performance.now = () => 0")
-    path, held = open_document(tab, server, LINES), hold_saves(tab)
+    held, path = hold_saves(tab), open_document(tab, server, LINES)
     if way == "double click":
         tab.dblclick("#approve")
     elif way == "held key":
@@ -74,7 +77,7 @@ def test_one_press_approves_one_sentence(tab, server, way):
 
 
 def test_a_text_that_changed_or_is_out_of_view_is_shown_before_it_is_approved(tab, server):
-    path, held = open_document(tab, server, LINES * 8, format="lines"), hold_saves(tab)
+    held, path = hold_saves(tab), open_document(tab, server, LINES * 8, format="lines")
     server.save(path, 0, "Theirs.")
     expect(tab.locator("#changed")).to_be_visible()
     tab.keyboard.press("Control+Enter")
@@ -115,7 +118,7 @@ def test_typing_is_marked_as_unsaved_even_under_an_approval(tab, server):
 
 
 def test_keys_during_a_slow_save_are_kept(tab, server):
-    path, held = open_document(tab, server, LINES), hold_saves(tab)
+    held, path = hold_saves(tab), open_document(tab, server, LINES)
     tab.fill("#editor", "A cat.")
     tab.keyboard.type("\n More")
     expect(row(tab, 0)).to_contain_text("Saving")
@@ -131,7 +134,8 @@ def test_keys_during_a_slow_save_are_kept(tab, server):
 
 def test_a_save_that_hangs_can_be_tried_again(tab, server):
     tab.add_init_script("const own = AbortSignal.timeout; AbortSignal.timeout = () => own(1500);")
-    path, _ = open_document(tab, server, LINES), hold_saves(tab)
+    hold_saves(tab)
+    path = open_document(tab, server, LINES)
     tab.fill("#editor", "A cat.")
     tab.keyboard.press("Control+Enter")
     expect(row(tab, 0).locator("#refusal")).to_contain_text("does not answer")
@@ -143,9 +147,9 @@ def test_a_save_that_hangs_can_be_tried_again(tab, server):
 
 @pytest.mark.parametrize("more", ["", " More."])
 def test_a_save_whose_answer_is_lost_is_no_conflict(tab, server, more):
+    tab.route(SAVES, lambda route: (route.fetch(), route.abort()), times=1)
     path = open_document(tab, server, "Un chat.")
     tab.route("**/documents/*?since=*", lambda route: route.abort())
-    tab.route(SAVES, lambda route: (route.fetch(), route.abort()), times=1)
     tab.fill("#editor", "A cat.")
     tab.keyboard.press("Enter")
     expect(tab.locator("#force")).to_have_text("Try again")

@@ -149,11 +149,11 @@ def test_a_tables_column_is_chosen_and_options_are_reset(tab, server):
 
 def test_two_presses_add_one_document(tab, server):
     held = []
-    tab.goto(server.url)
-    expect(tab.locator("#source-lang")).to_have_text("French")
     tab.route(
         "**/documents", lambda r: held.append(r) if r.request.method == "POST" else r.continue_()
     )
+    tab.goto(server.url)
+    expect(tab.locator("#source-lang")).to_have_text("French")
     tab.fill("#text", "Un chat.")
     tab.keyboard.press("Control+Enter")
     tab.keyboard.press("Control+Enter")
