@@ -37,6 +37,11 @@ class Phase(NamedTuple):
     #: Which candidate translation of its example the token is in. Each is a sequence of its own.
     candidates: Slots
 
+    @property
+    def padding(self) -> Any:
+        """Whether each slot is unused."""
+        return self.segments == 0
+
 
 class Batch(NamedTuple):
     """Packed rows as arrays: the three phases, and the labels of the target phase."""

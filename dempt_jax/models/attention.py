@@ -70,6 +70,12 @@ class View:
     lanes: Lanes | None = None
     #: A term to add to each score. Only `attend_apart` takes it.
     bias: Float[Array, "#batch heads queries keys"] | None = None
+    #: In the view of the queries' own keys: those that are only padding.
+    padding: Bool[Array, "batch keys"] | None = None
+
+    def blanked(self, x: Hidden) -> Hidden:
+        """Makes the padding's states zero, so that the native products skip them."""
+        return x if self.padding is None else jnp.where(self.padding[..., None], 0, x)
 
     def packed(self, x: Array) -> Array:
         """Turns `[batch, queries, ...]`, as attention has it, into the layout of the states."""

@@ -82,7 +82,9 @@ class Mpt(LlmSystem):
             before += t.context_lengths
         prefix = [*self.prefix(backbone, adapter), Segment(kv, View(self._kept(batch), visible))]
         positions = self.prompt.length + before + t.offsets
-        target, _ = self.adapt(backbone, adapter).run(t.tokens, positions, causal(t), prefix)
+        target, _ = self.adapt(backbone, adapter).run(
+            t.tokens, positions, causal(t), prefix, padding=t.padding
+        )
         summary = self.summarise(adapter, t, batch, context, source)
         return self.predict(backbone, adapter, summary, target)
 
@@ -105,13 +107,17 @@ class Mpt(LlmSystem):
         c, s = batch.context, batch.source
         q = self.prompt.length
         context, context_kv = read or backbone.run(
-            c.tokens, q + c.offsets, causal(c), self.context_prefix(backbone, adapter)
+            c.tokens,
+            q + c.offsets,
+            causal(c),
+            self.context_prefix(backbone, adapter),
+            padding=c.padding,
         )
         context_segment = Segment(context_kv, View(q + c.offsets, own_context(s, c)))
         prefix = [prompt_segment(backbone, adapter, "source"), context_segment]
         positions = q + s.context_lengths + s.offsets
         source, source_kv = self.adapt(backbone, adapter).run(
-            s.tokens, positions, causal(s), prefix
+            s.tokens, positions, causal(s), prefix, padding=s.padding
         )
         if self.merged:
             both = jax.tree.map(lambda *x: jnp.concatenate(x, 3), context_kv, source_kv)

@@ -106,6 +106,7 @@ class Decoder(nn.Module):
                 prefix = [StackedKV(kv.key, kv.value, number, native) for kv in kvs]
             matrices = {path: x for path, x in own.items() if path[-1] == KERNEL} | packed
             own |= {path: Matrix(x, number) for path, x in matrices.items()}
+            hidden = views[-1].blanked(hidden)
             return block.apply({"params": unflatten_dict(own)}, hidden, prefix, views, number)
 
         # On one CPU the blocks recompute their elementwise parts by themselves, which is faster.
@@ -195,12 +196,14 @@ class Backbone:
         visible: Mask,
         prefix: Sequence[Segment] = (),
         lanes: Lanes | None = None,
+        padding: Bool[Array, "batch tokens"] | None = None,
     ) -> tuple[Hidden, KV]:
         """Runs the tokens after the `prefix`, and returns their final states and their KV.
 
         With `lanes`, only the tokens that have one are run, and the states come back packed.
+        Tokens that are `padding` get meaningless states, and on a CPU take little time.
         """
-        own = View(positions, visible, lanes)
+        own = View(positions, visible, lanes, padding=padding)
         return self.decoder.apply({"params": self.weights}, tokens, own, prefix)  # type: ignore
 
     def move(self, kv: KV, shift: Int[Array, "batch keys"]) -> KV:

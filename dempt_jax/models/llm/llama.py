@@ -98,7 +98,7 @@ class Attention(Layer):
         )
         kv = KV(key.swapaxes(1, 2), heads("v_proj", a.kv_heads).swapaxes(1, 2))
         mixed = own.packed(attend(query, [*prefix, kv], views, self.kernel, cap=a.score_cap))
-        return Dense(a.width, a.output_bias, name="o_proj")(mixed), kv
+        return Dense(a.width, a.output_bias, name="o_proj")(own.blanked(mixed)), kv
 
     @nn.nowrap
     def positioned(self, query: Heads, key: Heads, rotation: Rotation) -> tuple[Heads, Heads]:

@@ -45,7 +45,9 @@ class OneSequence(LlmSystem):
         prefix, by_phase, s = self.prefix(backbone, adapter), self.positions(batch), batch.source
         of_context, of_source = (keys_in(prefix) + by_phase[phase] for phase in "CS")
         prefix.append(Segment(context.kv, View(of_context, own_context(s, batch.context))))
-        _, kv = self.adapt(backbone, adapter).run(s.tokens, of_source, causal(s), prefix)
+        _, kv = self.adapt(backbone, adapter).run(
+            s.tokens, of_source, causal(s), prefix, padding=s.padding
+        )
         both = jax.tree.map(lambda *x: jnp.concatenate(x, 3), context.kv, kv)
         return encoded(both, jnp.concatenate([of_context, of_source], 1))
 
@@ -56,6 +58,8 @@ class OneSequence(LlmSystem):
         phases = "C" * self.keeps_context + phases
         prefix, by_phase = self.prefix(backbone, adapter), self.positions(batch)
         positions = keys_in(prefix) + jnp.concatenate([by_phase[phase] for phase in phases], 1)
-        tokens = jnp.concatenate([batch[:3]["CST".index(phase)].tokens for phase in phases], 1)
-        visible = one_sequence(batch, phases)
-        return *self.adapt(backbone, adapter).run(tokens, positions, visible, prefix), positions
+        parts = [batch[:3]["CST".index(phase)] for phase in phases]
+        tokens = jnp.concatenate([part.tokens for part in parts], 1)
+        padding = jnp.concatenate([part.padding for part in parts], 1)
+        visible, adapted = one_sequence(batch, phases), self.adapt(backbone, adapter)
+        return *adapted.run(tokens, positions, visible, prefix, padding=padding), positions

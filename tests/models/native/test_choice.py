@@ -62,8 +62,6 @@ def test_a_search_in_bfloat16_is_near_that_in_float32(model_folder, monkeypatch,
 
 
 def test_a_search_may_keep_wide_inputs(model_folder):
-    if library.chosen_instructions() == "avx2":
-        pytest.skip("AVX2 always keeps them")
     translator = Translator.load(model_folder, dtype="int8")
     found = [translator.records(SOURCES[2], raw=True, int8_inputs=x) for x in (None, True, False)]
     default, rounded, wide = ([record.confidence for record in records] for records in found)

@@ -76,6 +76,31 @@ def test_the_largest_sums_do_not_overflow(kernels, bits, rounds):
     np.testing.assert_allclose(found, x @ levels(matrix, bits).T, 1e-6)
 
 
+def test_no_pattern_of_inputs_overflows_a_sum_of_16_bits(kernels):
+    """The transposed product rotates no input, so any signs and sizes can meet extreme weights."""
+    rng = np.random.default_rng(0)
+    matrix = np.zeros((64, 128))
+    matrix[:, 0], matrix[:, 64] = 1, rng.choice([-1, 1], 64)  # Rotated, every weight is extreme.
+    sizes = rng.integers(0, 40, (300, 64)) * (rng.random((300, 64)) < rng.random((300, 1)))
+    x = np.float32(np.concatenate([sizes * s for s in (1, -1, matrix[:, 64], -matrix[:, 64])]))
+    whole = levels(matrix, 8)
+    found = kernels.multiply(x, pack(matrix, 8), (128, 64), True, rounds=True)
+    assert (abs(found - x @ whole) <= 0.03 * abs(x).sum(1, keepdims=True) * whole.max()).all()
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("zeros", [[0], [1, 2, 5], [7], range(8)], ids=str)
+def test_rows_of_zeros_leave_the_others_in_place(kernels, zeros, transposed):
+    rng = np.random.default_rng(0)
+    packed = pack(rng.normal(size=(70, 70)), 8), (70, 70)
+    x = np.float32(rng.normal(size=(8, 70)))
+    x[:, :-1] *= np.arange(8)[:, None] != 3  # This row has only its last input.
+    kept = np.isin(np.arange(8), zeros, invert=True)[:, None]
+    expected = kernels.multiply(x, *packed, transposed) * kept
+    np.testing.assert_array_equal(kernels.multiply(x * kept, *packed, transposed), expected)
+    assert expected[3].any() == kept[3]
+
+
 @pytest.mark.parametrize("bits", [8, 4])
 def test_a_large_input_costs_only_its_group_precision(kernels, bits):
     rng = np.random.default_rng(0)

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "avx2_bytes.h"
 #include "instruction_set.h"
 #include "integer_tiles.h"
 #include "loops.h"
@@ -10,13 +11,6 @@
 
 namespace dempt {
 namespace {
-
-// Finishes a sum here. Else the compiler regroups the additions, and runs out of registers.
-template <class Vector>
-Vector InRegister(Vector sum) {
-  asm volatile("" : "+x"(sum));
-  return sum;
-}
 
 struct Vectors {
   using Ints = std::int32_t __attribute__((vector_size(32)));
@@ -29,13 +23,11 @@ struct Vectors {
   static Floats LoadFirst(const float* from, int count) {
     return _mm256_maskload_ps(from, __m256i(Ints{0, 1, 2, 3, 4, 5, 6, 7} < count));
   }
-  static __m256i Broadcast(const void* four) { return _mm256_set1_epi32(Load<std::int32_t>(four)); }
   static Ints Widen(const std::int8_t* bytes) {
     return Ints(_mm256_cvtepi8_epi32(_mm_loadu_si64(bytes)));
   }
 };
 
-// AVX2's product of bytes saturates with int8 weights, and avoiding that costs as much as 16 bits.
 struct Int8 : Vectors, PairInputs {
   static constexpr int kRows = 4;
   using Sums = Ints;
@@ -69,6 +61,6 @@ struct Int4 : Vectors, ByteInputs {
 
 }  // namespace
 
-constexpr InstructionSet kAvx2 = LoopsOf<Vectors, Int8, Int8, Int4>();
+constexpr InstructionSet kAvx2 = LoopsOf<Vectors, Int8, Int4>(kByteKernel);
 
 }  // namespace dempt

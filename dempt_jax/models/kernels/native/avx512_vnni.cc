@@ -64,6 +64,7 @@ struct Int4 : Bytes {
 
 }  // namespace
 
-constexpr InstructionSet kAvx512Vnni = LoopsOf<Vectors, Int8, Int8Rounded, Int4>();
+constexpr InstructionSet kAvx512Vnni =
+    LoopsOf<Vectors, Int8, Int4>(KernelOf<Int8Rounded, kInt8Group>());
 
 }  // namespace dempt

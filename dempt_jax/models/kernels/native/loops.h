@@ -10,13 +10,13 @@
 namespace dempt {
 namespace {  // Each instruction set's file has its own copy.
 
-template <class Vectors, class Int8, class Int8Rounded, class Int4>
-constexpr InstructionSet LoopsOf() {
+template <class Vectors, class Int8, class Int4>
+constexpr InstructionSet LoopsOf(const Kernel& int8_rounded) {
   return {Vectors::kPanels,
           FloatKernelOf<Vectors, 32>(),
           FloatKernelOf<Vectors, 16>(),
           KernelOf<Int8, kInt8Group>(),
-          KernelOf<Int8Rounded, kInt8Group>(),
+          int8_rounded,
           KernelOf<Int4, kInt4Group>(),
           TransposeFloats<32>,
           TransposeFloats<16>,

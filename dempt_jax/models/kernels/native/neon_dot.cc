@@ -68,6 +68,7 @@ struct Bytes : Vectors, ByteInputs {
 
 }  // namespace
 
-constexpr InstructionSet kNeonDot = LoopsOf<Vectors, Int8, Bytes<0>, Bytes<kInt4Zero>>();
+constexpr InstructionSet kNeonDot =
+    LoopsOf<Vectors, Int8, Bytes<kInt4Zero>>(KernelOf<Bytes<0>, kInt8Group>());
 
 }  // namespace dempt

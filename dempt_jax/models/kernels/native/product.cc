@@ -31,6 +31,14 @@ constexpr std::int64_t kSharedInputs = std::int64_t{1} << 16;
 
 bool HasFloats(const Matrix& matrix) { return matrix.bits > 8; }
 
+// The length of a row of `x`, and of `y`.
+std::int64_t WidthOf(const Product& product) {
+  return product.transposed ? product.matrix.outputs : product.matrix.inputs;
+}
+std::int64_t ColumnsOf(const Product& product) {
+  return product.transposed ? Padded(product.matrix.inputs) : product.matrix.outputs;
+}
+
 Panels PanelsFrom(const Matrix& matrix, std::int64_t number) {
   const std::int64_t weights = kPanel * Padded(matrix.inputs);
   const std::int64_t bytes = weights * matrix.bits / 8;
@@ -86,7 +94,7 @@ const Kernel& KernelFor(const InstructionSet& set, const Product& product) {
 void EncodeRows(const InstructionSet& set, const Product& product, std::int64_t first,
                 std::int64_t rows, std::byte* encoded) {
   const Kernel& kernel = KernelFor(set, product);
-  const std::int64_t width = product.transposed ? product.matrix.outputs : product.matrix.inputs;
+  const std::int64_t width = WidthOf(product);
   const float* x = product.x + (first * width);
   if (product.transposed || product.matrix.bits != 8) {
     kernel.encode(x, rows, width, encoded);
@@ -143,13 +151,11 @@ Prefetch PrefetchFor(const InstructionSet& set, const Panels& panels, std::int64
   return {panels.weights + (set.tile_panels * panels.bytes), step, panels.bytes / kLine * step};
 }
 
-}  // namespace
-
-void Multiply(const InstructionSet& set, const Product& product, const Threads& threads) {
+void MultiplyEveryRow(const InstructionSet& set, const Product& product, const Threads& threads) {
   const Matrix& matrix = product.matrix;
   const Kernel& kernel = KernelFor(set, product);
-  const std::int64_t width = product.transposed ? matrix.outputs : matrix.inputs;
-  const std::int64_t columns = product.transposed ? Padded(matrix.inputs) : matrix.outputs;
+  const std::int64_t width = WidthOf(product);
+  const std::int64_t columns = ColumnsOf(product);
   const std::int64_t groups = DivideUp(width, kernel.group);
   const std::int64_t row_bytes = groups * kernel.group_bytes;
   const auto rows_from = [&](std::int64_t row) {
@@ -192,6 +198,41 @@ void Multiply(const InstructionSet& set, const Product& product, const Threads& 
       set.rotate(product.y + (row * columns) + first_column, end_column - first_column);
     }
   });
+}
+
+}  // namespace
+
+void Multiply(const InstructionSet& set, const Product& product, const Threads& threads) {
+  const std::int64_t width = WidthOf(product);
+  const std::int64_t columns = ColumnsOf(product);
+  std::vector<std::int64_t> used;
+  for (std::int64_t row = 0; row < product.rows; ++row) {
+    const float* x = product.x + (row * width);
+    if (std::any_of(x, x + width, [](float value) { return value != 0; })) {
+      used.push_back(row);
+    }
+  }
+  Product dense = product;
+  dense.rows = static_cast<std::int64_t>(used.size());
+  if (dense.rows == product.rows) {
+    MultiplyEveryRow(set, product, threads);
+    return;
+  }
+
+  const std::unique_ptr<float[]> gathered(new float[dense.rows * width]);
+  for (std::int64_t row = 0; row < dense.rows; ++row) {
+    std::copy_n(product.x + (used[row] * width), width, &gathered[row * width]);
+  }
+  dense.x = gathered.get();
+  MultiplyEveryRow(set, dense, threads);
+  // The results lie at the top of `y`. From the last on, each moves down to its own row.
+  for (std::int64_t row = product.rows - 1, next = dense.rows - 1; row > next; --row) {
+    if (next >= 0 && used[next] == row) {
+      std::copy_n(product.y + (next-- * columns), columns, product.y + (row * columns));
+    } else {
+      std::fill_n(product.y + (row * columns), columns, 0.0F);
+    }
+  }
 }
 
 }  // namespace dempt

@@ -36,6 +36,7 @@ struct Product {
 };
 
 // Fills `product.y`. A row's result depends neither on the other rows nor on the threads.
+// Rows of zeros, which padding and its gradients are, cost no multiplications.
 void Multiply(const InstructionSet& set, const Product& product, const Threads& threads);
 
 }  // namespace dempt
