@@ -39,13 +39,19 @@ _LLM = {
 }
 _LORA = {"prompt.lora_rank": 16}
 _ON_LLM: dict[str, dict[str, Any]] = {
-    "sentence_lora": {"system": "cmt_lora", "context.tokens": 0, "train.batch_tokens": 640},
+    "sentence_lora": {
+        "system": "cmt_lora",
+        "context.tokens": 0,
+        "train.batch_tokens": 640,
+        "train.learning_rate": 1.25e-3,
+    },
     "context_lora": {"system": "cmt_lora"},
     "cmt_pt": {"system": "cmt_pt"},
     "mpt": {"system": "mpt"},
     "dempt": {},
     "dempt_lora": _LORA,
-    "dempt_lora_merged": _LORA | {"context.merged": True, "train.learning_rate": 1.25e-3},
+    "dempt_lora_merged": _LORA
+    | {"context.merged": True, "prompt.context_gradient": False, "train.learning_rate": 1.25e-3},
 }
 
 _T5 = {

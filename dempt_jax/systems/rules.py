@@ -17,7 +17,6 @@ _DEFAULTS = flatten(asdict(SystemConfig()))
 _CLASHES = (
     ("context.many_to_many", "context.target", "the window already holds the earlier translations"),
     ("context.many_to_many", "context.policy", "each sentence has a window of its own"),
-    ("context.merged", "prompt.context_gradient", "C and S are then one phase, with one prompt"),
 )
 _NEED_CONTEXT = ("context.target", "context.merged", "context.many_to_many")
 

@@ -80,6 +80,19 @@ def test_without_the_context_gradient_only_the_context_prompt_loses_its_own(keys
     np.testing.assert_allclose(cheap[1:], exact[1:], 1e-4, 1e-6)
 
 
+def test_merged_phases_without_the_context_gradient_still_train_their_prompt(keys, tmp_path):
+    keys = keys | {"prompt.init": "random", "context.merged": True, "train.batch_tokens": 1000}
+    results = []
+    for change in ({}, {"prompt.context_gradient": False}):
+        run, state = set_up(load_config("base", keys | change), tmp_path)
+        compute = jax.jit(loss_and_gradients, static_argnums=0)
+        _, to = compute(run.base.system, run.base.network, state.variables, run.batch(1)[0])
+        results.append(np.asarray(to["prompts"]["prompts"]))
+    (exact, of_target), (cheap, same_of_target) = results
+    assert cheap.any() and not np.allclose(cheap, exact, 1e-4, 1e-6)
+    np.testing.assert_allclose(same_of_target, of_target, 1e-4, 1e-6)
+
+
 @pytest.mark.parametrize("init", ["random", "text"])
 def test_each_epoch_has_every_pair_once_with_its_end_token(keys, tmp_path, init):
     run, _ = set_up(
