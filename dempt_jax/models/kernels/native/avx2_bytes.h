@@ -32,22 +32,27 @@ struct Run {
   float scale;
 };
 
-// Returns the step between two levels of these inputs. Its last term passes on any NaN.
+inline float Larger(float a, float b) { return a > b ? a : b; }
+
+// Returns the step between two levels of these inputs. The largest input lies on a level.
 inline float StepOf(const float* x) {
   // Both limits leave room for each input to be rounded up.
   constexpr float kPairLimit = 127;  // Times an unsigned weight, a pair must not saturate.
   constexpr float kSumLimit = 251;   // Times a signed weight, the 8 inputs of a sum must fit.
-  float largest_pair = 0;
+  constexpr float kTiny = 1e-30F;    // Its inverse is still finite.
+  float peak = kTiny;
+  float largest_pair = kTiny;
   float sums[2] = {};
   for (std::int64_t pair = 0; pair < kRun / 2; ++pair) {
-    const float both = __builtin_fabsf(x[2 * pair]) + __builtin_fabsf(x[(2 * pair) + 1]);
-    largest_pair = both > largest_pair ? both : largest_pair;
-    sums[pair % 2] += both;
+    const float first = __builtin_fabsf(x[2 * pair]);
+    const float second = __builtin_fabsf(x[(2 * pair) + 1]);
+    peak = Larger(peak, Larger(first, second));
+    largest_pair = Larger(largest_pair, first + second);
+    sums[pair % 2] += first + second;
   }
-  constexpr float kTiny = 1e-30F;  // Its inverse is still finite.
-  const float for_pairs = (largest_pair / kPairLimit) + kTiny;
-  const float for_sums = (sums[0] > sums[1] ? sums[0] : sums[1]) / kSumLimit;
-  return (for_pairs > for_sums ? for_pairs : for_sums) + (0 * (sums[0] + sums[1]));
+  const float finest = Larger(largest_pair / kPairLimit, Larger(sums[0], sums[1]) / kSumLimit);
+  const float any_nan = 0 * (sums[0] + sums[1]);  // It must reach the result.
+  return (peak / __builtin_floorf(peak / finest)) + any_nan;
 }
 
 inline void EncodeRun(const float* x, Run& run) {
@@ -148,8 +153,9 @@ void MultiplyRuns(const Tile& tile) {
   }
 }
 
-constexpr Kernel kByteKernel = {kInt8Group, kInt8Group / kRun * sizeof(Run), kRunRows, EncodeRuns,
-                                MultiplyRuns<>};
+constexpr Kernel kByteKernel = {kInt8Group,     kInt8Group / kRun * sizeof(Run),
+                                kRunRows,       EncodeRuns,
+                                MultiplyRuns<>, /*is_coarse=*/true};
 
 }  // namespace
 }  // namespace dempt

@@ -51,6 +51,8 @@ struct Kernel {
   // Lays out one tile's rows of `x`, and rounds them to integers if the weights are.
   void (*encode)(const float* x, std::int64_t rows, std::int64_t width, std::byte* encoded);
   void (*multiply)(const Tile& tile);
+  // Whether inputs that are all large keep fewer than 8 bits. A row with an outlier then takes 16.
+  bool is_coarse = false;
 };
 
 // Writes the `kPanel` inputs from `first` on, of one panel, as lines of the transposed matrix.

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <numeric>
 #include <string_view>
 #include <vector>
 
@@ -87,7 +88,9 @@ const Kernel& KernelFor(const InstructionSet& set, const Product& product) {
   if (product.matrix.bits == 4 && !product.transposed) {
     return set.int4;
   }
-  return product.rounds_inputs ? set.int8_rounded : set.int8;
+  // Transposed int4 weights are rounded again, which leaves no room for coarse inputs.
+  const bool is_too_coarse = set.int8_rounded.is_coarse && product.matrix.bits == 4;
+  return product.rounds_inputs && !is_too_coarse ? set.int8_rounded : set.int8;
 }
 
 // Encodes some rows of the product's inputs, which an int8 matrix takes rotated.
@@ -200,38 +203,92 @@ void MultiplyEveryRow(const InstructionSet& set, const Product& product, const T
   });
 }
 
+// Whether one value has so much of the row's energy that its rounding would drown the others.
+bool HasOutlier(const float* x, std::int64_t width) {
+  constexpr float kLargestShare = 0.9F;
+  constexpr int kLanes = 16;  // Separate sums let the compiler use vectors.
+  float peaks[kLanes] = {};
+  float sums[kLanes] = {};
+  const auto add = [&](int lane, float value) {
+    peaks[lane] = std::max(peaks[lane], value * value);
+    sums[lane] += value * value;
+  };
+  std::int64_t first = 0;
+  for (; first + kLanes <= width; first += kLanes) {
+#pragma GCC unroll 1
+    for (int lane = 0; lane < kLanes; ++lane) {
+      add(lane, x[first + lane]);
+    }
+  }
+  for (; first < width; ++first) {
+    add(0, x[first]);
+  }
+  return *std::max_element(peaks, peaks + kLanes) >
+         kLargestShare * std::accumulate(sums, sums + kLanes, 0.0F);
+}
+
+using Rows = std::vector<std::int64_t>;
+
+// Multiplies only these rows of `x`, and writes their results one after another from `y` on.
+void MultiplySomeRows(const InstructionSet& set, Product product, const Rows& rows,
+                      const Threads& threads) {
+  const std::int64_t width = WidthOf(product);
+  const auto count = static_cast<std::int64_t>(rows.size());
+  std::unique_ptr<float[]> gathered;
+  if (count < product.rows) {
+    gathered.reset(new float[count * width]);
+    for (std::int64_t row = 0; row < count; ++row) {
+      std::copy_n(product.x + (rows[row] * width), width, &gathered[row * width]);
+    }
+    product.x = gathered.get();
+    product.rows = count;
+  }
+  MultiplyEveryRow(set, product, threads);
+}
+
+// Moves the results at the top of `y` down to their own `rows`, and fills the others with zeros.
+void Spread(const Product& product, const Rows& rows) {
+  const std::int64_t columns = ColumnsOf(product);
+  auto last = static_cast<std::int64_t>(rows.size()) - 1;
+  for (std::int64_t row = product.rows - 1; row > last; --row) {
+    if (last >= 0 && rows[last] == row) {
+      std::copy_n(product.y + (last-- * columns), columns, product.y + (row * columns));
+    } else {
+      std::fill_n(product.y + (row * columns), columns, 0.0F);
+    }
+  }
+}
+
 }  // namespace
 
 void Multiply(const InstructionSet& set, const Product& product, const Threads& threads) {
   const std::int64_t width = WidthOf(product);
-  const std::int64_t columns = ColumnsOf(product);
-  std::vector<std::int64_t> used;
+  // Only rotated inputs suffer from an outlier in this way: it makes all of its group large.
+  const bool checks_outliers = !product.transposed && KernelFor(set, product).is_coarse;
+  Rows ordinary;
+  Rows with_outlier;
   for (std::int64_t row = 0; row < product.rows; ++row) {
     const float* x = product.x + (row * width);
     if (std::any_of(x, x + width, [](float value) { return value != 0; })) {
-      used.push_back(row);
+      (checks_outliers && HasOutlier(x, width) ? with_outlier : ordinary).push_back(row);
     }
   }
-  Product dense = product;
-  dense.rows = static_cast<std::int64_t>(used.size());
-  if (dense.rows == product.rows) {
-    MultiplyEveryRow(set, product, threads);
+  MultiplySomeRows(set, product, ordinary, threads);
+  Spread(product, ordinary);
+  if (with_outlier.empty()) {
     return;
   }
 
-  const std::unique_ptr<float[]> gathered(new float[dense.rows * width]);
-  for (std::int64_t row = 0; row < dense.rows; ++row) {
-    std::copy_n(product.x + (used[row] * width), width, &gathered[row * width]);
-  }
-  dense.x = gathered.get();
-  MultiplyEveryRow(set, dense, threads);
-  // The results lie at the top of `y`. From the last on, each moves down to its own row.
-  for (std::int64_t row = product.rows - 1, next = dense.rows - 1; row > next; --row) {
-    if (next >= 0 && used[next] == row) {
-      std::copy_n(product.y + (next-- * columns), columns, product.y + (row * columns));
-    } else {
-      std::fill_n(product.y + (row * columns), columns, 0.0F);
-    }
+  const std::int64_t columns = ColumnsOf(product);
+  std::vector<float> results(with_outlier.size() * columns);
+  Product wide = product;
+  wide.y = results.data();
+  wide.rounds_inputs = false;
+  MultiplySomeRows(set, wide, with_outlier, threads);
+  const float* result = results.data();
+  for (const std::int64_t row : with_outlier) {
+    std::copy_n(result, columns, product.y + (row * columns));
+    result += columns;
   }
 }
 
