@@ -16,6 +16,7 @@ from benchmarks.speed.report import machine
 from dempt_jax.evaluation.compared_texts import ComparedTexts
 from dempt_jax.experiments.texts import Files, write_split
 from dempt_jax.formats.common.pieces import Side
+from dempt_jax.training.config import load_config
 
 #: The default translator's rows, and the context of each.
 UNTRAINED = {"default_alone": "none", "default_context": "source"}
@@ -81,9 +82,9 @@ def _data(kind: str, split: str) -> Path:
 
 
 def _windows(system: str, split: str, workdir: Path) -> Path:
-    size = 4 if system == "t5_4to1" else 2
-    output = workdir / f"windows{size}.{split}.jsonl"
-    return write_windows(_data("pronoun", split), output, size - 1, only_aligned=split == "train")
+    earlier = load_config(f"{_CONFIG}:{system}", {}).context.sentences or 1
+    output = workdir / f"windows{earlier + 1}.{split}.jsonl"
+    return write_windows(_data("pronoun", split), output, earlier, only_aligned=split == "train")
 
 
 def _rows(system: str, split: str, workdir: Path) -> Files:
