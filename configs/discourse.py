@@ -45,7 +45,7 @@ _ON_LLM: dict[str, dict[str, Any]] = {
         "train.batch_tokens": 640,
         "train.learning_rate": 1.25e-3,
     },
-    "context_lora": {"system": "cmt_lora"},
+    "context_lora": {"system": "cmt_lora", "train.learning_rate": 1.25e-3},
     "cmt_pt": {"system": "cmt_pt"},
     "mpt": {"system": "mpt"},
     "dempt": {},
