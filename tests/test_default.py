@@ -1,6 +1,7 @@
 """The default translator, on a tiny random chat model. The texts are model-written."""
 
 import contextlib
+import json
 import threading
 from pathlib import Path
 from types import SimpleNamespace
@@ -62,6 +63,20 @@ def test_the_prompt_is_a_bilingual_document_in_the_first_message(chat):
     logits = hf(torch.tensor([question + answer[:-1]])).logits[0, -len(answer) :]
     expected = logits.log_softmax(-1)[range(len(answer)), answer]
     np.testing.assert_allclose(score.token_logprobs, expected, 0, 1e-4)
+
+
+def test_contrastive_scores_with_it_when_no_system_is_named(dempt):
+    sources, (earlier, last) = SOURCES[0][:2], TARGETS[0][:2]
+    candidates = [[earlier, last], [earlier, TARGETS[1][0]]]
+    example = {"src": " _eos ".join(sources), "true_ind": 0, "ctx_dist": 1}
+    example["dst"] = [" _eos ".join(candidate) for candidate in candidates]
+    write_files({"set.json": json.dumps([example])})
+    arguments = "contrastive", "--set=set.json", "--dtype=float32", "--save-scores=losses"
+    assert_refused(dempt(*arguments), "--source-lang and --target-lang")
+    assert dempt(*arguments, "--source-lang=fr", "--target-lang=en")[0] == 0
+    translator = Translator.load(dtype="float32")
+    expected = [-translator.score(sources, own, **FR_EN)[-1].logprob for own in candidates]
+    np.testing.assert_allclose(np.loadtxt("losses"), expected, 1e-4)
 
 
 def test_the_source_is_detected_and_the_target_language_is_left_alone(dempt, asked):

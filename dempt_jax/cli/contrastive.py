@@ -7,7 +7,6 @@ from typing import Any
 from dempt_jax.cli.command import SEVERAL, Parser, from_flags, in_job, write_output
 from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
 from dempt_jax.config.schema import FileOptions
-from dempt_jax.errors import DemptError
 from dempt_jax.evaluation.contrastive_sets import ContrastiveItem, read_losses, read_sets
 from dempt_jax.files import as_path
 from dempt_jax.formats.input_file import paths_read
@@ -31,9 +30,8 @@ def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--encoding", metavar="NAME", help="of the sets and context files")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     flags = parser.parse_args(arguments)
-    if not (flags.model or flags.scores or flags.backbone):
-        raise DemptError("Give --model, --scores, or a --backbone to prompt.")
-    folders = flags.model or [None] * bool(flags.backbone)
+    # `None` is the --backbone, or else the default translator.
+    folders = flags.model or ([None] if flags.backbone or not flags.scores else [])
     choices = [ModelChoice(flags, folder) for folder in folders]
     items = read_sets(flags.set, flags.context_files, from_flags(FileOptions, flags).encoding)
     if choices and not flags.context_files and all(len(item.source) == 1 for item in items):
