@@ -28,7 +28,7 @@ def main() -> None:
         elif flags.action == "run":
             runs.run(system, flags.splits, flags.workdir)
     for split in flags.splits if flags.action != "tune" else ():
-        print(plain_table(scores.table(split, flags.against)))
+        print(f"{split}:\n{plain_table(scores.table(split, flags.against))}")
 
 
 if __name__ == "__main__":
