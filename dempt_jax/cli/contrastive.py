@@ -17,7 +17,11 @@ from dempt_jax.text.plain_table import plain_table
 
 def main(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument(
-        "--set", required=True, metavar="FILE", help="several are pooled", **SEVERAL
+        "--set",
+        required=True,
+        metavar="FILE",
+        help="the JSON of Voita et al., ContraPro or DiscEvalMT; several are pooled",
+        **SEVERAL,
     )
     add_model_flags(parser, several=True)
     parser.add_argument(
