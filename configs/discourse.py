@@ -30,14 +30,19 @@ def _file(kind: str, split: str) -> dict[str, str]:
 
 #: How many of each kind's training rows are used. Gender has no more.
 _ROWS = {"pronoun": 560, "gender": 361, "ellipsis": 600}
-_LLM = {
-    "data.corpora": {
-        kind: {"train": _file(kind, "train"), "valid": _file(kind, "valid"), "sentences": rows}
-        for kind, rows in _ROWS.items()
-    },
-    "data.max_tokens": 128,
+_CORPORA: dict[str, Any] = {
+    kind: {"train": _file(kind, "train"), "valid": _file(kind, "valid"), "sentences": rows}
+    for kind, rows in _ROWS.items()
 }
+_LLM = {"data.corpora": _CORPORA, "data.max_tokens": 128}
 _LORA = {"prompt.lora_rank": 16}
+_MERGED = _LORA | {
+    "context.merged": True,
+    "prompt.context_gradient": False,
+    "train.learning_rate": 1.25e-3,
+}
+#: Ordinary documents with the default translator's own translations, which `run` writes.
+_NEWS = {"train": {"source": "runs/discourse/news.en", "target": "runs/discourse/news.fr"}}
 _ON_LLM: dict[str, dict[str, Any]] = {
     "sentence_lora": {
         "system": "cmt_lora",
@@ -48,10 +53,11 @@ _ON_LLM: dict[str, dict[str, Any]] = {
     "context_lora": {"system": "cmt_lora", "train.learning_rate": 1.25e-3},
     "cmt_pt": {"system": "cmt_pt"},
     "mpt": {"system": "mpt"},
-    "dempt": {},
-    "dempt_lora": _LORA,
-    "dempt_lora_merged": _LORA
-    | {"context.merged": True, "prompt.context_gradient": False, "train.learning_rate": 1.25e-3},
+    "dempt": {"train.learning_rate": 1.25e-3},
+    "dempt_lora": _LORA | {"train.learning_rate": 1.25e-3},
+    "dempt_lora_merged": _MERGED,
+    "dempt_lora_merged_random": _MERGED | {"context.origin": "random"},
+    "dempt_lora_merged_news": _MERGED | {"data.corpora": _CORPORA | {"news": _NEWS}},
 }
 
 _T5 = {

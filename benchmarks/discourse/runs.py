@@ -10,9 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from benchmarks.default.passages import passages
 from benchmarks.discourse.scores import KINDS, Scores
 from benchmarks.discourse.windows import write_windows
 from benchmarks.speed.report import machine
+from dempt_jax.config.schema import Config
 from dempt_jax.evaluation.compared_texts import ComparedTexts
 from dempt_jax.experiments.texts import Files, write_split
 from dempt_jax.formats.common.pieces import Side
@@ -23,6 +25,9 @@ UNTRAINED = {"default_alone": "none", "default_context": "source"}
 
 _CONFIG = Path(__file__).parents[2] / "configs/discourse.py"
 _SIDE = Side("source", "en", "fr")
+_LANGUAGES = "--source-lang=en", "--target-lang=fr"
+_GREEDY = "--beam=1", "--raw"
+_NEWS_DOCUMENTS = 40
 _RATES = 2e-4, 5e-4, 1.25e-3
 #: A trial has a smaller backbone, and a sixth of the examples.
 _TRIAL = {
@@ -43,15 +48,15 @@ def tune(system: str, workdir: Path) -> dict[float, float]:
 def run(system: str, splits: Sequence[str], workdir: Path) -> None:
     """Trains a system unless it is trained, translates greedily and raw, and saves the scores."""
     if system in UNTRAINED:
-        training, model = {}, ["--source-lang=en", "--target-lang=fr"]
-        model.append(f"--context={UNTRAINED[system]}")
+        training, model = {}, [*_LANGUAGES, f"--context={UNTRAINED[system]}"]
     else:
-        keys = {"data.train.source": _windows(system, "train", workdir)} if _is_t5(system) else {}
-        training, model = _train(system, workdir / system, keys), [f"--model={workdir / system}"]
+        training = _train(system, workdir / system, _written_data(system, workdir))
+        model = [f"--model={workdir / system}"]
+        if _config(system).context.origin == "random":
+            model.append("--context=source")  # The control differs in its training alone.
     for split in splits:
         rows, output = _rows(system, split, workdir), workdir / f"{system}.{split}.jsonl"
-        flags = "--beam=1", "--raw", f"--input={rows.source}", f"--output={output}"
-        decoded = _dempt("decode", *model, *flags)
+        decoded = _dempt("decode", *model, *_GREEDY, f"--input={rows.source}", f"--output={output}")
         texts = ComparedTexts.read(None, [str(rows.target)], [str(output)], _SIDE)
         alone = re.search(r"For (\d+) sentence.*again without context", decoded.messages)
         facts = {
@@ -73,6 +78,32 @@ def _train(system: str, folder: Path, keys: dict[str, Any]) -> dict[str, Any]:
     return record | {"learning_rate": rate, "training_cpu_seconds": int(timing.read_text())}
 
 
+def _config(system: str) -> Config:
+    return load_config(f"{_CONFIG}:{system}", {})
+
+
+def _written_data(system: str, workdir: Path) -> dict[str, Path]:
+    """Writes the training files that DEMPT_DATA lacks, and returns the keys that name them."""
+    if _is_t5(system):
+        return {"data.train.source": _windows(system, "train", workdir)}
+    if "news" in _config(system).data.corpora:
+        source, target = _translated_news(workdir)
+        return {"data.corpora.news.train.source": source, "data.corpora.news.train.target": target}
+    return {}
+
+
+def _translated_news(workdir: Path) -> tuple[Path, Path]:
+    """Returns the starts of news documents, and the default translator's French for them."""
+    source, target = workdir / "news.en", workdir / "news.fr"
+    if not target.exists():
+        documents = passages("train", ("en", "fr"), _NEWS_DOCUMENTS)
+        lines = (line for document in documents for line in (*document.sources, "<d>"))
+        workdir.mkdir(parents=True, exist_ok=True)
+        source.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+        _dempt("decode", *_LANGUAGES, *_GREEDY, f"--input={source}", f"--output={target}")
+    return source, target
+
+
 def _is_t5(system: str) -> bool:
     return system.startswith("t5_")
 
@@ -82,7 +113,7 @@ def _data(kind: str, split: str) -> Path:
 
 
 def _windows(system: str, split: str, workdir: Path) -> Path:
-    earlier = load_config(f"{_CONFIG}:{system}", {}).context.sentences or 1
+    earlier = _config(system).context.sentences or 1
     output = workdir / f"windows{earlier + 1}.{split}.jsonl"
     return write_windows(_data("pronoun", split), output, earlier, only_aligned=split == "train")
 
