@@ -36,11 +36,7 @@ _CORPORA: dict[str, Any] = {
 }
 _LLM = {"data.corpora": _CORPORA, "data.max_tokens": 128}
 _LORA = {"prompt.lora_rank": 16}
-_MERGED = _LORA | {
-    "context.merged": True,
-    "prompt.context_gradient": False,
-    "train.learning_rate": 1.25e-3,
-}
+_MERGED = {"context.merged": True, "train.learning_rate": 1.25e-3}
 #: Ordinary documents with the default translator's own translations, which `run` writes.
 _NEWS = {"train": {"source": "runs/discourse/news.en", "target": "runs/discourse/news.fr"}}
 _ON_LLM: dict[str, dict[str, Any]] = {
@@ -55,9 +51,8 @@ _ON_LLM: dict[str, dict[str, Any]] = {
     "mpt": {"system": "mpt"},
     "dempt": {"train.learning_rate": 1.25e-3},
     "dempt_lora": _LORA | {"train.learning_rate": 1.25e-3},
-    "dempt_lora_merged": _MERGED,
-    "dempt_lora_merged_random": _MERGED | {"context.origin": "random"},
-    "dempt_lora_merged_news": _MERGED | {"data.corpora": _CORPORA | {"news": _NEWS}},
+    "dempt_lora_merged": _MERGED | _LORA | {"prompt.context_gradient": False},
+    "dempt_merged_news": _MERGED | {"data.corpora": _CORPORA | {"news": _NEWS}},
 }
 
 _T5 = {
