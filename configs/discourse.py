@@ -6,6 +6,7 @@ DEMPT_DATA names the folder that holds discourse-en-fr. There are two groups of 
 in a group see the same examples:
 
 - DeMPT and its rivals start from the default translator's prompt, and read source context alone.
+  `dempt_merged_news` also sees news, which `python -m benchmarks.discourse run NAME` writes.
 - Those named `t5_*` train all of t5-small, on pronouns, with one earlier sentence as context
   (three in `t5_4to1`). `python -m benchmarks.discourse run NAME` writes their data, and trains.
 
