@@ -18,6 +18,7 @@ from dempt_jax.config.schema import Config
 from dempt_jax.evaluation.compared_texts import ComparedTexts
 from dempt_jax.experiments.texts import Files, write_split
 from dempt_jax.formats.common.pieces import Side
+from dempt_jax.text.documents import Document, format_documents
 from dempt_jax.training.config import load_config
 
 #: The default translator's rows, and the context of each.
@@ -52,8 +53,6 @@ def run(system: str, splits: Sequence[str], workdir: Path) -> None:
     else:
         training = _train(system, workdir / system, _written_data(system, workdir))
         model = [f"--model={workdir / system}"]
-        if _config(system).context.origin == "random":
-            model.append("--context=source")  # The control differs in its training alone.
     for split in splits:
         rows, output = _rows(system, split, workdir), workdir / f"{system}.{split}.jsonl"
         decoded = _dempt("decode", *model, *_GREEDY, f"--input={rows.source}", f"--output={output}")
@@ -96,10 +95,9 @@ def _translated_news(workdir: Path) -> tuple[Path, Path]:
     """Returns the starts of news documents, and the default translator's French for them."""
     source, target = workdir / "news.en", workdir / "news.fr"
     if not target.exists():
-        documents = passages("train", ("en", "fr"), _NEWS_DOCUMENTS)
-        lines = (line for document in documents for line in (*document.sources, "<d>"))
+        starts = passages("train", ("en", "fr"), _NEWS_DOCUMENTS)
         workdir.mkdir(parents=True, exist_ok=True)
-        source.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+        source.write_text(format_documents(Document(start.sources) for start in starts), "utf-8")
         _dempt("decode", *_LANGUAGES, *_GREEDY, f"--input={source}", f"--output={target}")
     return source, target
 
