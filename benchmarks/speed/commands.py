@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.speed.processes import run_program
 from benchmarks.speed.workload import Rounds, Workload
+from dempt_jax.text.documents import Document, format_documents
 
 
 def second_decode(w: Workload, stride: int) -> Rounds:
@@ -63,7 +64,7 @@ def _lines(w: Workload, count: int | None = None) -> Path:
 
 def _decode(w: Workload, documents: Sequence[Sequence[str]], cache: int = 0) -> dict[str, float]:
     path = w.folder / "input.txt"
-    path.write_text("".join(f"{s}\n" for d in documents for s in (*d, "<d>")), encoding="utf-8")
+    path.write_text(format_documents(map(Document, documents)), encoding="utf-8")
     _, seconds, peak = run_program(
         [sys.executable, "-m", "dempt_jax.decode", "--model", w.model, "--input", path],
         DEMPT_CACHE=str(w.folder / f"cache-{cache}"),
