@@ -28,7 +28,10 @@ def main() -> None:
         elif flags.action == "run":
             runs.run(system, flags.splits, flags.workdir)
     for split in flags.splits if flags.action != "tune" else ():
-        print(f"{split}:\n{plain_table(scores.table(split, flags.against))}")
+        scored = scores.scored(split)
+        if flags.against not in (None, *scored):
+            parser.error(f"{flags.against} has no {split} scores. These do: {', '.join(scored)}.")
+        print(f"{split}:\n{plain_table(scores.table(scored, flags.against))}")
 
 
 if __name__ == "__main__":

@@ -50,13 +50,17 @@ class Scores:
         (FOLDER / f"{system}.{split}.txt").write_text(text, "utf-8")
 
 
-def table(split: str, against: str | None) -> list[list[str]]:
+def scored(split: str) -> dict[str, Scores]:
+    """Returns the saved scores of each system that has some on this split."""
+    paths = sorted(FOLDER.glob(f"*.{split}.txt"))
+    return {path.name.partition(".")[0]: Scores.read(path) for path in paths}
+
+
+def table(systems: Mapping[str, Scores], against: str | None) -> list[list[str]]:
     """Compares the systems that were scored on the same sentences as the baseline.
 
     The tests are McNemar's for accuracy, and the paired bootstrap for chrF.
     """
-    paths = sorted(FOLDER.glob(f"*.{split}.txt"))
-    systems = {path.name.partition(".")[0]: Scores.read(path) for path in paths}
     baseline = systems[against or next(iter(systems))]
     rivals = {name: own for name, own in systems.items() if own.kinds == baseline.kinds}
     headings = ["System", *dict.fromkeys(baseline.kinds), "All", "p", "chrF", "p"]
