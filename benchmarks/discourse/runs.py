@@ -53,6 +53,8 @@ def run(system: str, splits: Sequence[str], workdir: Path) -> None:
     else:
         training = _train(system, workdir / system, _written_data(system, workdir))
         model = [f"--model={workdir / system}"]
+        if _config(system).context.origin == "random":
+            model.append("--context=source")  # The control differs in its training alone.
     for split in splits:
         rows, output = _rows(system, split, workdir), workdir / f"{system}.{split}.jsonl"
         decoded = _dempt("decode", *model, *_GREEDY, f"--input={rows.source}", f"--output={output}")
