@@ -193,3 +193,28 @@ def test_accuracy_is_measured_by_kind_and_tested_in_pairs(dempt, tmp_path):
     assert "80.00" in dempt("evaluate", "--metrics=accuracy", "--hypothesis", output)[1]
     refused = dempt(*arguments[:-1], "--reference", tmp_path / "first.txt")
     assert_refused(refused, "Accuracy needs JSON Lines")
+    assert "leaves out 1 of 11 rows" in dempt(*arguments, *reference)[2]
+
+
+def test_a_tiny_p_is_not_shown_as_zero(dempt, tmp_path):
+    row = {"context": "La clé.", "source": "It.", "expected": ["elle"]}
+    paths = [
+        write_rows(tmp_path / f"{w}.jsonl", [row | {"hypothesis": w}] * 12) for w in ("il", "elle")
+    ]
+    assert "< 0.001" in dempt("evaluate", "--metrics=accuracy", "--hypothesis", *paths)[1]
+
+
+TRANSLATED = [row | {"hypothesis": "Yes."} for row in ROWS]
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        (TRANSLATED[::-1], ["Line 1 of", "different sources"]),
+        (TRANSLATED[1:], ["has 3 sentence(s) but", "has 2."]),
+        (ROWS, ["has references but no 'hypothesis'"]),
+    ],
+)
+def test_rows_that_do_not_translate_the_references_are_refused(dempt, tmp_path, rows, words):
+    reference, other = write_rows(tmp_path / "a.jsonl"), write_rows(tmp_path / "b.jsonl", rows)
+    assert_refused(dempt("evaluate", "--reference", reference, "--hypothesis", other), *words)

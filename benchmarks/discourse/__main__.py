@@ -15,11 +15,17 @@ from dempt_jax.text.plain_table import plain_table
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks.discourse",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("action", choices=["tune", "run", "table"])
     parser.add_argument("systems", nargs="*", help=f"variants, or {' or '.join(runs.UNTRAINED)}")
     parser.add_argument("--splits", nargs="+", choices=["valid", "test"], default=["test"])
-    parser.add_argument("--against", help="the table's baseline (default: its first row)")
+    parser.add_argument(
+        "--against", help="the table's baseline: it shows the systems that share its sentences"
+    )
     parser.add_argument("--workdir", type=Path, default=Path("runs/discourse"))
     flags = parser.parse_args()
     for system in flags.systems:
@@ -29,9 +35,13 @@ def main() -> None:
             runs.run(system, flags.splits, flags.workdir)
     for split in flags.splits if flags.action != "tune" else ():
         scored = scores.scored(split)
-        if flags.against not in (None, *scored):
-            parser.error(f"{flags.against} has no {split} scores. These do: {', '.join(scored)}.")
-        print(f"{split}:\n{plain_table(scores.table(scored, flags.against))}")
+        for name in filter(None, (flags.against, *flags.systems)):
+            if name not in scored:
+                parser.error(f"{name} has no {split} scores. These do: {', '.join(scored)}.")
+        if flags.action == "table" and flags.systems:
+            scored = {name: scored[name] for name in (*flags.systems, flags.against) if name}
+        baseline = flags.against or next(iter(flags.systems or scored))
+        print(f"{split}:\n{plain_table(scores.table(scored, baseline))}")
 
 
 if __name__ == "__main__":

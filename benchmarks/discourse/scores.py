@@ -56,14 +56,14 @@ def scored(split: str) -> dict[str, Scores]:
     return {path.name.partition(".")[0]: Scores.read(path) for path in paths}
 
 
-def table(systems: Mapping[str, Scores], against: str | None) -> list[list[str]]:
+def table(systems: Mapping[str, Scores], against: str) -> list[list[str]]:
     """Compares the systems that were scored on the same sentences as the baseline.
 
     The tests are McNemar's for accuracy, and the paired bootstrap for chrF.
     """
-    baseline = systems[against or next(iter(systems))]
+    baseline = systems[against]
     rivals = {name: own for name, own in systems.items() if own.kinds == baseline.kinds}
-    headings = ["System", *dict.fromkeys(baseline.kinds), "All", "p", "chrF", "p"]
+    headings = ["System", *dict.fromkeys(baseline.kinds), "Mean", "p (mean)", "chrF", "p (chrF)"]
     headings += ["Alone", "Parameters", "Training", "Decoding"]
     return [headings, *([name, *_cells(own, baseline)] for name, own in rivals.items())]
 

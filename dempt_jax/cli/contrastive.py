@@ -8,6 +8,7 @@ from dempt_jax.cli.command import SEVERAL, Parser, from_flags, in_job, write_out
 from dempt_jax.cli.model_flags import ModelChoice, add_model_flags
 from dempt_jax.config.schema import FileOptions
 from dempt_jax.evaluation.contrastive_sets import ContrastiveItem, read_losses, read_sets
+from dempt_jax.evaluation.significance import format_p
 from dempt_jax.files import as_path
 from dempt_jax.formats.input_file import paths_read
 from dempt_jax.outputs import Outputs
@@ -74,7 +75,7 @@ def _table(results: Sequence[dict[str, Any]]) -> str:
     """Returns a table of accuracies, with a column for each system and a row for each group."""
 
     def cell(summary: dict[str, Any]) -> str:
-        test = f" (p = {summary['p_value']:.3f})" if "p_value" in summary else ""
+        test = f" (p {format_p(summary['p_value'], '= ')})" if "p_value" in summary else ""
         return f"{summary['accuracy']:.1f}{test}"
 
     groups = {"all": results}

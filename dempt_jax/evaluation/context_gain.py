@@ -10,6 +10,7 @@ from dempt_jax.artifacts.model import Model
 from dempt_jax.config.schema import Options
 from dempt_jax.decoding.scoring import SentenceScore
 from dempt_jax.errors import DemptError
+from dempt_jax.evaluation.significance import format_p
 
 _LEVEL = 0.05
 
@@ -30,7 +31,7 @@ class ContextGain(NamedTuple):
             verdict = "That does not show that context helps."
         else:
             verdict = "Context helps." if self.mean > 0 else "Context does harm."
-        p = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}"
+        p = f"p {format_p(self.p_value, '= ')}"
         return (
             f"The true context is worth {self.mean:+.2f} nats a sentence over a random one "
             f"(95% interval {low:+.2f} to {high:+.2f}, {p}, {self.sentences} sentences). {verdict}"

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dempt_jax.evaluation.comparison import METRICS
+from dempt_jax.evaluation.significance import format_p
 from dempt_jax.formats.common.dialect import as_cell
 from dempt_jax.text.plain_table import plain_table
 
@@ -84,7 +85,7 @@ def _cells(system: Mapping[str, Any], tested: set[str]) -> Iterator[tuple[str, s
         # Equal translations say nothing about other columns, such as contrastive accuracy.
         same = system.get("identical") and metric in METRICS
         if metric in tested:
-            yield f"p ({heading})", "identical" if same else "" if p is None else f"{p:.3f}"
+            yield f"p ({heading})", "identical" if same else "" if p is None else format_p(p)
     for heading, value in system.get("more", {}).items():
         spec = ",d" if isinstance(value, int) else ".4g" if isinstance(value, float) else ""
         yield heading, format(value, spec)

@@ -61,6 +61,11 @@ def p_value(difference: float, scores: Resampled, baseline: Resampled) -> float:
     return float(((spread - spread.mean() > abs(difference)).sum() + 1) / (len(scores) + 1))
 
 
+def format_p(p: float, equals: str = "") -> str:
+    """Writes a p-value to three places after `equals`, or as a bound if that would show zero."""
+    return f"{equals}{p:.3f}" if round(p, 3) else "< 0.001"
+
+
 def p_value_of_means(scores: Sequence[float], baseline: Sequence[float]) -> float:
     """Tests the scores of several seeds against the baseline's, by Welch's two-sided t-test.
 

@@ -19,6 +19,7 @@ from dempt_jax.formats.common.pieces import FileHead, Piece, Reader, Side
 from dempt_jax.formats.common.stream import Stream
 from dempt_jax.markup.nodes import raw as as_text
 from dempt_jax.markup.units import Translation
+from dempt_jax.text.documents import clean
 
 #: The most characters in an array, which is read whole.
 LONGEST_ARRAY = 100_000_000
@@ -79,6 +80,11 @@ def read(stream: Stream, side: Side) -> Reader:
     texts = (key for key, value in first.items() if isinstance(value, str | list | None))
     names = [key for key in texts if key not in not_text] or [""]
     key = names[columns.text_column(names, side, stream.name)]
+    if has_examples and side.role == "hypothesis" and key == "reference" and not side.column:
+        raise DemptError(
+            f"{stream.name} has references but no {columns.HYPOTHESIS!r}, which decode adds. If "
+            f"another key has the translations, name it, as in '{stream.name}#KEY'."
+        )
     check_languages = columns.language_check(names, side)
 
     @functools.cache
@@ -131,6 +137,7 @@ def _as_example(piece: Piece, row: dict[Any, Any], key: str, place: str, file: s
         ends=True,
         context=example_rows.read_context(row, place),
         answer_key=example_rows.read_answer_key(row, place, file.partition(".")[0]),
+        row_source=clean(str(row.get("source") or "")),
     )
 
 

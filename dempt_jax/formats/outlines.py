@@ -65,6 +65,7 @@ def align_outlines(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> l
     with the first side. All get the first side's documents, even a hypothesis that marks none.
     """
     _check_members(texts)
+    _check_rows(texts, outlines)
     readings = itertools.chain(_shared_blanks(texts, outlines), _readings(texts[0], outlines[0]))
     for how, anchor in readings:
         for extra in _tails(anchor, outlines):
@@ -184,6 +185,21 @@ def _check_members(texts: Sequence[InputFile]) -> None:
             raise DemptError(f"The document {name} is in {has.name} but not in {lacks.name}.")
 
 
+def _check_rows(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> None:
+    """Checks that the files with rows of examples have the same sources, in the same order."""
+    sides = [side for side in zip(texts, outlines, strict=True) if side[0].has_examples]
+    for (first, its), (second, own) in itertools.pairwise(sides):
+        if first.file == second.file or len(its.ends) != len(own.ends):
+            continue
+        rows = ((piece for piece in text.pieces() if piece.sentences) for text in (first, second))
+        for a, b in zip(*rows, strict=False):
+            if a.row_source != b.row_source:
+                raise DemptError(
+                    f"Line {a.line} of {first.name} and line {b.line} of {second.name} have "
+                    "different sources. Both need the same rows, in the same order."
+                )
+
+
 def _mismatch(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> DemptError:
     """Returns an error for the first document that differs, in each side's likeliest reading."""
     sides = []
@@ -196,6 +212,12 @@ def _mismatch(texts: Sequence[InputFile], outlines: Sequence[Outline]) -> DemptE
         if len(texts) > 2:  # This raises, for the first side that does not fit on its own.
             align_outlines([texts[0], text], [outlines[0], outline])
             continue
+        counts = [sum(map(len, documents)) for documents in (sides[0], side)]
+        if counts[0] != counts[1] and (texts[0].has_examples or text.has_examples):
+            return DemptError(
+                f"{texts[0].name} has {counts[0]} sentence(s) but {text.name} has {counts[1]}. "
+                "Each row of examples needs its own row or line in the other file."
+            )
         try:
             align(sides[0], side, texts[0].name, text.name)
         except DemptError as error:

@@ -36,6 +36,8 @@ class Piece(NamedTuple):
     #: For a row of examples, which is a whole document of one sentence.
     context: OwnContext = NO_CONTEXT
     answer_key: AnswerKey | None = None
+    #: The row's `source`, whichever of its keys is read.
+    row_source: str = ""
 
     @classmethod
     def fixed(cls, line: int, text: str = "", ends: bool = False) -> "Piece":
