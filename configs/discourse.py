@@ -7,6 +7,7 @@ in a group see the same examples:
 
 - DeMPT and its rivals start from the default translator's prompt, and read source context alone.
   `dempt_merged_news` also sees news, which `python -m benchmarks.discourse run NAME` writes.
+  `dempt_random` is the control: in training, each example gets another's context.
 - Those named `t5_*` train all of t5-small, on pronouns, with one earlier sentence as context
   (three in `t5_4to1`). `python -m benchmarks.discourse run NAME` writes their data, and trains.
 
