@@ -115,10 +115,10 @@ class Comparison:
 
 def _add_accuracy(systems: Sequence[dict[str, Any]], texts: ComparedTexts) -> None:
     """Adds each system's accuracy, and a column for each kind of row if there are several."""
-    if left_out := sum(key is None for key in texts.answer_keys):
+    summaries = compare_by_keys(texts.answer_keys, texts.hypotheses)
+    if left_out := summaries[0]["left_out"]:
         rows = len(texts.answer_keys)
         log.warning(f"Accuracy leaves out {left_out} of {rows} rows, which have no 'expected'.")
-    summaries = compare_by_keys(texts.answer_keys, texts.hypotheses)
     for system, summary in zip(systems, summaries, strict=True):
         system["accuracy"], kinds = summary, summary["breakdowns"]["kind"]
         columns = {f"Accuracy, {kind}": own for kind, own in kinds.items() if len(kinds) > 1}
